@@ -1,0 +1,20 @@
+add_library(burnish_internal INTERFACE)
+target_include_directories(burnish_internal INTERFACE ${PROJECT_SOURCE_DIR}/include ${CMAKE_CURRENT_SOURCE_DIR})
+target_link_libraries(burnish_internal INTERFACE PkgConfig::fmt Threads::Threads)
+
+burnish_sources(hot_sources kernels)
+add_library(burnish_kernels OBJECT ${hot_sources})
+target_compile_options(burnish_kernels PRIVATE $<$<CONFIG:Release>:-O2> -ffp-contract=fast)
+target_link_libraries(burnish_kernels PRIVATE burnish_internal PkgConfig::highway)
+
+burnish_sources(sources base graph onnx lower autodiff passes runtime cpu engine edit data train recipe api)
+add_library(burnish SHARED ${sources})
+add_library(burnish::burnish ALIAS burnish)
+target_precompile_headers(burnish PRIVATE ${BURNISH_COMMON_HEADERS})
+target_compile_features(burnish PUBLIC cxx_std_20)
+target_include_directories(burnish PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
+                                          $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+target_link_libraries(burnish PRIVATE burnish_internal burnish_kernels protobuf::libprotobuf PkgConfig::highway
+                                      PkgConfig::formats ${CMAKE_DL_LIBS})
+target_link_options(burnish PRIVATE LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map
+                                    LINKER:-Bsymbolic-functions)

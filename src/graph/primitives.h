@@ -1,0 +1,203 @@
+// The primitives, their operands and their attributes. An operand marked ? may be absent; its slot is always there.
+#pragma once
+
+#include <memory>
+#include <string>
+#include <variant>
+
+#include "base/scalar_function.h"
+#include "base/shape.h"
+#include "base/window.h"
+
+namespace burnish {
+
+class Graph;
+
+enum class Op {
+  Input,     ///< InputAttrs
+  Constant,  ///< ConstantAttrs
+  Random,    ///< (seed: int64 scalar), RandomAttrs → float32 in [0, 1)
+
+  // Movement, of any type. Devices never see these: the schedule turns them into views and Copy steps.
+  Reshape,    ///< (x), ShapeAttrs
+  Broadcast,  ///< (x), ShapeAttrs, by NumPy's rule
+  Transpose,  ///< (x), AxesAttrs: axis i of the result is axis axes[i] of x
+  Slice,      ///< (x), SliceAttrs
+  Pad,        ///< (x, fill: scalar), SliceAttrs: that slice of the result is x, the rest `fill`. Slice's transpose.
+  Concat,     ///< (x...), AxisAttrs
+  Copy,       ///< (x). Only in a schedule.
+
+  // Indexing, of any type. Indices are int64; negative ones count from the end, others out of range are an Error.
+  Gather,   ///< (x, indices), AxisAttrs: the axis is replaced by the axes of `indices`
+  Scatter,  ///< (x, indices, updates shaped as that Gather's result), CombineAttrs with one axis. In index order.
+
+  // Arithmetic, of any type but float16.
+  Map,        ///< (x...), MapAttrs, broadcasting by NumPy's rule
+  Pointwise,  ///< (x...), PointwiseAttrs → one value for each result. Made by fusion; devices see it in place of Map.
+  Reduce,     ///< (x), CombineAttrs. The axes stay, with size 1. Over nothing it gives the identity element.
+  Cumulate,   ///< (x), CombineAttrs with one axis: the inclusive running sum or product
+  TopK,       ///< (x), TopKAttrs → values, int64 indices. Along the last axis, sorted, stable; NaN is the largest.
+  MatMul,     ///< (a [..., M, K], b [..., K, N], bias?, residual?, witness?), Epilogue. Leading axes broadcast.
+
+  // Images: float32, x and y [N, H, W, C]. Filters keep ONNX's order, [O, C/groups, KH, KW], since kernels repack them.
+  Conv,            ///< (x, filters, bias?, residual?, witness?), ConvAttrs → y
+  ConvInputGrad,   ///< (dy, filters, bias?, residual?, witness?), ConvAttrs → dx. Also ConvTranspose.
+  ConvFilterGrad,  ///< (x, dy), ConvAttrs → dfilters
+  Pool,            ///< (x), PoolAttrs → y
+  PoolGrad,        ///< (dy, x? for Max), PoolAttrs → dx. Of equal maxima the first takes the gradient.
+
+  // Norms and attention: float32. Scales, biases and their gradients are vectors along the last axis.
+  /// (x, scale, bias, residual?), NormAttrs → activation(normalized + residual), mean, biased variance.
+  /// The statistics are the batch's, over all axes but the last; no gradient flows through those two results.
+  BatchNorm,
+  /// (dy, x, scale, bias, mean, variance), NormAttrs → dx, dscale, dbias. With an activation, dy is first multiplied by
+  /// its slope, for which the forward pass (without a residual) is computed again.
+  BatchNormGrad,
+  LayerNorm,      ///< (x, scale?, bias?), NormAttrs → y. Over the last axis.
+  LayerNormGrad,  ///< (dy, x, scale?, residual?), NormAttrs → dx + residual, dscale, dbias
+  Softmax,        ///< (x), SoftmaxAttrs. Over the last axis.
+  /// (q [B, S, H, D], k [B, T, H, D], v [B, T, H, E], mask?), AttentionAttrs → softmax(scale·q·kᵀ + mask)·v as
+  /// [B, S, H, E], and each row's log-sum-exp as [B, H, S], through which no gradient flows.
+  /// The mask has four axes and broadcasts to [B, H, S, T].
+  Attention,
+  AttentionGrad,  ///< (dy, q, k, v, mask?, y, log-sum-exp), AttentionAttrs → dq, dk, dv
+
+  Scan,  ///< (carries..., sequences..., invariants...), ScanAttrs → final carries..., stacked results...
+};
+
+/// Operand slots that MatMul, Conv and ConvInputGrad share.
+enum EpilogueSlot { kBiasSlot = 2, kResidualSlot = 3, kWitnessSlot = 4 };
+
+/// What happens to a product before it is stored: z = product + bias + residual; result = activation(z)·gate'(witness).
+/// Float32 only. The bias is a vector along the last axis; the residual and the witness have the result's shape.
+/// Only fusion, after differentiation, fills in any of it.
+struct Epilogue {
+  Activation activation;
+  Activation gate;
+  /// Whether z is a second result, for an activation whose slope needs it.
+  bool keeps_sum = false;
+};
+
+struct InputAttrs {
+  std::string name;
+  DType dtype;
+  Shape shape;
+};
+
+struct ConstantAttrs {
+  Tensor tensor;
+};
+
+/// Element i is the top 24 bits of mix_bits(hash_combine(seed, stream) + i·0x9e3779b97f4a7c15), over 2^24.
+struct RandomAttrs {
+  Shape shape;
+  uint64_t stream = 0;
+};
+
+struct ShapeAttrs {
+  Shape shape;
+};
+
+struct AxisAttrs {
+  int64_t axis = 0;
+};
+
+struct AxesAttrs {
+  Axes axes;
+};
+
+/// Index i of the part is index starts + i·steps of the whole, on every axis. `shape` is the result's.
+struct SliceAttrs {
+  Shape starts;
+  Shape steps;
+  Shape shape;
+};
+
+struct CombineAttrs {
+  Combine combine = Combine::Sum;
+  /// Ascending.
+  Axes axes;
+};
+
+struct MapAttrs {
+  Fn fn;
+  /// The result's type.
+  DType dtype;
+  Activation activation{};
+};
+
+struct PointwiseAttrs {
+  /// What every input broadcasts to.
+  Shape shape;
+  Formula formula;
+  /// The last `summed_results` results, all float32, are summed over axes [sum_begin, sum_end), which stay with size 1.
+  int summed_results = 0;
+  int64_t sum_begin = 0;
+  int64_t sum_end = 0;
+};
+
+struct TopKAttrs {
+  int64_t k = 1;
+  bool largest = true;
+};
+
+struct ConvAttrs {
+  Window rows;
+  Window columns;
+  int64_t groups = 1;
+  /// The height and width of x, which dy alone leaves open. Only ConvInputGrad reads them.
+  int64_t height = 0;
+  int64_t width = 0;
+  Epilogue epilogue{};
+};
+
+enum class PoolKind {
+  Max,
+  Average,             ///< over the window's positions inside the image
+  AverageWithPadding,  ///< over those inside the image or its padding
+};
+
+struct PoolAttrs {
+  PoolKind kind = PoolKind::Max;
+  Window rows;
+  Window columns;
+  /// The height and width of x. Only PoolGrad reads them.
+  int64_t height = 0;
+  int64_t width = 0;
+};
+
+struct NormAttrs {
+  float epsilon = 1e-5F;
+  /// LayerNorm: false leaves the mean in, which is the RMS norm.
+  bool centered = true;
+  /// BatchNorm: set by fusion.
+  Activation activation{};
+};
+
+struct SoftmaxAttrs {
+  bool log = false;
+};
+
+struct AttentionAttrs {
+  float scale = 1;
+};
+
+/// Runs `body` `length` times. Its inputs are the carries, one entry along axis 0 of each sequence, and the invariants;
+/// its outputs are the next carries and the results to stack along a new axis 0.
+struct ScanAttrs {
+  std::shared_ptr<const Graph> body;
+  int64_t length = 0;
+  int carries = 0;
+  int sequences = 0;
+  /// Visits the entries last to first. Results stay at the index of their entry.
+  bool reverse = false;
+};
+
+using Attributes = std::variant<std::monostate, InputAttrs, ConstantAttrs, RandomAttrs, ShapeAttrs, AxisAttrs,
+                                AxesAttrs, SliceAttrs, CombineAttrs, MapAttrs, PointwiseAttrs, TopKAttrs, Epilogue,
+                                ConvAttrs, PoolAttrs, NormAttrs, SoftmaxAttrs, AttentionAttrs, ScanAttrs>;
+
+const char* name_of(Op op);
+const char* name_of(Fn fn);
+
+}  // namespace burnish
