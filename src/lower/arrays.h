@@ -1,0 +1,42 @@
+// Array helpers that several operator families share. Axes may count from the end.
+#pragma once
+
+#include <vector>
+
+#include "graph/ops.h"
+
+namespace burnish::lower {
+
+/// A constant that holds `numbers`, converted to `dtype`.
+Value table(Graph& graph, DType dtype, Shape shape, const std::vector<double>& numbers);
+/// All elements as a vector.
+Value flatten(Value x);
+/// The only element of x, with no axes.
+Value as_scalar(Value x);
+/// Shapes a vector so that it broadcasts along one axis of a tensor of `rank` axes.
+Value along_axis(Value vector, int64_t axis, int64_t rank);
+/// The int64 index along one axis, shaped to broadcast to `shape`.
+Value positions(Graph& graph, const Shape& shape, int64_t axis);
+/// Entry `index` >= 0 along an axis, without that axis.
+Value entry(Value x, int64_t axis, int64_t index);
+/// Joins equal shapes along a new axis.
+Value stack(const Values& parts, int64_t axis);
+/// Replaces one axis by several; one of the sizes may be -1.
+Value split_axis(Value x, int64_t axis, const Shape& sizes);
+/// Replaces axes [first, last), counted from the front, by one.
+Value merge_axes(Value x, int64_t first, int64_t last);
+/// Counts each axis from the front, and refuses repeats.
+Axes normalize_axes(Axes axes, int64_t rank);
+
+/// Indices into an axis of `size`, as int64 in [0, size). Negative ones count from the end; others fail the run.
+Value checked_indices(Value indices, int64_t size);
+/// NumPy's take_along_axis.
+Value gather_elements(Value x, Value indices, int64_t axis);
+/// The int64 index of the largest or smallest element along an axis, which stays. Of equal ones it is the first.
+Value arg_extreme(Value x, int64_t axis, bool largest);
+
+inline Value is_nan(Value x) { return logical_not(equal(x, x)); }
+/// NumPy's matmul, in which either operand may be a vector.
+Value numpy_matmul(Value a, Value b);
+
+}  // namespace burnish::lower

@@ -1,0 +1,30 @@
+// Sliding windows over the axes of [N, C, ...] that follow the channels.
+#pragma once
+
+#include <vector>
+
+#include "lower/operator.h"
+
+namespace burnish::lower {
+
+using Windows = std::vector<Window>;
+
+/// The sizes of the axes after the first two, of which there must be some.
+Shape spatial_sizes(Value x);
+inline Value channels_last(Value x) { return move_axis(x, 1, -1); }
+inline Value channels_first(Value x) { return move_axis(x, -1, 1); }
+
+/// The windows of a kernel, from the attributes strides, dilations and pads.
+Windows explicit_windows(const Context& node, const Shape& kernel);
+/// The same over an input of `sizes`, with auto_pad and ceil_mode applied.
+Windows read_windows(const Context& node, const Shape& kernel, const Shape& sizes);
+
+/// For each position in the kernel, in row-major order, what it meets in each window: [N, C, windows...].
+Values window_taps(Value x, const Windows& windows, double fill);
+
+/// ONNX's Conv with the node's attributes, for any number of spatial axes. `bias` may be absent. Float32 is quick;
+/// other types, integers too, are computed exactly by matmul.
+Value convolve(const Context& node, Value x, Value filters, Value bias);
+Value convolve(Value x, Value filters, Value bias, const Windows& windows, int64_t groups);
+
+}  // namespace burnish::lower
