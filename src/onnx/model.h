@@ -49,6 +49,8 @@ struct StoredTensor {
   /// The file that the elements came from, relative to the model's folder; "" if they were inside the model.
   std::string external_file;
   std::string other_fields;
+  /// Whether the file lists only the elements that are not zero. `data` has them all.
+  bool sparse = false;
 };
 
 struct Dimension {
@@ -71,7 +73,7 @@ struct ValueInfo {
 struct Graph;
 
 struct Attribute {
-  /// AttributeProto.AttributeType; other kinds live in `other_fields`.
+  /// AttributeProto.AttributeType; other kinds live in `other_fields`. A sparse tensor counts as a Tensor.
   enum class Kind { Undefined = 0, Float, Int, String, Tensor, Graph, Floats, Ints, Strings, Tensors, Graphs };
 
   std::string name;
@@ -121,6 +123,7 @@ struct Graph {
 struct Opset {
   std::string domain;
   int64_t version = 0;
+  std::string other_fields;
 };
 
 struct Function {
@@ -142,6 +145,8 @@ struct Model {
   std::vector<Function> functions;
   std::vector<std::pair<std::string, std::string>> metadata;
   std::string other_fields;
+  /// The absolute path of the file that it was loaded from, or "".
+  std::string source_path;
 };
 
 }  // namespace burnish::onnx

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "burnish/model.h"
+
+namespace burnish {
+
+/// What a model holds, and what burnish can do with it.
+struct Inspection {
+  std::int64_t ir_version = 0;
+  /// Of the default domain.
+  std::int64_t opset = 0;
+  std::vector<TensorInfo> inputs;
+  std::vector<TensorInfo> outputs;
+  /// How often each operator occurs, in subgraphs too. One of another domain is named "domain.Operator".
+  std::map<std::string, std::int64_t> operators;
+  /// The tensors that training may change, under the names that `freeze` matches, in the types that the file has.
+  std::vector<TensorInfo> weights;
+  /// One line for each obstacle; empty if there is none.
+  std::vector<std::string> cannot_run;
+  std::vector<std::string> cannot_train;
+};
+
+/// Also works on a model that cannot run.
+Inspection inspect(const Model& model);
+
+}  // namespace burnish

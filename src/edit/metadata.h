@@ -1,0 +1,21 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "onnx/model.h"
+
+namespace burnish::edit {
+
+std::optional<std::string> metadata(const onnx::Model& model, std::string_view key);
+void set_metadata(onnx::Model& model, std::string_view key, std::string value);
+void erase_metadata(onnx::Model& model, std::string_view key);
+
+/// The class names under `burnish.labels`, or none. Throws ModelError if that is not a JSON list of strings.
+std::vector<std::string> labels(const onnx::Model& model);
+/// No names erase the entry. Throws Error for a name that is not UTF-8.
+void set_labels(onnx::Model& model, const std::vector<std::string>& names);
+
+}  // namespace burnish::edit

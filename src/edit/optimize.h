@@ -1,0 +1,14 @@
+// Edits change an onnx::Model in place. Copying one first is cheap: the copy shares its tensors.
+#pragma once
+
+#include "onnx/model.h"
+
+namespace burnish::edit {
+
+/// Folds batch norms, per-channel Mul and Add, and constants; drops Identity, Dropout and dead nodes.
+void optimize(onnx::Model& model);
+
+/// Stores float32 weights as float16, each behind a Cast. Those that float16 would spoil stay as they are.
+void store_as_float16(onnx::Model& model);
+
+}  // namespace burnish::edit
