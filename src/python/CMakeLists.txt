@@ -1,0 +1,28 @@
+# The extension, and beside it links to the Python sources: build/python is importable as it stands.
+
+find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
+execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir OUTPUT_VARIABLE nanobind_ROOT
+                OUTPUT_STRIP_TRAILING_WHITESPACE)
+find_package(nanobind CONFIG REQUIRED)
+
+burnish_sources(sources .)
+nanobind_add_module(burnish_python NOMINSIZE NB_SUPPRESS_WARNINGS NB_DOMAIN burnish ${sources})
+# Without this, nanobind is a dozen files that each parse the same headers.
+set_target_properties(nanobind-static PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+target_link_libraries(burnish_python PRIVATE burnish PkgConfig::fmt)
+target_include_directories(burnish_python PRIVATE ${PROJECT_SOURCE_DIR}/src)
+target_compile_definitions(burnish_python PRIVATE BURNISH_VERSION="${PROJECT_VERSION}")
+
+set(package ${PROJECT_BINARY_DIR}/python/burnish)
+set_target_properties(burnish_python PROPERTIES OUTPUT_NAME _core LIBRARY_OUTPUT_DIRECTORY ${package}
+                                                INSTALL_RPATH $ORIGIN/${CMAKE_INSTALL_LIBDIR})
+file(MAKE_DIRECTORY ${package})
+file(GLOB files CONFIGURE_DEPENDS LIST_DIRECTORIES false ${PROJECT_SOURCE_DIR}/python/burnish/*)
+foreach(file IN LISTS files)
+  cmake_path(GET file FILENAME name)
+  file(CREATE_LINK ${file} ${package}/${name} SYMBOLIC)
+endforeach()
+
+if(SKBUILD)
+  install(TARGETS burnish_python DESTINATION .)
+endif()

@@ -1,0 +1,120 @@
+// Python's values as C++'s, with an Error for each that does not fit.
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "python/binding.h"
+
+namespace burnish::python {
+namespace {
+
+template <typename T>
+void read_as(nb::handle value, std::string_view name, std::string_view expected, T& result) {
+  if (!nb::try_cast(value, result)) refuse(name, expected, value);
+}
+
+template <typename T>
+void read_integer(nb::handle value, std::string_view name, T& result) {
+  const nb::object index = nb::steal(PyNumber_Index(value.ptr()));
+  if (!index.is_valid()) {
+    PyErr_Clear();
+    refuse(name, "an integer", value);
+  }
+  using Limits = std::numeric_limits<T>;
+  read_as(index, name, fmt::format("from {} to {}", Limits::min(), Limits::max()), result);
+}
+
+template <typename Names>
+std::string listed(const Names& names) {
+  std::string list;
+  for (const std::string_view name : names) list += fmt::format("{}'{}'", list.empty() ? "" : ", ", name);
+  return list;
+}
+
+bool is_path(nb::handle value) { return nb::isinstance<nb::str>(value) || nb::hasattr(value, "__fspath__"); }
+
+}  // namespace
+
+void refuse(std::string_view name, std::string_view expected, nb::handle value) {
+  const nb::object shown = nb::module_::import_("reprlib").attr("repr")(value);
+  throw Error(fmt::format("{} must be {}, not {}", name, expected, nb::cast<std::string>(shown)));
+}
+
+void read(nb::handle value, std::string_view name, bool& result) {
+  if (!PyNumber_Check(value.ptr()) || PySequence_Check(value.ptr())) refuse(name, "True or False", value);
+  result = PyObject_IsTrue(value.ptr()) == 1;
+}
+
+void read(nb::handle value, std::string_view name, int& result) { read_integer(value, name, result); }
+void read(nb::handle value, std::string_view name, std::int64_t& result) { read_integer(value, name, result); }
+void read(nb::handle value, std::string_view name, std::uint64_t& result) { read_integer(value, name, result); }
+void read(nb::handle value, std::string_view name, float& result) { read_as(value, name, "a number", result); }
+void read(nb::handle value, std::string_view name, double& result) { read_as(value, name, "a number", result); }
+void read(nb::handle value, std::string_view name, std::string& result) { read_as(value, name, "a string", result); }
+
+void read(nb::handle value, std::string_view name, std::filesystem::path& result) {
+  PyObject* encoded = nullptr;
+  if (!is_path(value) || PyUnicode_FSConverter(value.ptr(), &encoded) == 0) {
+    PyErr_Clear();
+    refuse(name, "a path", value);
+  }
+  result = nb::steal<nb::bytes>(encoded).c_str();
+}
+
+nb::list items_of(nb::handle value, std::string_view name) {
+  if (is_path(value)) return nb::list(nb::make_tuple(value));
+  if (!nb::isinstance<nb::iterable>(value)) refuse(name, "a list", value);
+  return nb::list(value);
+}
+
+Keywords::Keywords(nb::handle keywords) { left_.update(keywords); }
+
+nb::object Keywords::take(const char* name) {
+  known_.push_back(name);
+  return left_.attr("pop")(name, nb::none());
+}
+
+void Keywords::take(ComputeOptions& result) {
+  take("threads", result.threads);
+  take("device", result.device);
+  choose("precision", result.precision, {"f32", "bf16"});
+}
+
+std::optional<int> Keywords::take_choice(const char* name, std::initializer_list<std::string_view> choices) {
+  const nb::object value = take(name);
+  if (value.is_none()) return std::nullopt;
+  std::string text;
+  const auto found = nb::try_cast(value, text) ? std::ranges::find(choices, text) : choices.end();
+  if (found == choices.end()) refuse(name, "one of " + listed(choices), value);
+  return found - choices.begin();
+}
+
+void Keywords::finish() const {
+  for (const auto [name, value] : left_) refuse("each option", "one of " + listed(known_), name);
+}
+
+Model load_model(nb::handle source) {
+  if (is_path(source)) {
+    const auto path = read<std::filesystem::path>(source, "model");
+    return unlocked([&] { return Model::load(path); });
+  }
+  if (!PyObject_CheckBuffer(source.ptr())) {
+    refuse("model", "a path, or the bytes that a ModelProto's SerializeToString() gives", source.type());
+  }
+  const nb::bytes bytes(source);
+  const std::string_view view(bytes.c_str(), bytes.size());
+  return unlocked([&] { return Model::from_bytes(view); });
+}
+
+nb::object save_model(const Model& model, nb::handle path) {
+  if (path.is_none()) {
+    const std::string bytes = unlocked([&] { return model.to_bytes(); });
+    return nb::bytes(bytes.data(), bytes.size());
+  }
+  const auto file = read<std::filesystem::path>(path, "path");
+  run_unlocked([&] { model.save(file); });
+  return nb::none();
+}
+
+}  // namespace burnish::python

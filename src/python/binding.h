@@ -1,0 +1,137 @@
+// What the parts of burnish._core share. The package in python/burnish gives them signatures and documentation.
+#pragma once
+
+#include <nanobind/nanobind.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/vector.h>
+
+#include <filesystem>
+#include <functional>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "burnish/compute.h"
+#include "burnish/error.h"
+#include "burnish/model.h"
+#include "burnish/tensor.h"
+
+namespace nanobind::detail {
+
+/// Names in models and folders need not be valid UTF-8; they travel as Python's own file names do.
+template <>
+struct type_caster<std::string> {
+  NB_TYPE_CASTER(std::string, const_name("str"))
+
+  bool from_python(handle source, uint32_t, cleanup_list*) noexcept {
+    const bytes encoded = steal<bytes>(PyUnicode_AsEncodedString(source.ptr(), "utf-8", "surrogateescape"));
+    if (!encoded.is_valid()) return PyErr_Clear(), false;
+    value.assign(encoded.c_str(), encoded.size());
+    return true;
+  }
+  static handle from_cpp(const std::string& text, rv_policy, cleanup_list*) noexcept {
+    return PyUnicode_DecodeUTF8(text.data(), text.size(), "surrogateescape");
+  }
+};
+
+}  // namespace nanobind::detail
+
+namespace burnish::python {
+
+namespace nb = nanobind;
+
+/// Does `work` without the GIL. Python's signal handlers still run, and what they raise stops the work.
+void run_unlocked(const std::function<void()>& work);
+
+template <typename Work>
+auto unlocked(const Work& work) {
+  std::optional<decltype(work())> result;
+  run_unlocked([&] { result.emplace(work()); });
+  return std::move(*result);
+}
+
+/// Throws "`name` must be `expected`, not `value`".
+[[noreturn]] void refuse(std::string_view name, std::string_view expected, nb::handle value);
+
+/// Each `read` converts the argument `name`, or throws an Error that names it.
+void read(nb::handle value, std::string_view name, bool& result);
+void read(nb::handle value, std::string_view name, int& result);
+void read(nb::handle value, std::string_view name, std::int64_t& result);
+void read(nb::handle value, std::string_view name, std::uint64_t& result);
+void read(nb::handle value, std::string_view name, float& result);
+void read(nb::handle value, std::string_view name, double& result);
+void read(nb::handle value, std::string_view name, std::string& result);
+void read(nb::handle value, std::string_view name, std::filesystem::path& result);
+/// Shares the array's memory where its layout allows.
+void read(nb::handle value, std::string_view name, Tensor& result);
+void read(nb::handle value, std::string_view name, TensorMap& result);
+
+/// The items of any iterable; a lone string or path counts as one item.
+nb::list items_of(nb::handle value, std::string_view name);
+
+template <typename T>
+T read(nb::handle value, std::string_view name);
+
+template <typename T>
+void read(nb::handle value, std::string_view name, std::vector<T>& result) {
+  result.clear();
+  for (const nb::handle item : items_of(value, name)) result.push_back(read<T>(item, "each of " + std::string(name)));
+}
+
+template <typename T>
+void read(nb::handle value, std::string_view name, std::optional<T>& result) {
+  result = read<T>(value, name);
+}
+
+template <typename T>
+T read(nb::handle value, std::string_view name) {
+  T result{};
+  read(value, name, result);
+  return result;
+}
+
+/// Keyword arguments. One that is missing or None leaves the C++ API's default.
+class Keywords {
+ public:
+  explicit Keywords(nb::handle keywords);
+
+  /// Removes the argument and returns it, or None.
+  nb::object take(const char* name);
+
+  template <typename T>
+  void take(const char* name, T& result) {
+    if (const nb::object value = take(name); !value.is_none()) read(value, name, result);
+  }
+
+  /// An argument that names one of `choices`, whose order is the enumeration's.
+  template <typename Enum>
+  void choose(const char* name, Enum& result, std::initializer_list<std::string_view> choices) {
+    if (const std::optional<int> index = take_choice(name, choices)) result = static_cast<Enum>(*index);
+  }
+
+  /// Takes threads, device and precision.
+  void take(ComputeOptions& result);
+  /// Throws if an argument is left.
+  void finish() const;
+
+ private:
+  std::optional<int> take_choice(const char* name, std::initializer_list<std::string_view> choices);
+
+  nb::dict left_;
+  std::vector<const char*> known_;
+};
+
+/// Loads from a path or from bytes.
+Model load_model(nb::handle source);
+/// Saves to `path` and returns None, or returns the bytes if that is None.
+nb::object save_model(const Model& model, nb::handle path);
+
+/// The array takes over the tensor's memory.
+nb::object to_numpy(const Tensor& tensor);
+nb::dict to_numpy(const TensorMap& tensors);
+
+void bind_session(nb::module_& module);
+
+}  // namespace burnish::python
