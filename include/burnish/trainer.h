@@ -1,0 +1,169 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "burnish/compute.h"
+#include "burnish/model.h"
+#include "burnish/optimizer.h"
+#include "burnish/replicas.h"
+#include "burnish/schedule.h"
+#include "burnish/session.h"
+#include "burnish/tensor.h"
+
+namespace burnish {
+
+/// Means, as PyTorch's. The two entropies take logits, and look behind a final Softmax, LogSoftmax or Sigmoid for them.
+enum class Loss {
+  CrossEntropy,  ///< Integer targets are indices, with -100 ignored; float targets are probabilities.
+  BinaryCrossEntropy,
+  MeanSquaredError,
+  L1,
+};
+
+/// How the gradients of micro-batches and replicas combine.
+enum class Reduction {
+  Mean,  ///< as if they were one batch
+  Sum,
+};
+
+enum class BatchNormMode {
+  Train,
+  Frozen,  ///< the stored statistics; scale and bias still learn
+};
+
+struct TrainerOptions {
+  /// A model takes the output and the target, in that order, and computes a scalar.
+  std::variant<Loss, Model> loss = Loss::CrossEntropy;
+  /// The output that the loss reads; the first by default.
+  std::string output;
+  int class_axis = 1;
+  /// For the two entropies: one for each class.
+  std::vector<float> class_weights;
+
+  Optimizer optimizer = Sgd{};
+  /// Multiplies every rate, per-weight ones included, by rate(t)/lr.
+  std::optional<Schedule> schedule;
+  /// In updates. A schedule needs it before the first update; 0 leaves it to `set_steps_per_epoch`.
+  std::int64_t steps_per_epoch = 0;
+  /// In updates.
+  std::int64_t warmup = 0;
+
+  /// Either of these replaces the classifier's head: a count of classes, or their names, which the model then carries.
+  std::int64_t classes = 0;
+  std::vector<std::string> labels;
+  /// Globs over weight names. One that matches a batch norm's running mean freezes its statistics.
+  std::vector<std::string> freeze;
+  /// Freezes every weight but those of the classifier's head.
+  bool head_only = false;
+
+  /// The micro-batches in one update.
+  int accumulate = 1;
+  Reduction reduction = Reduction::Mean;
+  BatchNormMode batch_norm = BatchNormMode::Train;
+  bool dropout = true;
+  /// For a new head and for dropout masks.
+  std::uint64_t seed = 0;
+
+  ComputeOptions compute;
+  /// Joins the MPI job. The constructor, `step`, `flush` and `save` are then collective.
+  bool distributed = false;
+};
+
+/// What the model makes of one batch.
+struct BatchResult {
+  /// The output that the loss reads, as the model gives it: a final Softmax is applied.
+  Tensor output;
+  double loss = 0;
+  /// What the loss is a mean over, and so its weight beside other batches' losses.
+  double weight = 0;
+};
+
+/// Trains a model's weights, one micro-batch at a time. Calls from several threads take turns.
+class Trainer {
+ public:
+  explicit Trainer(const Model& model, const TrainerOptions& options = {});
+  /// Goes on from a checkpoint, with the options and the precision that it holds. Throws Error if it is damaged or
+  /// newer.
+  static Trainer resume(const std::filesystem::path& path, const ComputeOptions& compute = {},
+                        bool distributed = false);
+  Trainer(Trainer&&) noexcept;
+  Trainer& operator=(Trainer&&) noexcept;
+  ~Trainer();
+
+  /// Takes one micro-batch and returns its loss; every `accumulate`-th call updates. With replicas it takes this rank's
+  /// share, which may have 0 samples, and returns the loss over all shares.
+  /// An update whose gradient is not finite changes nothing and warns; the tenth in a row throws Error.
+  double step(const TensorMap& feeds, const Tensor& target);
+  /// Updates from a short last group, if there is one.
+  void flush();
+  /// Says how many samples, over all replicas, the next group of micro-batches will have. Only Sgd::State::Combined
+  /// needs that for an exact mean; it otherwise counts each micro-batch as 1/accumulate.
+  void announce_group(std::int64_t samples);
+  /// A `step` in which each kernel is timed.
+  std::vector<KernelProfile> profile(const TensorMap& feeds, const Tensor& target);
+
+  /// The gradient of this batch's loss for each weight that learns and each named input. Changes nothing.
+  TensorMap gradients(const TensorMap& feeds, const Tensor& target, const std::vector<std::string>& inputs = {}) const;
+  /// Runs the current weights as the exported model would: stored statistics, no dropout. Changes nothing.
+  BatchResult evaluate(const TensorMap& feeds, const Tensor& target) const;
+
+  /// Copies of the weights, frozen ones included. Float16 ones come as float32, in which they are trained.
+  TensorMap weights() const;
+  /// Copies of the batch norms' running means and variances.
+  TensorMap statistics() const;
+  /// Takes any of the weights and statistics.
+  void set_weights(const TensorMap& weights);
+  /// The weights of the classifier's head; none if the model has no such head.
+  std::vector<std::string> head_weights() const;
+  /// Remembers the weights and statistics, such as the best epoch's. Checkpoints hold the snapshot too.
+  void take_snapshot();
+  /// Returns to the snapshot, if there is one.
+  void restore_snapshot();
+
+  /// Keeps the state and compiles nothing. Throws Error, naming the value, unless only changeable values differ.
+  void set_optimizer(const Optimizer& optimizer);
+  /// For each weight that learns, copies of its state tensors: "velocity", "accumulator", "exp_avg", "exp_avg_sq",
+  /// "max_exp_avg_sq".
+  std::map<std::string, TensorMap> optimizer_state() const;
+  void set_steps_per_epoch(std::int64_t updates);
+  /// As they are now, the optimizer's replacements included.
+  TrainerOptions options() const;
+
+  /// The learning rate of the next update, after the schedule and the warm-up.
+  double rate() const;
+  std::int64_t updates() const;
+  /// How often a gradient was not finite.
+  std::int64_t skipped_steps() const;
+  /// The micro-batches that wait for the next update.
+  int pending_steps() const;
+  Replicas replicas() const;
+
+  /// What a caller must feed, the output that the loss reads, and the source model's metadata with the new labels.
+  std::vector<TensorInfo> inputs() const;
+  TensorInfo output() const;
+  std::map<std::string, std::string> metadata() const;
+  /// Adds to, or replaces entries of, the metadata of exported models and checkpoints.
+  void set_metadata(const std::map<std::string, std::string>& entries);
+  /// The inference model: the current weights, with batch norms folded.
+  Model export_model() const;
+
+  /// Writes a checkpoint, between any two micro-batches. With replicas, rank 0 writes.
+  void save(const std::filesystem::path& path);
+  /// Whatever the caller's loop needs to go on after `resume`, such as its place in the data. Checkpoints hold it.
+  std::string loop_state() const;
+  void set_loop_state(std::string state);
+
+ private:
+  struct Impl;
+  explicit Trainer(std::unique_ptr<Impl> impl);
+  std::unique_ptr<Impl> impl_;
+};
+
+}  // namespace burnish
