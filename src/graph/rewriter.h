@@ -14,6 +14,8 @@ class Rewriter {
   Value operator[](Value old) const;
   Values operator[](const Values& old) const;
   void bind(Value old, Value replacement);
+  /// Gives the target the inputs of the source, and binds them.
+  void copy_inputs();
 
   /// Returns the node's new results, given its new operands; or nothing, to have it copied as it is.
   using Rule = FunctionRef<Values(const Node& old, const Values& operands)>;

@@ -1,0 +1,102 @@
+#include "graph/graph.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "base/hash.h"
+#include "base/numbers.h"
+#include "graph/keys.h"
+#include "graph/type_rules.h"
+
+namespace burnish {
+namespace {
+
+// Larger constant expressions wait until a program is compiled, which computes each once for all input shapes.
+constexpr int64_t kMostFoldedElements = 2048;
+static_assert(kMostFoldedElements * sizeof(double) <= kSmallConstantBytes);
+
+bool folds_at_once(Op op, const Values& inputs, const std::vector<Type>& types) {
+  if (op == Op::Input || op == Op::Constant || op == Op::Scan) return false;
+  // A broadcast number stays recognizable as one.
+  if (op == Op::Broadcast && is_float(types[0].dtype)) return false;
+  const auto is_small_tensor = [](Value v) { return !v || (v.tensor() && v.size() <= kMostFoldedElements); };
+  return std::ranges::all_of(inputs, is_small_tensor) && element_count(types[0].shape) <= kMostFoldedElements;
+}
+
+}  // namespace
+
+const Tensor* Value::tensor() const { return is(Op::Constant) ? &node().attrs<ConstantAttrs>().tensor : nullptr; }
+
+std::optional<double> Value::uniform() const {
+  if (is(Op::Broadcast)) return operand(0).uniform();
+  if (tensor() == nullptr || size() != 1) return std::nullopt;
+  double number = 0;
+  convert_elements(tensor()->data(), dtype(), &number, DType::Float64, 1);
+  // Past 2^53 a double would stand for several integers.
+  if (!is_float(dtype()) && std::abs(number) >= 0x1p53) return std::nullopt;
+  return number;
+}
+
+Graph::Graph(Folder folder) : folder_(folder), origin_(std::make_shared<const std::string>()) {}
+
+Value Graph::input(std::string name, DType dtype, Shape shape) {
+  const Type type{dtype, shape};
+  Attributes attributes = InputAttrs{std::move(name), dtype, std::move(shape)};
+  const uint64_t key = hash_combine(node_key(Op::Input, attributes, {}), inputs_.size());
+  return inputs_.emplace_back(append(Op::Input, std::move(attributes), {}, {type}, key).outputs[0]);
+}
+
+Value Graph::constant(Tensor tensor) { return add(Op::Constant, ConstantAttrs{std::move(tensor)}, {})[0]; }
+
+Values Graph::add(Op op, Attributes attributes, Values inputs) {
+  if (inputs.size() < operand_slots(op)) inputs.resize(operand_slots(op));
+  for (const Value input : inputs) {
+    if (input && &input.graph() != this) fail("{} was given a value of another graph", name_of(op));
+  }
+  const uint64_t key = node_key(op, attributes, inputs);
+  if (const auto found = known_.find(key); found != known_.end()) return found->second;
+
+  std::vector<Type> types = infer_types(op, attributes, inputs);
+  const bool folds = folder_ != nullptr && folds_at_once(op, inputs, types);
+  const Node& node = append(op, std::move(attributes), std::move(inputs), std::move(types), key);
+  Values results = node.outputs;
+  if (folds) {
+    std::vector<Tensor> operands;
+    for (const Value input : node.inputs) operands.push_back(input ? *input.tensor() : Tensor());
+    const std::vector<Tensor> tensors = folder_(node, operands);
+    for (size_t i = 0; i < results.size(); ++i) results[i] = constant(tensors[i]);
+  }
+  return known_[key] = std::move(results);
+}
+
+const Node& Graph::append(Op op, Attributes attributes, Values inputs, std::vector<Type> types, uint64_t key) {
+  for (const Type& type : types) element_count(type.shape);  // may throw, so before anything changes
+  const bool is_constant =
+      op != Op::Input && std::ranges::all_of(inputs, [](Value v) { return !v || v.is_constant(); });
+  const int id = static_cast<int>(nodes_.size());
+  Node& node = nodes_.emplace_back(Node{op, std::move(attributes), std::move(inputs), {}, id, is_constant, origin_});
+  for (Type& type : types) {
+    const int index = static_cast<int>(node.outputs.size());
+    const int64_t size = element_count(type.shape);
+    values_.push_back(
+        {this, &node, index, static_cast<int>(values_.size()), std::move(type), size, hash_combine(key, index)});
+    node.outputs.emplace_back(&values_.back());
+  }
+  return node;
+}
+
+std::vector<bool> needed_nodes(const Graph& graph, const Values& roots) {
+  std::vector<bool> needed(graph.nodes().size());
+  const auto mark = [&needed](const Values& values) {
+    for (const Value value : values) {
+      if (value) needed[value.node().id] = true;
+    }
+  };
+  mark(roots);
+  for (size_t id = needed.size(); id-- > 0;) {
+    if (needed[id]) mark(graph.nodes()[id].inputs);
+  }
+  return needed;
+}
+
+}  // namespace burnish

@@ -1,0 +1,84 @@
+#include "graph/keys.h"
+
+#include <bit>
+
+#include "base/hash.h"
+
+namespace burnish {
+namespace {
+
+class Hasher {
+ public:
+  uint64_t hash() const { return hash_; }
+
+  template <typename... Fields>
+  void add(const Fields&... fields) {
+    (add_one(fields), ...);
+  }
+
+ private:
+  template <typename T>
+  requires std::is_integral_v<T> || std::is_enum_v<T>
+  void add_one(T value) { hash_ = hash_combine(hash_, static_cast<uint64_t>(value)); }
+  template <typename T>
+  void add_one(const std::vector<T>& list) {
+    add(list.size());
+    for (const T& item : list) add(item);
+  }
+  void add_one(double value) { add(std::bit_cast<uint64_t>(value)); }
+  void add_one(Value value) { add(value ? value.key() : 0); }
+  void add_one(const Attributes& attributes) {
+    std::visit([this](const auto& attrs) { add(attrs); }, attributes);
+  }
+
+  void add_one(const Activation& a) { add(a.kind, a.alpha, a.beta); }
+  void add_one(const Window& w) { add(w.size, w.stride, w.dilation, w.pad_before, w.pad_after, w.overhang); }
+  void add_one(const Formula::Instruction& i) {
+    add(i.fn, i.dtype, i.operands[0], i.operands[1], i.operands[2], i.activation, i.literal);
+  }
+
+  void add_one(std::monostate) {}
+  void add_one(const InputAttrs& a) { add(hash_text(a.name), a.dtype, a.shape); }
+  void add_one(const ConstantAttrs& a) {
+    const Tensor& tensor = a.tensor;
+    const bool small = tensor.bytes() <= kSmallConstantBytes;
+    add(tensor.dtype(), tensor.shape(),
+        small ? hash_bytes(tensor.data(), tensor.bytes()) : reinterpret_cast<uintptr_t>(tensor.data()));
+  }
+  void add_one(const RandomAttrs& a) { add(a.shape, a.stream); }
+  void add_one(const ShapeAttrs& a) { add(a.shape); }
+  void add_one(const AxisAttrs& a) { add(a.axis); }
+  void add_one(const AxesAttrs& a) { add(a.axes); }
+  void add_one(const SliceAttrs& a) { add(a.starts, a.steps, a.shape); }
+  void add_one(const CombineAttrs& a) { add(a.combine, a.axes); }
+  void add_one(const MapAttrs& a) { add(a.fn, a.dtype, a.activation); }
+  void add_one(const PointwiseAttrs& a) {
+    add(a.shape, a.formula.instructions, a.formula.results, a.summed_results, a.sum_begin, a.sum_end);
+  }
+  void add_one(const TopKAttrs& a) { add(a.k, a.largest); }
+  void add_one(const Epilogue& a) { add(a.activation, a.gate, a.keeps_sum); }
+  void add_one(const ConvAttrs& a) { add(a.rows, a.columns, a.groups, a.height, a.width, a.epilogue); }
+  void add_one(const PoolAttrs& a) { add(a.kind, a.rows, a.columns, a.height, a.width); }
+  void add_one(const NormAttrs& a) { add(a.epsilon, a.centered, a.activation); }
+  void add_one(const SoftmaxAttrs& a) { add(a.log); }
+  void add_one(const AttentionAttrs& a) { add(a.scale); }
+  void add_one(const ScanAttrs& a) { add(a.body->key(), a.length, a.carries, a.sequences, a.reverse); }
+
+  uint64_t hash_ = 0;
+};
+
+}  // namespace
+
+uint64_t node_key(Op op, const Attributes& attributes, const Values& inputs) {
+  Hasher hasher;
+  hasher.add(op, attributes, inputs);
+  return hasher.hash();
+}
+
+uint64_t Graph::key() const {
+  Hasher hasher;
+  hasher.add(inputs_, outputs_);
+  return hasher.hash();
+}
+
+}  // namespace burnish

@@ -1,0 +1,14 @@
+#pragma once
+
+#include "graph/graph.h"
+
+namespace burnish {
+
+/// Constants up to this size are known by their contents. Larger ones are known by their address, so whoever keeps
+/// such a key must keep the tensor too.
+constexpr size_t kSmallConstantBytes = 16384;
+
+/// A hash of everything that decides a node's results.
+uint64_t node_key(Op op, const Attributes& attributes, const Values& inputs);
+
+}  // namespace burnish
