@@ -6,7 +6,7 @@
 
 namespace burnish {
 
-namespace train {
+namespace training {
 class Communicator;
 }
 
@@ -35,7 +35,7 @@ class Replicas {
   [[noreturn]] void abort(const std::string& cause, int status = 1) const;
 
  private:
-  train::Communicator* communicator_ = nullptr;
+  training::Communicator* communicator_ = nullptr;
 };
 
 }  // namespace burnish

@@ -19,7 +19,7 @@
 
 namespace burnish {
 
-/// Means, as PyTorch's. The two entropies take logits, and look behind a final Softmax, LogSoftmax or Sigmoid for them.
+/// Means, as PyTorch's. The entropies take logits: those before a final Softmax or LogSoftmax, or Sigmoid if binary.
 enum class Loss {
   CrossEntropy,  ///< Integer targets are indices, with -100 ignored; float targets are probabilities.
   BinaryCrossEntropy,
