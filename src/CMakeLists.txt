@@ -7,8 +7,16 @@ add_library(burnish_kernels OBJECT ${hot_sources})
 target_compile_options(burnish_kernels PRIVATE $<$<CONFIG:Release>:-O2> -ffp-contract=fast)
 target_link_libraries(burnish_kernels PRIVATE burnish_internal PkgConfig::highway)
 
+# The generated code runs briefly, since tensors' bytes go around it, and would take long to optimize.
+set(schema ${CMAKE_CURRENT_BINARY_DIR}/burnish/schema.pb)
+add_custom_command(OUTPUT ${schema}.cc ${schema}.h DEPENDS onnx/schema.proto
+                   COMMAND protobuf::protoc --proto_path=burnish=${CMAKE_CURRENT_SOURCE_DIR}/onnx
+                           --cpp_out=${CMAKE_CURRENT_BINARY_DIR} burnish/schema.proto)
+set_source_files_properties(${schema}.cc PROPERTIES COMPILE_OPTIONS -O0 SKIP_PRECOMPILE_HEADERS ON)
+
 burnish_sources(sources base graph onnx lower autodiff passes runtime cpu engine edit data train recipe api)
-add_library(burnish SHARED ${sources})
+add_library(burnish SHARED ${sources} ${schema}.cc)
+target_include_directories(burnish PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 add_library(burnish::burnish ALIAS burnish)
 target_precompile_headers(burnish PRIVATE ${BURNISH_COMMON_HEADERS})
 target_compile_features(burnish PUBLIC cxx_std_20)

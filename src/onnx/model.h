@@ -28,6 +28,8 @@ enum class ElementType {
   Float64 = 11,
   UInt32 = 12,
   UInt64 = 13,
+  Complex64 = 14,
+  Complex128 = 15,
   BFloat16 = 16,
   UInt4 = 21,
   Int4 = 22,
@@ -38,6 +40,8 @@ std::optional<DType> to_dtype(ElementType type);
 inline ElementType to_element_type(DType dtype) { return static_cast<ElementType>(dtype); }
 /// For any of ONNX's types, also those not listed above.
 std::string name_of(ElementType type);
+/// The width of one stored element; 0 for strings and for types newer than our schema.
+int bits_of(ElementType type);
 
 struct StoredTensor {
   std::string name;

@@ -1,0 +1,49 @@
+#include "edit/metadata.h"
+
+#include <nlohmann/json.hpp>
+
+#include "base/error.h"
+
+namespace burnish::edit {
+namespace {
+
+constexpr std::string_view kLabelsKey = "burnish.labels";
+
+}  // namespace
+
+std::optional<std::string> metadata(const onnx::Model& model, std::string_view key) {
+  for (const auto& [name, value] : model.metadata) {
+    if (name == key) return value;
+  }
+  return std::nullopt;
+}
+
+void set_metadata(onnx::Model& model, std::string_view key, std::string value) {
+  erase_metadata(model, key);
+  model.metadata.emplace_back(key, std::move(value));
+}
+
+void erase_metadata(onnx::Model& model, std::string_view key) {
+  std::erase_if(model.metadata, [&](const auto& entry) { return entry.first == key; });
+}
+
+std::vector<std::string> labels(const onnx::Model& model) {
+  const std::optional<std::string> text = metadata(model, kLabelsKey);
+  if (!text) return {};
+  try {
+    return nlohmann::json::parse(*text).get<std::vector<std::string>>();
+  } catch (const nlohmann::json::exception&) {
+    fail<ModelError>("the model's {} is not a JSON list of names; correct or remove that metadata", kLabelsKey);
+  }
+}
+
+void set_labels(onnx::Model& model, const std::vector<std::string>& names) {
+  if (names.empty()) return erase_metadata(model, kLabelsKey);
+  try {
+    set_metadata(model, kLabelsKey, nlohmann::json(names).dump());
+  } catch (const nlohmann::json::exception&) {
+    fail("a class name is not valid UTF-8; rename the class");
+  }
+}
+
+}  // namespace burnish::edit

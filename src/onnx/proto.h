@@ -1,0 +1,39 @@
+// Between protobuf's messages and the structs of model.h.
+#pragma once
+
+#include <bit>
+#include <filesystem>
+#include <unordered_map>
+
+#include "base/function_ref.h"
+#include "burnish/schema.pb.h"
+#include "onnx/model.h"
+
+namespace burnish::onnx {
+
+namespace schema = burnish_schema;
+
+static_assert(std::endian::native == std::endian::little, "ONNX stores little-endian numbers");
+
+/// Where the elements are that a parsed message does not hold itself.
+struct DataSources {
+  /// The file that was parsed; empty if it was memory.
+  std::filesystem::path file;
+  /// `raw_data` that was read around the parser, as uint8 vectors.
+  std::unordered_map<const schema::TensorProto*, Tensor> raw_data;
+};
+
+/// These take the message apart. They throw Error with a cause that starts in lower case.
+Model from_proto(schema::ModelProto& proto, const DataSources& sources);
+StoredTensor from_proto(schema::TensorProto& proto, const DataSources& sources);
+
+/// Puts a tensor's elements, or their whereabouts, into its message.
+using PlaceElements = FunctionRef<void(const StoredTensor& tensor, schema::TensorProto& proto)>;
+
+schema::ModelProto to_proto(const Model& model, PlaceElements place);
+
+inline Dimension to_dimension(const schema::TensorShapeProto::Dimension& proto) {
+  return {proto.has_dim_value() && proto.dim_value() >= 0 ? proto.dim_value() : -1, proto.dim_param()};
+}
+
+}  // namespace burnish::onnx
