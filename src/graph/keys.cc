@@ -75,6 +75,18 @@ uint64_t node_key(Op op, const Attributes& attributes, const Values& inputs) {
   return hasher.hash();
 }
 
+std::vector<Tensor> large_constants(const Graph& graph) {
+  std::vector<Tensor> tensors;
+  for (const Node& node : graph.nodes()) {
+    const Tensor* tensor = node.outputs[0].tensor();
+    if (tensor != nullptr && tensor->bytes() > kSmallConstantBytes) tensors.push_back(*tensor);
+    if (node.op != Op::Scan) continue;
+    const std::vector<Tensor> inner = large_constants(*node.attrs<ScanAttrs>().body);
+    tensors.insert(tensors.end(), inner.begin(), inner.end());
+  }
+  return tensors;
+}
+
 uint64_t Graph::key() const {
   Hasher hasher;
   hasher.add(inputs_, outputs_);

@@ -8,6 +8,9 @@ namespace burnish {
 /// such a key must keep the tensor too.
 constexpr size_t kSmallConstantBytes = 16384;
 
+/// The tensors whose addresses are in the graph's keys.
+std::vector<Tensor> large_constants(const Graph& graph);
+
 /// A hash of everything that decides a node's results.
 uint64_t node_key(Op op, const Attributes& attributes, const Values& inputs);
 

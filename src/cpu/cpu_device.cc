@@ -1,0 +1,98 @@
+#include "cpu/cpu_device.h"
+
+#include <cstring>
+
+#include "base/error.h"
+#include "base/memory.h"
+#include "cpu/steps.h"
+#include "runtime/program.h"
+
+namespace burnish::cpu {
+namespace {
+
+class HostBuffer final : public Buffer {
+ public:
+  explicit HostBuffer(Tensor tensor) : Buffer(tensor.bytes(), tensor.data()), tensor_(std::move(tensor)) {}
+
+ private:
+  Tensor tensor_;
+};
+
+bool is_depthwise(const Step& step) {
+  const View& filters = step.op == Op::ConvFilterGrad ? step.outputs[0] : step.inputs[1];
+  const int64_t groups = step.attrs<ConvAttrs>().groups;
+  return groups > 1 && filters.shape[0] == groups && filters.shape[1] == 1;
+}
+
+class CpuDevice final : public Device {
+ public:
+  CpuDevice(int threads, Precision precision) : pool_(threads), precision_(precision) {}
+
+  std::string name() const override { return "cpu"; }
+  size_t alignment() const override { return kAlignment; }
+  size_t largest_buffer() const override { return size_t{1} << 60; }
+
+  BufferPtr allocate(size_t bytes) override {
+    return upload({DType::UInt8, {static_cast<int64_t>(bytes)}, burnish::allocate(bytes)});
+  }
+  BufferPtr upload(const Tensor& tensor) override { return std::make_shared<HostBuffer>(tensor); }
+  void write(Address target, const void* source, size_t bytes) override {
+    std::memcpy(target.as<void>(), source, bytes);
+  }
+  void read(Address source, void* target, size_t bytes) override { std::memcpy(target, source.as<void>(), bytes); }
+  void finish() override {}
+
+  KernelPtr compile(const Step& step, ConstantOperands& constants) override {
+    const Request request{step, constants, pool_, precision_};
+    switch (step.op) {
+      case Op::Copy: return compile_copy(request);
+      case Op::Random: return compile_random(request);
+      case Op::Gather: return compile_gather(request);
+      case Op::Scatter: return compile_scatter(request);
+      case Op::Pointwise: return compile_pointwise(request);
+      case Op::Reduce: return compile_reduce(request);
+      case Op::Cumulate: return compile_cumulate(request);
+      case Op::TopK: return compile_top_k(request);
+      case Op::MatMul: return compile_matmul(request);
+      case Op::Conv:
+      case Op::ConvInputGrad:
+      case Op::ConvFilterGrad: return is_depthwise(step) ? compile_depthwise(request) : compile_conv(request);
+      case Op::Pool:
+      case Op::PoolGrad: return compile_pool(request);
+      case Op::BatchNorm:
+      case Op::BatchNormGrad: return compile_batch_norm(request);
+      case Op::LayerNorm:
+      case Op::LayerNormGrad: return compile_layer_norm(request);
+      case Op::Softmax: return compile_softmax(request);
+      case Op::Attention:
+      case Op::AttentionGrad: return compile_attention(request);
+      default: fail("{} is not a step that a device runs", name_of(step.op));
+    }
+  }
+
+ private:
+  ThreadPool pool_;
+  Precision precision_;
+};
+
+}  // namespace
+
+std::shared_ptr<Device> make_device(int threads, Precision precision) {
+  return std::make_shared<CpuDevice>(threads, precision);
+}
+
+std::vector<Tensor> fold(const Node& node, const std::vector<Tensor>& operands) {
+  if (node.op == Op::Reshape) return {operands[0].reshaped(node.outputs[0].shape())};
+  Graph graph(fold);
+  Values inputs;
+  std::vector<Tensor> present;
+  for (const Tensor& operand : operands) {
+    inputs.push_back(operand ? graph.input("", operand.dtype(), operand.shape()) : Value());
+    if (operand) present.push_back(operand);
+  }
+  graph.set_outputs(graph.add(node.op, node.attributes, std::move(inputs)));
+  Runtime runtime(make_device(1));
+  return Program(graph, runtime).run(present);
+}
+
+}  // namespace burnish::cpu

@@ -1,0 +1,124 @@
+#include "engine/runner.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "base/hash.h"
+#include "engine/compile.h"
+
+namespace burnish::engine {
+namespace {
+
+constexpr size_t kCachedPrograms = 32;
+
+uint64_t bit_of(const std::string& input) { return uint64_t{1} << hash_text(input) % 64; }
+
+template <typename Named>
+std::string quoted_names(const std::vector<Named>& items) {
+  std::string text;
+  for (const Named& item : items) text += fmt::format("{}\"{}\"", text.empty() ? "" : ", ", item.name);
+  return text.empty() ? "none" : text;
+}
+
+std::string declared_shape(const TensorInfo& input) {
+  std::string text;
+  for (size_t axis = 0; axis < input.shape.size(); ++axis) {
+    const std::string& name = input.dimension_names[axis];
+    text += axis > 0 ? ", " : "";
+    text += input.shape[axis] >= 0 ? std::to_string(input.shape[axis]) : name.empty() ? "any" : name;
+  }
+  return "[" + text + "]";
+}
+
+void check_feed(const TensorInfo& input, const Tensor& feed) {
+  if (feed.dtype() != input.dtype) {
+    fail("input \"{}\" is {}, but the model takes {}; convert it", input.name, name_of(feed.dtype()),
+         name_of(input.dtype));
+  }
+  const auto fits = [](int64_t declared, int64_t given) { return declared < 0 || declared == given; };
+  if (input.has_shape && !std::ranges::equal(input.shape, feed.shape(), fits)) {
+    fail("input \"{}\" has the shape {}, but the model takes {}; reshape or resize it", input.name,
+         to_string(feed.shape()), declared_shape(input));
+  }
+}
+
+}  // namespace
+
+Runner::Runner(std::shared_ptr<const onnx::Model> model, std::vector<TensorInfo> inputs, const ComputeOptions& options)
+    : lowerer_(std::move(model)),
+      inputs_(std::move(inputs)),
+      runtime_(open_runtime(options)),
+      by_graph_(kCachedPrograms),
+      by_signature_(kCachedPrograms) {}
+
+std::vector<Tensor> Runner::run(const TensorMap& feeds, const std::vector<std::string>& outputs,
+                                const RunHooks& hooks) {
+  const auto program = by_signature_.find(signature(feeds, outputs, settings_));
+  if (!program) return lower_and_run(feeds, outputs, hooks);
+  std::vector<Tensor> inputs;
+  for (const auto& [name, feed] : feeds) inputs.push_back(feed);
+  return (*program)->run(inputs, hooks);
+}
+
+void Runner::check(const TensorMap& feeds, const std::vector<std::string>& outputs) const {
+  const onnx::Graph& graph = lowerer_.model().graph;
+  for (const auto& [name, feed] : feeds) {
+    require(static_cast<bool>(feed), "input \"{}\" is an absent tensor; give it elements", name);
+    if (const auto input = std::ranges::find(inputs_, name, &TensorInfo::name); input != inputs_.end()) {
+      check_feed(*input, feed);
+      continue;
+    }
+    // An initializer that is listed as an input is a default that a call may override.
+    const auto listed = std::ranges::find(graph.inputs, name, &onnx::ValueInfo::name);
+    if (listed == graph.inputs.end())
+      fail("the model has no input \"{}\"; its inputs are {}", name, quoted_names(inputs_));
+    check_feed({.name = name, .dtype = onnx::to_dtype(listed->type).value_or(DType::Float32), .has_shape = false},
+               feed);
+  }
+  for (const TensorInfo& input : inputs_) {
+    if (feeds.contains(input.name)) continue;
+    fail("input \"{}\" is missing; the model needs {}", input.name, quoted_names(inputs_));
+  }
+  for (const std::string& name : outputs) {
+    if (std::ranges::find(graph.outputs, name, &onnx::ValueInfo::name) != graph.outputs.end()) continue;
+    fail("the model has no output \"{}\"; its outputs are {}", name, quoted_names(graph.outputs));
+  }
+}
+
+uint64_t Runner::signature(const TensorMap& feeds, const std::vector<std::string>& outputs, uint64_t settings) const {
+  uint64_t hash = hash_combine(settings, feeds.size());
+  for (const auto& [name, feed] : feeds) {
+    hash = hash_combine(hash_combine(hash, hash_text(name)), feed ? static_cast<uint64_t>(feed.dtype()) : 0);
+    hash = hash_combine(hash, hash_bytes(feed.shape().data(), feed.shape().size() * sizeof(int64_t)));
+    if (settings != 0 && (settings & bit_of(name)) != 0 && is_setting({feed.dtype(), feed.shape()})) {
+      hash = hash_combine(hash, hash_bytes(feed.data(), feed.bytes()));
+    }
+  }
+  for (const std::string& name : outputs) hash = hash_combine(hash, hash_text(name));
+  return hash;
+}
+
+std::vector<Tensor> Runner::lower_and_run(const TensorMap& feeds, const std::vector<std::string>& outputs,
+                                          const RunHooks& hooks) {
+  check(feeds, outputs);
+  const GraphPtr graph = new_graph();
+  std::map<std::string, Value> inputs;
+  std::vector<Tensor> tensors;
+  for (const auto& [name, feed] : feeds) {
+    inputs[name] = graph->input(name, feed.dtype(), feed.shape());
+    tensors.push_back(feed);
+  }
+  const auto name_of_input = [](Value input) { return input.node().attrs<InputAttrs>().name; };
+  StagedRun stages(*runtime_, by_graph_, [&](Value input) { return feeds.at(name_of_input(input)); });
+  const Values results = lowerer_.lower(*graph, inputs, stages, {.outputs = outputs}).outputs;
+
+  // Where the graph depends on the data itself, it is good for this call alone, and its first part has already run.
+  if (!stages.holds_for_same_settings()) return stages.finish(results, hooks);
+  for (const Value input : stages.consulted_inputs()) settings_ |= bit_of(name_of_input(input));
+  graph->set_outputs(results);
+  const std::shared_ptr<const Program> program = find_or_compile(*graph, *runtime_, by_graph_);
+  by_signature_.insert(signature(feeds, outputs, settings_), program);
+  return program->run(tensors, hooks);
+}
+
+}  // namespace burnish::engine

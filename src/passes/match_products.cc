@@ -1,0 +1,85 @@
+#include "graph/ops.h"
+#include "passes/patterns.h"
+
+namespace burnish::passes {
+namespace {
+
+using IsShared = FunctionRef<bool(Value)>;
+
+Value parameter_vector(Value value, Value like) {
+  if (like.rank() == 0) return {};
+  if (value.size() == 1 && value.is_constant() && value.rank() <= like.rank() && like.rank() == 4) {
+    return reshape(value, {});
+  }
+  const Value vector = as_channel_vector(value, like);
+  return vector && is_parameter(vector) ? vector : Value();
+}
+
+struct Biased {
+  Value product;
+  Value bias;
+};
+
+bool is_product(Value value) {
+  return value.is(Op::Conv) || value.is(Op::ConvInputGrad) || (value.is(Op::MatMul) && value.operand(1).rank() == 2);
+}
+
+/// A product with or without a bias, which nothing else reads.
+Biased parse_layer(Value value, IsShared is_shared) {
+  if (is_shared(value)) return {};
+  if (is_product(value)) return {value};
+  if (!value.is(Fn::Add)) return {};
+  for (const size_t slot : {0, 1}) {
+    const Value product = value.operand(slot);
+    if (!is_product(product) || is_shared(product)) continue;
+    if (const Value bias = parameter_vector(value.operand(1 - slot), product)) return {product, bias};
+  }
+  return {};
+}
+
+Value scaled_weights(Value product, Value scale) {
+  const Value weights = product.operand(1);
+  if (product.is(Op::MatMul) || scale.rank() == 0) return weights * scale;
+  if (product.is(Op::Conv)) return weights * reshape(scale, {-1, 1, 1, 1});
+  const int64_t groups = product.node().attrs<ConvAttrs>().groups;
+  const Value grouped = reshape(weights, {groups, weights.dim(0) / groups, weights.dim(1), -1});
+  return reshape(grouped * reshape(scale, {groups, 1, -1, 1}), weights.shape());
+}
+
+}  // namespace
+
+Value match_weight_scale(Value value, IsShared is_shared) {
+  if (!value.is(Fn::Mul) && !value.is(Fn::Add)) return {};
+  for (const size_t slot : {0, 1}) {
+    const auto [product, bias] = parse_layer(value.operand(slot), is_shared);
+    const Value vector = product ? parameter_vector(value.operand(1 - slot), product) : Value();
+    if (!vector) continue;
+    if (value.is(Fn::Add)) return product + broadcast_to(bias ? bias + vector : vector, {product.dim(-1)});
+    // Frozen weights under a scale that learns would need the gradient that freezing them saves.
+    if (product.operand(1).is_constant() && !vector.is_constant()) continue;
+    const Node& node = product.node();
+    const Value scaled =
+        value.graph().add(node.op, node.attributes, {node.inputs[0], scaled_weights(product, vector)})[0];
+    return bias ? scaled + bias * vector : scaled;
+  }
+  return {};
+}
+
+Value match_padded_conv(Value value) {
+  if (!value.is(Op::Conv) || !value.operand(0).is(Op::Pad)) return {};
+  const Value padded = value.operand(0);
+  const Value x = padded.operand(0);
+  const auto& where = padded.node().attrs<SliceAttrs>();
+  if (padded.operand(1).uniform() != 0.0 || where.steps != Shape(4, 1) || x.dim(0) != padded.dim(0) ||
+      x.dim(3) != padded.dim(3)) {
+    return {};
+  }
+  ConvAttrs attrs = value.node().attrs<ConvAttrs>();
+  for (const auto& [window, axis] : {std::pair(&attrs.rows, 1), std::pair(&attrs.columns, 2)}) {
+    window->pad_before += where.starts[axis];
+    window->pad_after += padded.dim(axis) - x.dim(axis) - where.starts[axis];
+  }
+  return conv(x, value.operand(1), attrs);
+}
+
+}  // namespace burnish::passes

@@ -1,0 +1,46 @@
+#include "passes/passes.h"
+
+#include <algorithm>
+#include <cstdio>
+#include <cstdlib>
+
+#include "graph/rewriter.h"
+#include "passes/stages.h"
+
+namespace burnish::passes {
+namespace {
+
+struct Stage {
+  const char* name;
+  GraphPtr (*run)(const Graph&);
+};
+
+GraphPtr run_stages(const Graph& graph, std::initializer_list<Stage> stages) {
+  static const bool dump = std::getenv("BURNISH_DUMP_GRAPHS") != nullptr;
+  GraphPtr current;
+  if (std::ranges::any_of(graph.nodes(), [](const Node& node) { return node.op == Op::Scan; })) {
+    current = rewrite(graph, [&](Graph& target, const Node& node, const Values& operands) {
+      if (node.op != Op::Scan) return Values();
+      ScanAttrs attrs = node.attrs<ScanAttrs>();
+      attrs.body = run_stages(*attrs.body, stages);
+      return target.add(Op::Scan, attrs, operands);
+    });
+  }
+  for (const Stage& stage : stages) {
+    current = stage.run(current ? *current : graph);
+    if (dump) std::fprintf(stderr, "# after %s\n%s", stage.name, to_string(*current).c_str());
+  }
+  return current;
+}
+
+}  // namespace
+
+GraphPtr simplify(const Graph& graph) {
+  return run_stages(graph, {{"sink_transposes", sink_transposes}, {"recognize_patterns", recognize_patterns}});
+}
+
+GraphPtr fuse(const Graph& graph) {
+  return run_stages(graph, {{"fuse_epilogues", fuse_epilogues}, {"fuse_pointwise", fuse_pointwise}});
+}
+
+}  // namespace burnish::passes

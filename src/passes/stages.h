@@ -1,0 +1,18 @@
+// The single rewrites that `simplify` and `fuse` are made of.
+#pragma once
+
+#include "graph/graph.h"
+
+namespace burnish::passes {
+
+/// Moves transposes towards the outputs, where most meet their inverse.
+GraphPtr sink_transposes(const Graph& graph);
+/// Replaces what an exporter has spelled out by the primitive, and folds scales, biases and pads into products.
+GraphPtr recognize_patterns(const Graph& graph);
+
+/// Lets products and norms take over the additions and activations around them.
+GraphPtr fuse_epilogues(const Graph& graph);
+/// Joins neighbouring Maps, and the sums that close them, into Pointwise nodes.
+GraphPtr fuse_pointwise(const Graph& graph);
+
+}  // namespace burnish::passes

@@ -1,0 +1,77 @@
+#include "runtime/program.h"
+
+#include "base/error.h"
+#include "base/memory.h"
+#include "runtime/kernel_list.h"
+#include "runtime/shared_memory.h"
+
+namespace burnish {
+namespace {
+
+std::vector<Type> types_of(const Values& values) {
+  std::vector<Type> types;
+  for (const Value value : values) types.push_back(value.type());
+  return types;
+}
+
+}  // namespace
+
+struct Program::Impl {
+  Runtime& runtime;
+  KernelList kernels;
+  std::vector<Type> input_types;
+  std::vector<Type> output_types;
+};
+
+Program::Program(const Graph& graph, Runtime& runtime, std::span<const InPlace> in_place)
+    : impl_(new Impl{runtime, {graph, runtime, in_place}, types_of(graph.inputs()), types_of(graph.outputs())}) {}
+
+Program::~Program() = default;
+
+const std::vector<Type>& Program::input_types() const { return impl_->input_types; }
+
+const std::vector<Type>& Program::output_types() const { return impl_->output_types; }
+
+size_t Program::arena_bytes() const { return impl_->kernels.arena_bytes(); }
+
+void Program::run(std::span<const Address> inputs, std::span<const Address> outputs, const RunHooks& hooks) const {
+  require(inputs.size() == input_types().size() && outputs.size() == output_types().size(),
+          "a program was given the wrong number of operands");
+  ArenaPool& pool = impl_->runtime.arenas();
+  ArenaPool::Arena arena = pool.take(impl_->runtime.device(), arena_bytes());
+  std::vector<Address> blocks;
+  for (const BufferPtr& block : arena.blocks) blocks.push_back({block.get()});
+  impl_->kernels.run(inputs, outputs, blocks, hooks);
+  // The device may still be at work, but it takes the next borrower's kernels only after these.
+  pool.give_back(std::move(arena));
+}
+
+std::vector<Tensor> Program::run(const std::vector<Tensor>& inputs, const RunHooks& hooks) const {
+  Device& device = impl_->runtime.device();
+  std::vector<BufferPtr> buffers;
+  std::vector<Address> addresses;
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    const Type& type = input_types().at(i);
+    require(inputs[i].dtype() == type.dtype && inputs[i].shape() == type.shape, "input {} does not fit the program", i);
+    addresses.push_back({buffers.emplace_back(device.upload(inputs[i])).get()});
+  }
+  for (const Type& type : output_types()) {
+    addresses.push_back({buffers.emplace_back(device.allocate(element_count(type.shape) * size_of(type.dtype))).get()});
+  }
+  run(std::span(addresses).first(inputs.size()), std::span(addresses).subspan(inputs.size()), hooks);
+
+  std::vector<Tensor> results;
+  for (const Type& type : output_types()) {
+    const BufferPtr& buffer = buffers[inputs.size() + results.size()];
+    if (buffer->host() != nullptr) {
+      results.emplace_back(type.dtype, type.shape, std::shared_ptr<void>(buffer, buffer->host()));
+      continue;
+    }
+    Tensor& result = results.emplace_back(uninitialized_tensor(type.dtype, type.shape));
+    if (result.size() > 0) device.read({buffer.get()}, result.data(), result.bytes());
+  }
+  device.finish();
+  return results;
+}
+
+}  // namespace burnish

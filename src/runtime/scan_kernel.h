@@ -1,0 +1,10 @@
+#pragma once
+
+#include "runtime/program.h"
+
+namespace burnish {
+
+/// A Scan for any device: its body is compiled once, and the host starts it for each turn.
+std::unique_ptr<Kernel> compile_scan(const Step& step, Runtime& runtime);
+
+}  // namespace burnish
