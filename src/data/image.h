@@ -1,0 +1,49 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+
+#include "base/shape.h"
+#include "burnish/tensor.h"
+
+namespace burnish::data {
+
+/// Above the largest phone cameras, which take 200 million.
+constexpr int64_t kMaxPixels = int64_t{1} << 28;
+
+struct Size {
+  int64_t height = 0;
+  int64_t width = 0;
+
+  bool operator==(const Size&) const = default;
+};
+
+/// Interleaved 8-bit pixels, row by row. Copies share them.
+struct Image {
+  Size size;
+  /// Gray, gray and alpha, RGB or RGBA.
+  int channels = 0;
+  std::shared_ptr<std::uint8_t> pixels;
+
+  explicit operator bool() const { return pixels != nullptr; }
+  size_t bytes() const { return size.height * size.width * channels; }
+  std::uint8_t* row(int64_t y) const { return pixels.get() + y * size.width * channels; }
+};
+
+/// Throws Error for an empty size, and past kMaxPixels.
+void check_size(Size size);
+Image uninitialized_image(Size size, int channels);
+
+/// A uint8 tensor [H, W] or [H, W, C] as a gray or RGB image, which may share its elements.
+Image image_from_pixels(Tensor pixels);
+
+/// Drops the alpha channel, if there is one.
+Image blended_onto_white(const Image& image);
+
+/// The values of EXIF's Orientation tag run from 1, which is upright, to 8.
+constexpr int kUpright = 1;
+constexpr int kMirrored = 2;
+constexpr bool swaps_axes(int orientation) { return orientation >= 5; }
+Image turned_upright(const Image& image, int orientation);
+
+}  // namespace burnish::data

@@ -1,0 +1,142 @@
+#include "data/image_dataset.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "base/error.h"
+#include "base/hash.h"
+#include "base/memory.h"
+#include "data/decode.h"
+#include "data/random.h"
+#include "data/resize.h"
+
+namespace burnish::data {
+namespace {
+
+constexpr double kSmallestCropArea = 0.7;
+constexpr double kWidestCropAspect = 1.15;
+
+// Half of the samples stay whole, as all will be when the model is used.
+Image random_crop(const Image& image, Size size, Random& random) {
+  if (random.coin()) return resized(image, size);
+  const double area = random.uniform(kSmallestCropArea, 1);
+  const double aspect = std::pow(kWidestCropAspect, random.uniform(-1, 1));
+  Region region;
+  region.height = image.size.height * std::min(1.0, std::sqrt(area / aspect));
+  region.width = image.size.width * std::min(1.0, std::sqrt(area * aspect));
+  region.top = random.uniform(0, image.size.height - region.height);
+  region.left = random.uniform(0, image.size.width - region.width);
+  return resized(image, region, size);
+}
+
+// A small file is not blown up only to be resampled again.
+Enlarge enlargement(bool for_crops) { return for_crops ? Enlarge::No : Enlarge::Yes; }
+
+}  // namespace
+
+std::vector<Image> ImageDataset::images(Indices samples, const Augmentation& augmentation, ThreadPool& pool) {
+  std::vector<Image> result(samples.size());
+  const auto load = [&](int64_t i, int /*worker*/) {
+    Random random(hash_combine(augmentation.seed, samples[i]));
+    result[i] = augmentation.crop ? random_crop(image_for_crops(samples[i]), format.size, random) : image(samples[i]);
+    if (augmentation.flip && random.coin()) result[i] = turned_upright(result[i], kMirrored);
+  };
+  if (is_quick()) {
+    for (size_t i = 0; i < samples.size(); ++i) load(i, 0);
+  } else {
+    pool.run(samples.size(), load);
+  }
+  return result;
+}
+
+TensorMap ImageDataset::feeds(Indices samples, const Augmentation& augmentation, ThreadPool& pool) {
+  return stack_images(images(samples, augmentation, pool), format);
+}
+
+PixelDataset::PixelDataset(Tensor pixels, Tensor classes, InputFormat format)
+    : pixels_(std::make_shared<Tensor>(std::move(pixels))) {
+  targets = std::move(classes);
+  this->format = std::move(format);
+}
+
+Image PixelDataset::image(int64_t sample) { return resized(image_for_crops(sample), format.size); }
+
+Image PixelDataset::image_for_crops(int64_t sample) {
+  const Shape& shape = pixels_->shape();
+  Image image{{shape[1], shape[2]}, shape.size() == 4 ? static_cast<int>(shape[3]) : 1};
+  image.pixels = {pixels_, static_cast<std::uint8_t*>(pixels_->data()) + sample * image.bytes()};
+  return image;
+}
+
+bool PixelDataset::is_quick() const { return format.size.height * format.size.width <= 32 * 32; }
+
+CacheBudget::CacheBudget() : left_(std::min(size_t{1} << 30, memory_limit() / 4)) {}
+
+bool CacheBudget::take(int64_t bytes) {
+  if (left_.fetch_sub(bytes) >= bytes) return true;
+  give_back(bytes);
+  return false;
+}
+
+PhotoDataset::PhotoDataset(std::vector<Photo> photos, InputFormat format, bool will_crop,
+                           std::shared_ptr<CacheBudget> budget, ThreadPool& pool,
+                           FunctionRef<void(int64_t done)> on_progress)
+    : budget_(std::move(budget)) {
+  this->format = std::move(format);
+  std::vector<int64_t> classes;
+  const size_t group_size = 8 * pool.size();
+  for (size_t first = 0; first < photos.size(); first += group_size) {
+    std::vector<Entry> group(std::min(group_size, photos.size() - first));
+    std::vector<std::string> faults(group.size());
+    pool.run(group.size(), [&](int64_t i, int /*worker*/) {
+      group[i].path = std::move(photos[first + i].path);
+      faults[i] = scan(group[i], will_crop);
+    });
+    for (size_t i = 0; i < group.size(); ++i) {
+      if (faults[i].empty()) {
+        entries_.push_back(std::move(group[i]));
+        classes.push_back(photos[first + i].class_index);
+      } else {
+        unreadable_.push_back({group[i].path, faults[i]});
+      }
+    }
+    on_progress(first + group.size());
+  }
+  targets = Tensor({static_cast<int64_t>(classes.size())}, classes);
+}
+
+std::string PhotoDataset::scan(Entry& entry, bool for_crops) {
+  std::string bytes;
+  try {
+    bytes = read_image_bytes(entry.path);
+  } catch (const Error&) {
+    return "it cannot be opened";
+  }
+  entry.hash = hash_text(bytes);
+  try {
+    keep(entry, decode_image(bytes, decoded_size(for_crops), enlargement(for_crops)), for_crops);
+  } catch (const Error& error) {
+    return error.what();
+  }
+  return "";
+}
+
+Image PhotoDataset::fetch(Entry& entry, bool for_crops) {
+  if (entry.cached && entry.cached_for_crops == for_crops) return entry.cached;
+  Image image = read_image(entry.path, decoded_size(for_crops), enlargement(for_crops));
+  keep(entry, image, for_crops);
+  return image;
+}
+
+void PhotoDataset::keep(Entry& entry, const Image& image, bool for_crops) {
+  budget_->give_back(entry.cached.bytes());
+  entry.cached = budget_->take(image.bytes()) ? image : Image();
+  entry.cached_for_crops = for_crops;
+}
+
+Size PhotoDataset::decoded_size(bool for_crops) const {
+  const double margin = for_crops ? 1 / std::sqrt(kSmallestCropArea) : 1;
+  return {std::lround(format.size.height * margin), std::lround(format.size.width * margin)};
+}
+
+}  // namespace burnish::data

@@ -1,0 +1,104 @@
+#pragma once
+
+#include <atomic>
+#include <filesystem>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "base/function_ref.h"
+#include "data/dataset.h"
+#include "data/input_format.h"
+
+namespace burnish::data {
+
+/// Images, with class indices as their targets.
+class ImageDataset : public Dataset {
+ public:
+  /// The samples at the format's size.
+  std::vector<Image> images(Indices samples, const Augmentation& augmentation, ThreadPool& pool);
+  TensorMap feeds(Indices samples, const Augmentation& augmentation, ThreadPool& pool) final;
+
+  /// Its scaling and channel order may change at any time.
+  InputFormat format;
+
+ protected:
+  /// The whole image, with enough pixels to cut crops from.
+  virtual Image image_for_crops(int64_t sample) = 0;
+  /// Whether a sample is so little work that waking a thread would take longer.
+  virtual bool is_quick() const { return false; }
+};
+
+/// Images of one size in one array, uint8 [N, H, W] or [N, H, W, C].
+class PixelDataset final : public ImageDataset {
+ public:
+  PixelDataset(Tensor pixels, Tensor classes, InputFormat format);
+
+  uint64_t content_hash(int64_t sample) const override { return hash_row(*pixels_, sample); }
+  Image image(int64_t sample) override;
+
+ private:
+  Image image_for_crops(int64_t sample) override;
+  bool is_quick() const override;
+
+  std::shared_ptr<Tensor> pixels_;
+};
+
+/// The bytes that decoded photos may still take. Nothing is evicted: every epoch visits all photos in a new order, so
+/// no other choice of them would be hit more often.
+class CacheBudget {
+ public:
+  /// 1 GB, or a quarter of what this process may use.
+  CacheBudget();
+  explicit CacheBudget(int64_t bytes) : left_(bytes) {}
+
+  bool take(int64_t bytes);
+  void give_back(int64_t bytes) { left_ += bytes; }
+
+ private:
+  std::atomic<int64_t> left_;
+};
+
+struct Photo {
+  std::string path;
+  int64_t class_index = 0;
+};
+
+/// Image files, decoded when they are needed and kept while the budget lasts.
+class PhotoDataset final : public ImageDataset {
+ public:
+  struct Unreadable {
+    std::string path;
+    std::string cause;
+  };
+
+  /// Decodes every file once, and leaves out those that cannot be. `will_crop` says in which form to keep the others.
+  PhotoDataset(std::vector<Photo> photos, InputFormat format, bool will_crop, std::shared_ptr<CacheBudget> budget,
+               ThreadPool& pool, FunctionRef<void(int64_t done)> on_progress);
+
+  const std::vector<Unreadable>& unreadable() const { return unreadable_; }
+  uint64_t content_hash(int64_t sample) const override { return entries_[sample].hash; }
+  std::string file(int64_t sample) const override { return entries_[sample].path; }
+  Image image(int64_t sample) override { return fetch(entries_[sample], false); }
+
+ private:
+  struct Entry {
+    std::string path;
+    uint64_t hash = 0;
+    Image cached;
+    bool cached_for_crops = false;
+  };
+
+  Image image_for_crops(int64_t sample) override { return fetch(entries_[sample], true); }
+  /// Returns why the file cannot be read, or "".
+  std::string scan(Entry& entry, bool for_crops);
+  Image fetch(Entry& entry, bool for_crops);
+  void keep(Entry& entry, const Image& image, bool for_crops);
+  Size decoded_size(bool for_crops) const;
+
+  std::vector<Entry> entries_;
+  std::vector<Unreadable> unreadable_;
+  std::shared_ptr<CacheBudget> budget_;
+};
+
+}  // namespace burnish::data

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <array>
+#include <span>
+#include <string>
+
+#include "data/image.h"
+
+namespace burnish::data {
+
+/// input = (pixel / 255 - mean) / deviation, for red, green and blue. Gray takes their averages.
+struct Scaling {
+  std::array<double, 3> mean{0, 0, 0};
+  std::array<double, 3> deviation{1, 1, 1};
+
+  bool operator==(const Scaling&) const = default;
+};
+
+/// How a model takes images.
+struct InputFormat {
+  /// [N, C, H, W], [N, H, W, C], and for gray images [N, H, W] and [N, H * W].
+  enum class Layout { ChannelsFirst, ChannelsLast, Plane, Flat };
+
+  std::string name;
+  DType dtype = DType::Float32;
+  Layout layout = Layout::ChannelsFirst;
+  /// 1 or 3.
+  int channels = 3;
+  Size size;
+  Scaling scaling;
+  bool bgr = false;
+};
+
+/// The model's feeds for gray or RGB images that have the format's size.
+TensorMap stack_images(std::span<const Image> images, const InputFormat& format);
+
+}  // namespace burnish::data
