@@ -14,11 +14,18 @@ Shape spatial_sizes(Value x);
 inline Value channels_last(Value x) { return move_axis(x, 1, -1); }
 inline Value channels_first(Value x) { return move_axis(x, -1, 1); }
 
+enum class AutoPad { NotSet, Valid, SameUpper, SameLower };
+AutoPad auto_pad(const NodeInfo& node);
+
 /// The windows of a kernel, from the attributes strides, dilations and pads.
 Windows explicit_windows(const Context& node, const Shape& kernel);
 /// The same over an input of `sizes`, with auto_pad and ceil_mode applied.
 Windows read_windows(const Context& node, const Shape& kernel, const Shape& sizes);
 
+/// Refuses a kernel that is too large to spell out position by position.
+void check_tap_count(const Windows& windows);
+/// For each position in a window along one axis, what it meets in each of the windows.
+Values axis_taps(Value x, int64_t axis, const Window& window, double fill);
 /// For each position in the kernel, in row-major order, what it meets in each window: [N, C, windows...].
 Values window_taps(Value x, const Windows& windows, double fill);
 

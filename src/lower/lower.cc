@@ -1,0 +1,79 @@
+#include "lower/lower.h"
+
+#include "lower/walker.h"
+
+namespace burnish::lower {
+namespace {
+
+Plan runnable_plan(const onnx::Model& model) {
+  Plan plan = make_plan(model);
+  if (plan.unsupported.empty()) return plan;
+  std::string lines;
+  for (const std::string& line : plan.unsupported) lines += "\n  " + line;
+  fail<ModelError>(
+      "the model has parts that burnish cannot run{}\nExport it again with numeric tensors and standard operators "
+      "only.",
+      lines);
+}
+
+int slot_named(const Plan& plan, const std::string& name) {
+  const auto found = plan.names.find(name);
+  require(found != plan.names.end() && found->second != kNoSlot, "the model has no value \"{}\"; check its spelling",
+          name);
+  return found->second;
+}
+
+/// Narrows a model's float16 output again. Values inside the model stay float32.
+Value as_declared(const Plan& plan, int slot, const Item& item) {
+  const Slot& declared = plan.slots[slot];
+  require(static_cast<bool>(item.tensor), "\"{}\" is no tensor; choose an output that is one", declared.name);
+  const std::vector<int>& outputs = plan.main.outputs;
+  if (declared.type == ElementType::Undefined || std::find(outputs.begin(), outputs.end(), slot) == outputs.end()) {
+    return item.tensor;
+  }
+  if (item.tensor.dtype() != working_type(declared.type)) {
+    fail("output \"{}\" is declared as {} but computed as {}; correct its type, or add a Cast", declared.name,
+         onnx::name_of(declared.type), name_of(item.tensor.dtype()));
+  }
+  return cast(item.tensor, *onnx::to_dtype(declared.type));
+}
+
+}  // namespace
+
+std::vector<std::string> unsupported_parts(const onnx::Model& model) { return make_plan(model).unsupported; }
+
+struct Lowerer::Impl {
+  std::shared_ptr<const onnx::Model> model;
+  Plan plan;
+};
+
+Lowerer::Lowerer(std::shared_ptr<const onnx::Model> model) : impl_(new Impl{model, runnable_plan(*model)}) {}
+
+Lowerer::~Lowerer() = default;
+
+const onnx::Model& Lowerer::model() const { return *impl_->model; }
+
+Result Lowerer::lower(Graph& graph, const std::map<std::string, Value>& inputs, Oracle& oracle,
+                      const Options& options) const {
+  const Plan& plan = impl_->plan;
+  std::vector<int> wanted;
+  for (const std::string& name : options.outputs) wanted.push_back(slot_named(plan, name));
+  if (wanted.empty()) wanted = plan.main.outputs;
+
+  const std::vector<bool> needed = needed_slots(plan, wanted);
+  Walker walker(plan, needed, graph, oracle, options);
+  for (const auto& [name, value] : inputs) {
+    walker.bind(slot_named(plan, name), cast(value, working_type(onnx::to_element_type(value.dtype()))));
+  }
+  for (const int slot : plan.main.inputs) {
+    const std::string& name = plan.slots[slot].name;
+    require(!needed[slot] || inputs.contains(name), "the model needs input \"{}\"; give it a value", name);
+  }
+
+  const Items items = walker.run(plan.main, wanted);
+  Result result{.statistics = walker.take_statistics()};
+  for (size_t i = 0; i < items.size(); ++i) result.outputs.push_back(as_declared(plan, wanted[i], items[i]));
+  return result;
+}
+
+}  // namespace burnish::lower

@@ -1,0 +1,122 @@
+// Gathers and scatters, as arithmetic on flat indices.
+#include "lower/arrays.h"
+#include "lower/operator.h"
+
+namespace burnish::lower {
+namespace {
+
+Value lower_gather(const Context& node) { return gather(node.input(0), node.input(1), node.integer("axis", 0)); }
+
+Value lower_gather_elements(const Context& node) {
+  return gather_elements(node.input(0), node.input(1), node.integer("axis", 0));
+}
+
+/// The data with the axes that `indices` addresses merged into one, and the positions on that axis.
+struct Rows {
+  Value data;
+  Value positions;
+};
+
+Rows address_rows(Value x, Value indices, int64_t batch_axes) {
+  const int64_t depth = indices.dim(-1);
+  require(batch_axes >= 0 && batch_axes < indices.rank() && batch_axes + depth <= x.rank(),
+          "the indices address more axes than the data has");
+  const Shape batch(x.shape().begin(), x.shape().begin() + batch_axes);
+  require(std::equal(batch.begin(), batch.end(), indices.shape().begin()), "the batch axes differ");
+  const Shape picked(indices.shape().begin(), indices.shape().end() - 1);
+  Shape batch_broadcast = batch;
+  batch_broadcast.resize(picked.size(), 1);
+  Value position = reshape(iota(x.graph(), element_count(batch)), batch_broadcast);
+  for (int64_t i = 0; i < depth; ++i) {
+    const int64_t size = x.dim(batch_axes + i);
+    position = position * size + checked_indices(entry(indices, -1, i), size);
+  }
+  return {merge_axes(x, 0, batch_axes + depth), broadcast_to(position, picked)};
+}
+
+Value lower_gather_nd(const Context& node) {
+  const Rows rows = address_rows(node.input(0), node.input(1), node.integer("batch_dims", 0));
+  return gather(rows.data, rows.positions, 0);
+}
+
+Combine scatter_reduction(const Context& node) {
+  constexpr std::array kinds{Combine::Replace, Combine::Sum, Combine::Product, Combine::Min, Combine::Max};
+  return kinds[node.choice("reduction", {"none", "add", "mul", "min", "max"})];
+}
+
+Value scatter_elements(Value x, Value indices, Value updates, int64_t axis, Combine combine) {
+  return reshape(scatter(flatten(x), flat_indices(x.shape(), indices, axis), updates, 0, combine), x.shape());
+}
+
+Value lower_scatter_elements(const Context& node) {
+  return scatter_elements(node.input(0), node.input(1), node.input(2), node.integer("axis", 0),
+                          scatter_reduction(node));
+}
+
+Value lower_scatter_nd(const Context& node) {
+  const Rows rows = address_rows(node.input(0), node.input(1), 0);
+  return reshape(scatter(rows.data, rows.positions, node.input(2), 0, scatter_reduction(node)), node.input(0).shape());
+}
+
+Value lower_tensor_scatter(const Context& node) {
+  const Value cache = node.input(0);
+  const Value update = node.input(1, cache.rank());
+  const int64_t axis = normalize_axis(node.integer("axis", -2), cache.rank());
+  require(axis > 0, "the sequence axis cannot be the batch axis");
+  const Shape written(update.shape().begin(), update.shape().begin() + axis + 1);
+  const Shape available(cache.shape().begin(), cache.shape().begin() + axis + 1);
+  Value index = positions(node.graph(), written, axis);
+  if (node.has_input(2)) index = index + along_axis(node.input(2), 0, axis + 1);
+  if (node.choice("mode", {"linear", "circular"}) == 1) {
+    index = map(Fn::Rem, {index, scalar_like(index, static_cast<double>(cache.dim(axis)))});
+  }
+  const Value rows = flat_indices(available, broadcast_to(index, written), axis);
+  return reshape(scatter(merge_axes(cache, 0, axis + 1), rows, update, 0, Combine::Replace), cache.shape());
+}
+
+Value lower_reverse_sequence(const Context& node) {
+  const Value x = node.input(0);
+  const int64_t time_axis = node.integer("time_axis", 0);
+  require((time_axis == 0 || time_axis == 1) && node.integer("batch_axis", 1) == 1 - time_axis && x.rank() >= 2,
+          "time and batch must be the first two axes");
+  const Shape grid{x.dim(0), x.dim(1)};
+  const Value time = positions(node.graph(), grid, time_axis);
+  const Value length = along_axis(cast(node.input(1), DType::Int64), 1 - time_axis, 2);
+  const Value source = broadcast_to(select(less(time, length), length - 1.0 - time, time), grid);
+  return gather(merge_axes(x, 0, 2), flat_indices(grid, source, time_axis), 0);
+}
+
+Value lower_one_hot(const Context& node) {
+  const int64_t depth = node.host_integer(1);
+  const Value values = flatten(node.input(2));
+  require(depth >= 0 && values.size() == 2, "it needs a depth of 0 or more, and two values");
+  const int64_t axis = node.integer("axis", -1);
+  Value index = unsqueeze(cast(node.input(0), DType::Int64), axis);
+  if (node.opset() >= 11) index = select(less(index, 0.0), index + depth, index);
+  const Value is_hot = equal(index, along_axis(iota(node.graph(), depth), axis, index.rank()));
+  return select(is_hot, entry(values, 0, 1), entry(values, 0, 0));
+}
+
+Value lower_trilu(const Context& node) {
+  const Value x = node.input(0);
+  const Value offset = positions(node.graph(), x.shape(), -1) - positions(node.graph(), x.shape(), -2);
+  const Value k = node.has_input(1) ? cast(as_scalar(node.input(1)), DType::Int64) : scalar_like(offset, 0);
+  return select(node.flag("upper", true) ? greater_equal(offset, k) : less_equal(offset, k), x, 0.0);
+}
+
+const Family kFamily("Indexing",
+                     {
+                         {"Gather", lower_gather},
+                         {"GatherElements", lower_gather_elements},
+                         {"GatherND", lower_gather_nd},
+                         {"Scatter", lower_scatter_elements},
+                         {"ScatterElements", lower_scatter_elements},
+                         {"ScatterND", lower_scatter_nd},
+                         {"TensorScatter", lower_tensor_scatter},
+                         {"ReverseSequence", lower_reverse_sequence},
+                         {"OneHot", lower_one_hot, {.types = like_input<2>, .settings = inputs_at(0, 1, 2)}},
+                         {"Trilu", lower_trilu},
+                     });
+
+}  // namespace
+}  // namespace burnish::lower

@@ -1,0 +1,159 @@
+#include "lower/arrays.h"
+#include "lower/spatial.h"
+#include "lower/walker.h"
+
+namespace burnish::lower {
+namespace {
+
+float epsilon(const Context& node) { return node.real("epsilon", 1e-5F); }
+
+/// An input in the type of the first: statistics and scales may be stored more precisely than the data.
+Value parameter(const Context& node, size_t index) { return cast(node.input(index), node.input(0).dtype()); }
+
+Value channel_vector(const Context& node, size_t index, int64_t channels) {
+  const Value vector = parameter(node, index);
+  require(vector.size() == channels, "input {} must have one number for each of {} channels", index, channels);
+  return flatten(vector);
+}
+
+/// Over all axes but the last: the result, the mean and the biased variance.
+Values normalize_batch(Value x, Value scale, Value bias, float epsilon) {
+  if (x.dtype() == DType::Float32) return batch_norm(x, scale, bias, epsilon);
+  const Axes axes = axis_range(0, x.rank() - 1);
+  const Value center = mean(x, axes);
+  const Value variance = mean((x - center) * (x - center), axes);
+  return {(x - center) / sqrt(variance + epsilon) * scale + bias, flatten(center), flatten(variance)};
+}
+
+Values lower_batch_normalization(const Context& node) {
+  const Value given = node.input(0);
+  // Under spatial = 0, each position of each channel has statistics of its own.
+  const bool as_matrix = given.rank() == 1 || (!node.flag("spatial", true) && node.input(1).rank() > 1);
+  const Value x = as_matrix ? merge_axes(given, 1, given.rank()) : given;
+  const auto vector = [&](size_t index) { return channel_vector(node, index, x.dim(1)); };
+  const Value running_mean = vector(3);
+  const Value running_variance = vector(4);
+
+  const std::vector<int>& slots = node.step().inputs;
+  const std::vector<int>& outputs = node.step().outputs;
+  const bool in_training_mode = node.opset() >= 14
+                                    ? node.flag("training_mode")
+                                    : outputs.size() > 1 && outputs[1] != kNoSlot && !node.flag("is_test");
+  if (!node.walker().uses_batch_statistics(slots[3], slots[4]).value_or(in_training_mode)) {
+    const Value scale = vector(1) / sqrt(running_variance + epsilon(node));
+    const Value shift = vector(2) - running_mean * scale;
+    const Value y = x * along_axis(scale, 1, x.rank()) + along_axis(shift, 1, x.rank());
+    return {reshape(y, given.shape()), node.input(3), node.input(4), node.input(3), node.input(4)};
+  }
+
+  const Values batch = normalize_batch(channels_last(x), vector(1), vector(2), epsilon(node));
+  const float momentum = node.real("momentum", 0.9F);
+  node.walker().report_statistics(slots[3], slots[4], batch[1], batch[2], momentum);
+  const auto updated = [&](size_t output, Value running) {
+    if (!node.wants(output)) return Value();
+    const Value stored = node.input(output + 2);
+    return reshape(cast(running * momentum + batch[output] * (1.0 - momentum), stored.dtype()), stored.shape());
+  };
+  return {reshape(channels_first(batch[0]), given.shape()), updated(1, running_mean), updated(2, running_variance),
+          batch[1], batch[2]};
+}
+
+ElementType batch_normalization_types(const NodeInfo& node, size_t output) {
+  return node.input_type(output == 0 ? 0 : 3);
+}
+
+/// Scale and bias are given for each channel, or for each group.
+Value normalize_groups(const Context& node, int64_t groups) {
+  const Value x = node.input(0);
+  require(x.dim(1) % groups == 0, "{} channels do not split into {} groups", x.dim(1), groups);
+  const Value rows = reshape(x, {x.dim(0), groups, element_count(x.shape(), 1, x.rank()) / groups});
+  const Value y = reshape(layer_norm(rows, {}, {}, epsilon(node)), x.shape());
+  const auto per_channel = [&](size_t index) {
+    const int64_t count = node.input(index).size() == groups ? groups : x.dim(1);
+    const Value vector =
+        repeat_on_new_axis(channel_vector(node, index, count), 1, x.dim(1) / std::max<int64_t>(count, 1));
+    return along_axis(vector, 1, x.rank());
+  };
+  return y * per_channel(1) + per_channel(2);
+}
+
+Value lower_instance_normalization(const Context& node) {
+  return normalize_groups(node, std::max<int64_t>(node.input(0).dim(1), 1));
+}
+
+Value lower_group_normalization(const Context& node) { return normalize_groups(node, node.count("num_groups")); }
+
+int64_t first_normalized_axis(const Context& node) {
+  return normalize_axis(node.integer("axis", -1), node.input(0).rank());
+}
+
+Value normalize_layer(const Context& node, Value bias, bool centered) {
+  const Value x = node.input(0);
+  const int64_t axis = first_normalized_axis(node);
+  const Shape layer(x.shape().begin() + axis, x.shape().end());
+  const Value rows = merge_axes(x, axis, x.rank());
+  const Value scale = parameter(node, 1);
+  if (scale.shape() == layer && (!bias || bias.shape() == layer)) {
+    return reshape(layer_norm(rows, flatten(scale), bias ? flatten(bias) : bias, epsilon(node), centered), x.shape());
+  }
+  const Value y = reshape(layer_norm(rows, {}, {}, epsilon(node), centered), x.shape()) * scale;
+  return bias ? y + bias : y;
+}
+
+ElementType layer_normalization_types(const NodeInfo& node, size_t output) {
+  return output == 0 ? node.input_type(0) : type_attribute(node, "stash_type", ElementType::Float32);
+}
+
+Values lower_layer_normalization(const Context& node) {
+  const Value y = normalize_layer(node, node.has_input(2) ? parameter(node, 2) : Value(), true);
+  if (!node.wants(1) && !node.wants(2)) return {y};
+  const Value x = cast(node.input(0), working_type(layer_normalization_types(node, 1)));
+  const Axes axes = axis_range(first_normalized_axis(node), x.rank());
+  const Value center = mean(x, axes);
+  return {y, center, 1.0 / sqrt(mean((x - center) * (x - center), axes) + epsilon(node))};
+}
+
+Value lower_rms_normalization(const Context& node) {
+  return cast(normalize_layer(node, {}, false), node.input(1).dtype());
+}
+
+Value lower_lp_normalization(const Context& node) {
+  const Value x = node.input(0);
+  const Value norm = lp_norm(x, static_cast<double>(node.count("p", 2)), {node.integer("axis", -1)});
+  return x / select(equal(norm, 0.0), 1.0, norm);
+}
+
+Value lower_mean_variance_normalization(const Context& node) {
+  const Value x = node.input(0);
+  const Axes axes = normalize_axes(node.has("axes") ? node.integers("axes") : Axes{0, 2, 3}, x.rank());
+  const Value centered = x - mean(x, axes);
+  return centered / (root(mean(centered * centered, axes), 2) + 1e-9);
+}
+
+Value lower_lrn(const Context& node) {
+  const Value x = node.input(0);
+  const int64_t size = node.count("size");
+  Value total;
+  for (const Value tap : axis_taps(x * x, 1, {.size = size, .pad_before = (size - 1) / 2, .pad_after = size / 2}, 0)) {
+    total = total ? total + tap : tap;
+  }
+  const double alpha = node.real("alpha", 1e-4F) / static_cast<double>(size);
+  return x * power(total * alpha + node.real("bias", 1), -node.real("beta", 0.75F));
+}
+
+const Family kFamily("Normalization",
+                     {
+                         {"BatchNormalization",
+                          lower_batch_normalization,
+                          {.types = batch_normalization_types, .settings = inputs_at(3, 4)}},
+                         {"InstanceNormalization", lower_instance_normalization},
+                         {"GroupNormalization", lower_group_normalization},
+                         {"LayerNormalization", lower_layer_normalization, {.types = layer_normalization_types}},
+                         {"RMSNormalization", lower_rms_normalization, {.types = like_input<1>}},
+                         {"LpNormalization", lower_lp_normalization},
+                         {"MeanVarianceNormalization", lower_mean_variance_normalization},
+                         {"LRN", lower_lrn},
+                     });
+
+}  // namespace
+}  // namespace burnish::lower

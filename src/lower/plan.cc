@@ -1,0 +1,320 @@
+#include "lower/plan.h"
+
+#include <algorithm>
+#include <map>
+#include <set>
+
+#include "lower/stored.h"
+#include "lower/structure.h"
+
+namespace burnish::lower {
+namespace {
+
+using AttributeList = std::vector<std::pair<std::string_view, const onnx::Attribute*>>;
+
+/// Where a list of nodes stands: in the main graph, a subgraph, or one call of a function.
+struct Scope {
+  /// The scope whose names are visible too.
+  const Scope* outer = nullptr;
+  /// Inside a function, the attributes of its call.
+  const AttributeList* arguments = nullptr;
+  int64_t opset = 0;
+  int depth = 0;
+  std::string path;
+  std::unordered_map<std::string_view, int> names;
+};
+
+int64_t default_opset(const std::vector<onnx::Opset>& opsets, int64_t fallback) {
+  for (const onnx::Opset& opset : opsets) {
+    if (opset.domain.empty() || opset.domain == "ai.onnx") return opset.version;
+  }
+  return fallback;
+}
+
+AttributeList resolve_attributes(const onnx::Node& node, const Scope& scope) {
+  AttributeList resolved;
+  for (const onnx::Attribute& attribute : node.attributes) {
+    if (attribute.reference.empty()) {
+      resolved.emplace_back(attribute.name, &attribute);
+    } else if (scope.arguments != nullptr) {
+      const auto argument = std::find_if(scope.arguments->begin(), scope.arguments->end(),
+                                         [&](const auto& given) { return given.first == attribute.reference; });
+      if (argument != scope.arguments->end()) resolved.emplace_back(attribute.name, argument->second);
+    }
+  }
+  return resolved;
+}
+
+/// Counts from the end of both lists, as subgraphs line up with their nodes. Null if there is no such element.
+template <typename T>
+const T* aligned(const std::vector<T>& list, size_t index, size_t count) {
+  return count - index <= list.size() ? &list[list.size() - (count - index)] : nullptr;
+}
+
+class Planner {
+ public:
+  explicit Planner(const onnx::Model& model) : model_(model), functions_(model) {}
+
+  Plan build() && {
+    // Files before IR version 3 import nothing.
+    Scope scope{.opset = default_opset(model_.opsets, model_.ir_version < 3 ? 1 : 0)};
+    plan_.main = add_block(model_.graph, scope, {});
+    plan_.names = std::move(scope.names);
+    check_interface();
+    forget_ambiguous_names();
+    for (const auto& [kind, places] : unsupported_) plan_.unsupported.push_back(describe(kind, places));
+    mark_trainable(plan_);
+    return std::move(plan_);
+  }
+
+ private:
+  static std::string describe(const std::string& kind, const std::vector<std::string>& places) {
+    constexpr size_t kNamed = 3;
+    std::string line = kind + ":";
+    for (size_t i = 0; i < std::min(kNamed, places.size()); ++i) line += (i == 0 ? " " : ", ") + places[i];
+    return places.size() > kNamed ? fmt::format("{} and {} more", line, places.size() - kNamed) : line;
+  }
+
+  void refuse(const std::string& kind, const std::string& place) {
+    std::vector<std::string>& places = unsupported_[kind];
+    if (places.empty() || places.back() != place) places.push_back(place);
+  }
+
+  void check_type(ElementType type, const std::string& place) {
+    if (type != ElementType::Undefined && !is_supported(type)) refuse("type " + onnx::name_of(type), place);
+  }
+
+  ElementType type_of(int slot) const { return slot == kNoSlot ? ElementType::Undefined : plan_.slots[slot].type; }
+
+  static void name_slot(Scope& scope, std::string_view name, int slot) {
+    require<ModelError>(scope.names.emplace(name, slot).second,
+                        "the value \"{}\" is defined twice in one graph; export the model again", name);
+  }
+
+  int define(Scope& scope, const std::string& name, ElementType type) {
+    if (name.empty()) return kNoSlot;
+    const int slot = static_cast<int>(plan_.slots.size());
+    plan_.slots.push_back({.name = name, .type = type});
+    name_slot(scope, name, slot);
+    return slot;
+  }
+
+  void define_stored(Scope& scope, const std::string& name, const onnx::StoredTensor& stored) {
+    const int slot = define(scope, name, stored.type);
+    if (slot == kNoSlot) return;
+    plan_.slots[slot].stored = decode(stored);
+    plan_.slots[slot].addressable = scope.arguments == nullptr;
+  }
+
+  static int find(const Scope& innermost, std::string_view name, std::string_view reader) {
+    for (const Scope* scope = &innermost; scope != nullptr; scope = scope->outer) {
+      if (const auto found = scope->names.find(name); found != scope->names.end()) return found->second;
+    }
+    fail<ModelError>(
+        "{} needs \"{}\", which is no input, dense initializer or output of a node; export the model again", reader,
+        name);
+  }
+
+  Block add_block(const onnx::Graph& graph, Scope& scope, const std::vector<ElementType>& given_types) {
+    Block block{.graph = &graph};
+    const int first_own = static_cast<int>(plan_.slots.size());
+    for (const onnx::StoredTensor& tensor : graph.initializers) define_stored(scope, tensor.name, tensor);
+    for (const onnx::ValueInfo& input : graph.inputs) {
+      const auto known = scope.names.find(input.name);
+      if (known != scope.names.end() && plan_.slots[known->second].stored) continue;
+      require<ModelError>(!input.name.empty(), "an input of graph \"{}\" has no name; name it", graph.name);
+      const ElementType* given = aligned(given_types, &input - graph.inputs.data(), graph.inputs.size());
+      const bool inherits = input.type == ElementType::Undefined && given != nullptr;
+      block.inputs.push_back(define(scope, input.name, inherits ? *given : input.type));
+    }
+    add_nodes(graph.nodes, scope, block);
+    for (const onnx::ValueInfo& output : graph.outputs) {
+      block.outputs.push_back(find(scope, output.name, "an output of the graph"));
+    }
+    block.captures = captures_of(block, first_own);
+    return block;
+  }
+
+  std::vector<int> captures_of(const Block& block, int first_own) const {
+    std::set<int> captures;
+    const auto note = [&](const std::vector<int>& slots) {
+      for (const int slot : slots) {
+        if (slot != kNoSlot && (slot < first_own || plan_.slots[slot].stored)) captures.insert(slot);
+      }
+    };
+    note(block.outputs);
+    for (const Step& step : block.steps) {
+      note(step.inputs);
+      for (const Block& inner : step.blocks) note(inner.captures);
+    }
+    return {captures.begin(), captures.end()};
+  }
+
+  void add_nodes(const std::vector<onnx::Node>& nodes, Scope& scope, Block& block) {
+    node_count_ += static_cast<int64_t>(nodes.size());
+    check_limits(node_count_, scope.depth);
+    for (const onnx::Node* node : running_order(nodes)) {
+      const std::string path = scope.path + std::string(label_of(*node));
+      Step step{.node = node,
+                .opset = scope.opset,
+                .origin = std::make_shared<const std::string>(fmt::format("{} node \"{}\"", node->op_type, path)),
+                .attributes = resolve_attributes(*node, scope)};
+      for (const std::string& name : node->inputs) {
+        step.inputs.push_back(name.empty() ? kNoSlot : find(scope, name, *step.origin));
+        step.input_types.push_back(type_of(step.inputs.back()));
+      }
+      try {
+        if (const onnx::Function* function = functions_.called_by(*node)) {
+          inline_call(*function, step, path, scope, block);
+        } else if (node->in_default_domain() && node->op_type == "Constant") {
+          add_constant(step, scope);
+        } else {
+          complete(step, path, scope);
+          block.steps.push_back(std::move(step));
+        }
+      } catch (const ModelError&) {
+        throw;
+      } catch (const Error& error) {
+        fail<ModelError>("{} is malformed: {}; export the model again", *step.origin, error.what());
+      }
+    }
+  }
+
+  void add_constant(const Step& step, Scope& scope) {
+    require(step.node->outputs.size() == 1, "it must have one output");
+    const onnx::StoredTensor value = constant_value(NodeInfo(step));
+    if (value.type == ElementType::Undefined) refuse("sparse tensor", *step.origin);
+    define_stored(scope, step.node->outputs[0], value);
+  }
+
+  void inline_call(const onnx::Function& function, const Step& call, const std::string& path, Scope& scope,
+                   Block& block) {
+    const std::vector<std::string>& outputs = call.node->outputs;
+    require(call.inputs.size() <= function.inputs.size() && outputs.size() <= function.outputs.size(),
+            "it has more inputs or outputs than its function");
+    AttributeList arguments = call.attributes;
+    for (const onnx::Attribute& fallback : function.default_attributes)
+      arguments.emplace_back(fallback.name, &fallback);
+    Scope inner{nullptr, &arguments, default_opset(function.opsets, scope.opset), scope.depth + 1, path + "/"};
+    for (size_t i = 0; i < function.inputs.size(); ++i) {
+      name_slot(inner, function.inputs[i], i < call.inputs.size() ? call.inputs[i] : kNoSlot);
+    }
+    add_nodes(function.nodes, inner, block);
+    for (size_t i = 0; i < outputs.size(); ++i) {
+      if (!outputs[i].empty()) name_slot(scope, outputs[i], find(inner, function.outputs[i], *call.origin));
+    }
+  }
+
+  /// Finds the step's operator, and adds its subgraphs and outputs.
+  void complete(Step& step, const std::string& path, Scope& scope) {
+    const onnx::Node& node = *step.node;
+    const auto known = operators().find(node.op_type);
+    if (!node.in_default_domain()) {
+      refuse(fmt::format("operator {}.{}", node.domain, node.op_type), fmt::format("node \"{}\"", path));
+    } else if (known == operators().end()) {
+      refuse("operator " + node.op_type, fmt::format("node \"{}\"", path));
+    } else {
+      require(step.opset >= 1, "the model imports no opset of the default domain");
+      if (step.opset > kNewestOpset) {
+        refuse(fmt::format("opset {} (the newest known is {})", step.opset, kNewestOpset), *step.origin);
+      }
+      step.op = &known->second;
+    }
+    for (const auto& [name, attribute] : step.attributes) {
+      for (const onnx::Graph& graph : attribute->graphs) {
+        Scope inner{&scope, scope.arguments, scope.opset, scope.depth + 1, path + "/"};
+        step.blocks.push_back(add_block(graph, inner, step.input_types));
+        step.blocks.back().name = name;
+      }
+    }
+    for (const ElementType type : step.input_types) check_type(type, *step.origin);
+    for (size_t i = 0; i < node.outputs.size(); ++i) {
+      const ElementType type = output_type(step, i);
+      check_type(type, *step.origin);
+      step.outputs.push_back(define(scope, node.outputs[i], type));
+    }
+  }
+
+  ElementType output_type(const Step& step, size_t output) const {
+    if (step.op == nullptr) return ElementType::Undefined;
+    if (step.blocks.empty()) return step.op->traits.types(NodeInfo(step), output);
+    for (const Block& block : step.blocks) {
+      const int* result = aligned(block.outputs, output, step.node->outputs.size());
+      if (result != nullptr && type_of(*result) != ElementType::Undefined) return type_of(*result);
+    }
+    return ElementType::Undefined;
+  }
+
+  void check_boundary(const onnx::ValueInfo& value, ElementType type, std::string_view role) {
+    using Kind = onnx::ValueInfo::Kind;
+    const std::string place = fmt::format("{} \"{}\"", role, value.name);
+    if (value.kind != Kind::Tensor && value.kind != Kind::Unknown) {
+      refuse("a sequence, optional, map or sparse tensor as the model's input or output", place);
+    } else if (type != ElementType::Undefined && !onnx::to_dtype(type)) {
+      refuse("type " + onnx::name_of(type), place);
+    }
+  }
+
+  void check_interface() {
+    for (const onnx::ValueInfo& input : model_.graph.inputs) {
+      if (!plan_.slots[plan_.names.at(input.name)].stored) check_boundary(input, input.type, "input");
+    }
+    for (size_t i = 0; i < model_.graph.outputs.size(); ++i) {
+      const onnx::ValueInfo& output = model_.graph.outputs[i];
+      require<ModelError>(plan_.main.outputs[i] != kNoSlot, "nothing computes output \"{}\"; remove it", output.name);
+      ElementType& type = plan_.slots[plan_.main.outputs[i]].type;
+      if (type == ElementType::Undefined) type = output.type;
+      check_boundary(output, type, "output");
+      if (output.type == ElementType::Undefined || output.type == type || !unsupported_.empty()) continue;
+      fail<ModelError>("output \"{}\" is declared as {} but computed as {}; correct its type, or add a Cast",
+                       output.name, onnx::name_of(output.type), onnx::name_of(type));
+    }
+  }
+
+  void forget_ambiguous_names() {
+    std::unordered_map<std::string_view, int> uses;
+    for (const Slot& slot : plan_.slots) uses[slot.name] += slot.addressable ? 1 : 0;
+    for (Slot& slot : plan_.slots) slot.addressable = slot.addressable && uses[slot.name] == 1;
+  }
+
+  const onnx::Model& model_;
+  const Functions functions_;
+  Plan plan_;
+  int64_t node_count_ = 0;
+  std::map<std::string, std::vector<std::string>> unsupported_;
+};
+
+void mark(const std::vector<int>& slots, std::vector<bool>& needed) {
+  for (const int slot : slots) {
+    if (slot != kNoSlot) needed[slot] = true;
+  }
+}
+
+void mark_needed(const Block& block, std::vector<bool>& needed) {
+  for (auto step = block.steps.rbegin(); step != block.steps.rend(); ++step) {
+    if (!is_needed(*step, needed)) continue;
+    mark(step->inputs, needed);
+    for (const Block& inner : step->blocks) {
+      mark(inner.outputs, needed);
+      mark_needed(inner, needed);
+    }
+  }
+}
+
+}  // namespace
+
+Plan make_plan(const onnx::Model& model) { return Planner(model).build(); }
+
+std::vector<bool> needed_slots(const Plan& plan, const std::vector<int>& roots) {
+  std::vector<bool> needed(plan.slots.size());
+  mark(roots, needed);
+  mark_needed(plan.main, needed);
+  return needed;
+}
+
+bool is_needed(const Step& step, const std::vector<bool>& needed) {
+  return std::any_of(step.outputs.begin(), step.outputs.end(),
+                     [&](int slot) { return slot != kNoSlot && needed[slot]; });
+}
+
+}  // namespace burnish::lower

@@ -1,0 +1,225 @@
+#include "lower/walker.h"
+
+#include <typeinfo>
+#include <utility>
+
+#include "base/hash.h"
+
+namespace burnish::lower {
+namespace {
+
+/// An Error that names its node already, so that the nodes around that one leave it alone.
+class NodeError : public Error {
+ public:
+  using Error::Error;
+};
+
+void append_values(const Item& item, Values& values) {
+  if (item.tensor) values.push_back(item.tensor);
+  if (item.sequence) values.insert(values.end(), item.sequence->begin(), item.sequence->end());
+}
+
+Items apply(const Operator& op, const Context& node) {
+  if (op.to_value != nullptr) return {op.to_value(node)};
+  if (op.to_items != nullptr) return op.to_items(node);
+  const Values values = op.to_values(node);
+  for (size_t i = 0; i < values.size(); ++i) require(values[i] || !node.wants(i), "it cannot give output {}", i);
+  return {values.begin(), values.end()};
+}
+
+}  // namespace
+
+/// While it lives, the walker builds in a scan's body, and finds there what the block captures.
+class Walker::BodyScope {
+ public:
+  BodyScope(Walker& walker, const Block& block, Graph& body, const Values& invariants)
+      : walker_(walker), block_(block), outer_(walker.graph_), depth_(walker.active_.size()) {
+    walker.graph_ = &body;
+    auto next = invariants.begin();
+    for (const int slot : block.captures) {
+      Item& item = walker.items_[slot];
+      saved_.push_back(item);
+      if (item.tensor) {
+        item = *next++;
+      } else if (item.sequence) {
+        const auto first = std::exchange(next, next + std::ssize(*item.sequence));
+        item = Item(Values(first, next));
+      }
+    }
+  }
+  BodyScope(const BodyScope&) = delete;
+  BodyScope& operator=(const BodyScope&) = delete;
+
+  ~BodyScope() {
+    for (size_t i = 0; i < saved_.size(); ++i) walker_.items_[block_.captures[i]] = saved_[i];
+    walker_.graph_ = outer_;
+    walker_.active_.resize(depth_);
+  }
+
+ private:
+  Walker& walker_;
+  const Block& block_;
+  Graph* outer_;
+  size_t depth_;
+  Items saved_;
+};
+
+Walker::Walker(const Plan& plan, const std::vector<bool>& needed, Graph& graph, Oracle& oracle, const Options& options)
+    : plan_(plan),
+      needed_(needed),
+      main_graph_(graph),
+      graph_(&graph),
+      oracle_(oracle),
+      options_(options),
+      items_(plan.slots.size()) {}
+
+Item Walker::read(int slot) {
+  if (slot == kNoSlot) return {};
+  if (!items_[slot] && plan_.slots[slot].stored) items_[slot] = load(plan_.slots[slot]);
+  return items_[slot];
+}
+
+Value Walker::load(const Slot& slot) {
+  Value value = slot.trainable && options_.variable ? options_.variable(slot.name, slot.stored) : Value();
+  if (!value) value = main_graph_.constant(slot.stored);
+  return cast(value, working_type(slot.type));
+}
+
+Items Walker::run(const Block& block, const std::vector<int>& results) {
+  // An earlier iteration may have left values here, even from a graph that is gone.
+  for (const Step& step : block.steps) {
+    for (const int slot : step.outputs) {
+      if (slot != kNoSlot) items_[slot] = {};
+    }
+  }
+  const std::shared_ptr<const std::string> origin = graph_->origin();
+  active_.push_back({&block, &results});
+  for (size_t i = 0; i < block.steps.size(); ++i) {
+    active_.back().position = i;
+    if (is_needed(block.steps[i], needed_)) lower(block.steps[i]);
+    active_.back().held.clear();
+  }
+  active_.pop_back();
+  graph_->set_origin(origin);
+  Items outputs;
+  for (const int slot : results) outputs.push_back(read(slot));
+  return outputs;
+}
+
+Items Walker::call(const Block& block, const Items& arguments) {
+  require(arguments.size() == block.inputs.size(), "its {} takes {} inputs but gets {}", block.name,
+          block.inputs.size(), arguments.size());
+  poll_interrupt();
+  require(graph_->nodes().size() <= kMaxPrimitives,
+          "unrolled, it passes the limit of {} primitives; give the loop fewer iterations, or values of fixed shapes",
+          kMaxPrimitives);
+  for (size_t i = 0; i < arguments.size(); ++i) items_[block.inputs[i]] = arguments[i];
+  return run(block, block.outputs);
+}
+
+void Walker::lower(const Step& step) {
+  graph_->set_origin(step.origin);
+  try {
+    Items results = apply(*step.op, Context(step, *this));
+    for (size_t i = 0; i < step.outputs.size(); ++i) {
+      if (!needs(step.outputs[i])) continue;
+      require(i < results.size(), "it cannot give output {}", i);
+      items_[step.outputs[i]] = std::move(results[i]);
+    }
+  } catch (const Error& error) {
+    if (typeid(error) != typeid(Error)) throw;
+    fail<NodeError>("{}{}: {}", *step.origin, describe_inputs(step), error.what());
+  }
+}
+
+std::string Walker::describe_inputs(const Step& step) const {
+  constexpr size_t kShown = 8;
+  std::string text;
+  for (size_t i = 0; i < std::min(step.inputs.size(), kShown); ++i) {
+    text += i == 0 ? " on " : ", ";
+    const int slot = step.inputs[i];
+    if (slot == kNoSlot) {
+      text += "nothing";
+    } else if (const Value value = items_[slot].tensor) {
+      text += fmt::format("{} {}", name_of(value.dtype()), to_string(value.shape()));
+    } else if (const Tensor& stored = plan_.slots[slot].stored) {
+      text += fmt::format("{} {}", name_of(stored.dtype()), to_string(stored.shape()));
+    } else {
+      text += items_[slot].sequence ? "a sequence" : "nothing";
+    }
+  }
+  return step.inputs.size() > kShown ? text + ", ..." : text;
+}
+
+std::optional<Values> Walker::try_scan(const Block& block, int64_t length, const Values& carries,
+                                       const Values& sequences, Iteration iteration) {
+  Values invariants;
+  for (const int slot : block.captures) append_values(read(slot), invariants);
+  const auto build = [&](Graph& body, const Values& state, const Values& entries, const Values& captured) {
+    const BodyScope scope(*this, block, body, captured);
+    Values results = iteration(state, entries);
+    for (size_t i = 0; i < state.size(); ++i) {
+      if (!(results[i].type() == state[i].type())) throw NeedsUnrolling();
+    }
+    return results;
+  };
+  try {
+    return scan(*graph_, length, carries, sequences, invariants, false, build);
+  } catch (const NeedsUnrolling&) {
+    return std::nullopt;
+  }
+}
+
+Tensor Walker::host(Value value) {
+  if (const Tensor* tensor = value.tensor()) return *tensor;
+  if (in_scan() && !value.is_constant()) throw NeedsUnrolling();
+  return oracle_.evaluate(value, [this] { return in_scan() ? Values() : live_values(); });
+}
+
+Values Walker::live_values() const {
+  Values live;
+  const auto add = [&](const std::vector<int>& slots) {
+    for (const int slot : slots) {
+      if (slot != kNoSlot) append_values(items_[slot], live);
+    }
+  };
+  for (const ActiveBlock& active : active_) {
+    add(*active.results);
+    for (const Item& item : active.held) append_values(item, live);
+    for (size_t i = active.position; i < active.block->steps.size(); ++i) {
+      const Step& step = active.block->steps[i];
+      if (!is_needed(step, needed_)) continue;
+      add(step.inputs);
+      for (const Block& inner : step.blocks) add(inner.captures);
+    }
+  }
+  return live;
+}
+
+Value Walker::random(Shape shape, uint64_t seed) {
+  if (in_scan()) throw NeedsUnrolling();
+  const Value source = drops() ? options_.dropout_seed : scalar(main_graph_, DType::Int64, 0);
+  return random_uniform(source, std::move(shape), hash_combine(seed, random_streams_++));
+}
+
+std::optional<bool> Walker::uses_batch_statistics(int running_mean, int running_variance) const {
+  if (!options_.uses_batch_statistics) return std::nullopt;
+  // Statistics that the file does not store by name cannot be updated, so they stay in use.
+  const auto is_stored = [this](int slot) { return plan_.slots[slot].addressable; };
+  return is_stored(running_mean) && is_stored(running_variance) &&
+         options_.uses_batch_statistics(plan_.slots[running_mean].name);
+}
+
+void Walker::report_statistics(int running_mean, int running_variance, Value mean, Value variance, float momentum) {
+  if (in_scan()) throw NeedsUnrolling();
+  statistics_.push_back({plan_.slots[running_mean].name, plan_.slots[running_variance].name, mean, variance, momentum});
+}
+
+const Block& subgraph(const NodeInfo& node, std::string_view attribute) {
+  for (const Block& block : node.step().blocks) {
+    if (block.name == attribute) return block;
+  }
+  fail("it has no graph in attribute {}", attribute);
+}
+
+}  // namespace burnish::lower

@@ -1,0 +1,122 @@
+#include "lower/weights.h"
+
+#include "lower/plan.h"
+
+namespace burnish::lower {
+namespace {
+
+bool has_bit(uint32_t set, size_t index) { return index < 32 && (set >> index & 1) != 0; }
+
+bool may_be_float(ElementType type) {
+  return type == ElementType::Undefined || type == ElementType::Float32 || type == ElementType::Float64 ||
+         type == ElementType::Float16 || type == ElementType::BFloat16;
+}
+
+/// For each slot, the slots that it is computed from.
+using Edges = std::vector<std::vector<int>>;
+
+std::vector<bool> reachable(const Edges& edges, std::vector<int> pending) {
+  std::vector<bool> reached(edges.size());
+  while (!pending.empty()) {
+    const int slot = pending.back();
+    pending.pop_back();
+    if (slot == kNoSlot || reached[slot]) continue;
+    reached[slot] = true;
+    pending.insert(pending.end(), edges[slot].begin(), edges[slot].end());
+  }
+  return reached;
+}
+
+/// Follows two things backwards through a model: gradients, and the arithmetic that prepares settings.
+class Flows {
+ public:
+  explicit Flows(const Plan& plan)
+      : plan_(plan), gradients_(plan.slots.size()), preparations_(plan.slots.size()), fixed_(plan.slots.size()) {
+    for (size_t slot = 0; slot < plan.slots.size(); ++slot) fixed_[slot] = static_cast<bool>(plan.slots[slot].stored);
+    add(plan.main);
+  }
+
+  std::vector<bool> with_gradient() const { return reachable(gradients_, plan_.main.outputs); }
+  std::vector<bool> settings() const { return reachable(preparations_, settings_); }
+
+ private:
+  void add(const Block& block) {
+    for (const Step& step : block.steps) {
+      add(step);
+      for (const Block& inner : step.blocks) {
+        add(inner);
+        connect_last(step.outputs, inner.outputs);
+        connect_last(inner.inputs, step.inputs);
+        // What a body returns may come back as its input: one place earlier in a Loop, whose first input is a count.
+        const size_t shift = step.node->op_type == "Loop" ? 1 : 0;
+        for (size_t i = shift; i < std::min(inner.inputs.size(), inner.outputs.size() + shift); ++i) {
+          connect(inner.inputs[i], {inner.outputs[i - shift]});
+        }
+      }
+    }
+  }
+
+  void add(const Step& step) {
+    const Traits traits = step.op != nullptr ? step.op->traits : Traits{};
+    std::vector<int> read;
+    std::vector<int> operands;
+    bool fixed = step.blocks.empty();
+    for (size_t i = 0; i < step.inputs.size(); ++i) {
+      const int slot = step.inputs[i];
+      if (slot == kNoSlot || has_bit(traits.shape_only, i)) continue;
+      fixed = fixed && fixed_[slot];
+      read.push_back(slot);
+      (has_bit(traits.settings, i) ? settings_ : operands).push_back(slot);
+    }
+    for (const int output : step.outputs) {
+      if (output == kNoSlot) continue;
+      fixed_[output] = fixed;
+      if (fixed) preparations_[output] = read;
+      if (traits.differentiable && step.blocks.empty()) connect(output, operands);
+    }
+  }
+
+  void connect(int result, const std::vector<int>& sources) {
+    if (result == kNoSlot || !may_be_float(plan_.slots[result].type)) return;
+    gradients_[result].insert(gradients_[result].end(), sources.begin(), sources.end());
+  }
+
+  void connect_last(const std::vector<int>& results, const std::vector<int>& sources) {
+    for (size_t back = 1; back <= std::min(results.size(), sources.size()); ++back) {
+      connect(results[results.size() - back], {sources[sources.size() - back]});
+    }
+  }
+
+  const Plan& plan_;
+  Edges gradients_;
+  Edges preparations_;
+  /// Whether a slot depends on nothing but stored tensors and shapes.
+  std::vector<bool> fixed_;
+  std::vector<int> settings_;
+};
+
+}  // namespace
+
+void mark_trainable(Plan& plan) {
+  const Flows flows(plan);
+  const std::vector<bool> with_gradient = flows.with_gradient();
+  const std::vector<bool> settings = flows.settings();
+  for (size_t i = 0; i < plan.slots.size(); ++i) {
+    Slot& slot = plan.slots[i];
+    const bool is_writable = slot.addressable && slot.stored && onnx::to_dtype(slot.type);
+    slot.trainable = is_writable && is_float(slot.stored.dtype()) && with_gradient[i] && !settings[i];
+  }
+}
+
+std::vector<Weight> candidate_weights(const onnx::Model& model) {
+  const Plan plan = make_plan(model);
+  std::vector<Weight> weights;
+  for (const Slot& slot : plan.slots) {
+    if (slot.trainable && !slot.stored.shape().empty() && slot.stored.size() > 0) {
+      weights.push_back({slot.name, slot.stored});
+    }
+  }
+  return weights;
+}
+
+}  // namespace burnish::lower
