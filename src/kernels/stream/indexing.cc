@@ -19,18 +19,6 @@ void gather_entries(const std::byte* x, int64_t length, std::span<const int64_t>
   }
 }
 
-void add_floats(const void* data, AroundAxis shape, void* accumulators) {
-  const auto* __restrict from = static_cast<const float*>(data);
-  auto* __restrict to = static_cast<float*>(accumulators);
-  int64_t i = 0;
-  // A fixed count is what lets the compiler use vectors.
-  for (; i + 4 <= shape.inner; i += 4) {
-    const float sums[4] = {to[i] + from[i], to[i + 1] + from[i + 1], to[i + 2] + from[i + 2], to[i + 3] + from[i + 3]};
-    std::memcpy(to + i, sums, sizeof(sums));
-  }
-  for (; i < shape.inner; ++i) to[i] += from[i];
-}
-
 }  // namespace
 
 void gather(size_t element_size, const void* x, AroundAxis shape, std::span<const int64_t> indices, void* result,
@@ -55,7 +43,8 @@ void scatter(DType dtype, Combine combine, const void* updates, AroundAxis shape
              void* target, ThreadPool& pool) {
   const size_t size = size_of(dtype);
   const auto count = static_cast<int64_t>(indices.size());
-  const FoldLoop fold = dtype == DType::Float32 && combine == Combine::Sum ? add_floats : plain_fold(combine, dtype);
+  const FoldLoop fold = plain_fold(combine, dtype);
+  const bool adds_vectors = dtype == DType::Float32 && combine == Combine::Sum && shape.inner >= 8;
   // Each task owns some entries of the target and passes over the other indices, which pays only for long entries.
   const int64_t tasks = task_count(shape.outer * count * shape.inner, pool.size());
   const int64_t bands = std::clamp<int64_t>(tasks / shape.outer, 1, ceil_div(shape.inner, 16));
@@ -70,6 +59,8 @@ void scatter(DType dtype, Combine combine, const void* updates, AroundAxis shape
         auto* to = static_cast<std::byte*>(target) + (outer * shape.length + index) * shape.inner * size;
         if (combine == Combine::Replace) {
           std::memcpy(to, from, shape.inner * size);
+        } else if (adds_vectors) {
+          add_floats(reinterpret_cast<const float*>(from), reinterpret_cast<float*>(to), shape.inner);
         } else {
           fold(from, {1, 1, shape.inner}, to);
         }

@@ -14,6 +14,11 @@ FoldLoop plain_fold(Combine combine, DType dtype);
 /// For float32: sums into float64, or minima and maxima.
 FoldLoop vector_fold(Combine combine);
 
+/// totals += terms
+void add_floats(const float* terms, float* totals, int64_t count);
+/// Adds `parts` consecutive runs of `count` floats into the first.
+void add_parts(float* runs, int64_t parts, int64_t count, ThreadPool& pool);
+
 struct Reducer {
   Reducer(Combine combine, DType dtype);
 

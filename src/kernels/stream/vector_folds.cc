@@ -92,6 +92,12 @@ void fold(const void* data, AroundAxis shape, void* accumulators) {
   }
 }
 
+void add_run(const float* terms, float* totals, int64_t size) {
+  for_each_vector(size, [&](int64_t i, int64_t count) BURNISH_INLINE_LAMBDA {
+    store_up_to(load_up_to(totals + i, count) + load_up_to(terms + i, count), totals + i, count);
+  });
+}
+
 FoldLoop find_fold(Combine combine) {
   if (combine == Combine::Sum) return fold<Sum>;
   return combine == Combine::Min ? fold<Extreme<Combine::Min>> : fold<Extreme<Combine::Max>>;
@@ -104,7 +110,19 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace burnish::kernels {
 
+HWY_EXPORT(add_run);
 HWY_EXPORT(find_fold);
+
+void add_floats(const float* terms, float* totals, int64_t count) {
+  HWY_DYNAMIC_DISPATCH(add_run)(terms, totals, count);
+}
+
+void add_parts(float* runs, int64_t parts, int64_t count, ThreadPool& pool) {
+  if (parts == 1) return;
+  pool.run_ranges(count, round_up(grain_for(parts), 16), [=](int64_t begin, int64_t end, int) {
+    for (int64_t part = 1; part < parts; ++part) add_floats(runs + part * count + begin, runs + begin, end - begin);
+  });
+}
 
 FoldLoop vector_fold(Combine combine) { return HWY_DYNAMIC_DISPATCH(find_fold)(combine); }
 

@@ -1,0 +1,217 @@
+#include "kernels/stream/batch_norm_passes.h"
+
+#include "kernels/simd.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "kernels/stream/batch_norm_passes.cc"
+#include <hwy/foreach_target.h>
+
+#include "kernels/math-inl.h"
+#include "kernels/stream/doubles-inl.h"
+#include "kernels/stream/lanes-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace burnish::kernels::HWY_NAMESPACE {
+namespace {
+
+using Kind = Activation::Kind;
+
+/// A channel's terms are loaded once for this many rows.
+constexpr int64_t kBlockRows = 8;
+/// Float32 sums go to float64 after this many rows.
+constexpr int64_t kRunRows = 32 * kBlockRows;
+
+/// One vector of channels in a block of rows: its elements are at first, first + step, ... before end.
+struct Column {
+  int64_t channel;
+  Lanes lanes;
+  int64_t first;
+  int64_t end;
+  int64_t step;
+  /// Where a walk through a later block, in the order of memory, would be now. The processor cannot foresee the order
+  /// of columns, so passes prefetch from here.
+  int64_t ahead;
+
+  /// Calls `body(offset, offset to prefetch)` for each row.
+  template <typename Body>
+  HWY_INLINE void for_each_row(const Body& body) const {
+    for (int64_t i = first, later = ahead; i < end; i += step, later += kLanes) body(i, later);
+  }
+};
+
+template <typename Body>
+HWY_INLINE void for_each_column(Range rows, int64_t channels, const Body& body) {
+  const int64_t distance = std::max<int64_t>(kBlockRows * channels, 1024);
+  for (int64_t row = rows.begin; row < rows.end; row += kBlockRows) {
+    const int64_t first = row * channels;
+    const int64_t end = std::min(rows.end, row + kBlockRows) * channels;
+    for (int64_t c = 0; c < channels; c += kLanes) {
+      body(Column{c, Lanes(channels - c), first + c, end, channels, first + distance + c * kBlockRows});
+    }
+  }
+}
+
+HWY_INLINE void prefetch(const float* address) { __builtin_prefetch(address, 0, 2); }
+
+HWY_NOINLINE void end_run(const ChannelSums& sums, int64_t channels) {
+  for (int64_t c = 0; c < channels; c += kLanes) {
+    add_to_doubles(load(sums.first_run + c), sums.first + c, kLanes);
+    add_to_doubles(load(sums.second_run + c), sums.second + c, kLanes);
+    store(zeros(), sums.first_run + c);
+    store(zeros(), sums.second_run + c);
+  }
+}
+
+/// `add(column, first, second)` adds a column's terms to the two sums.
+template <typename Add>
+HWY_INLINE void sum_columns(Range rows, int64_t channels, const ChannelSums sums, const Add& add) {
+  for (int64_t row = rows.begin; row < rows.end; row += kRunRows) {
+    for_each_column({row, std::min(rows.end, row + kRunRows)}, channels,
+                    [&](const Column& column) BURNISH_INLINE_LAMBDA {
+                      Floats first = zeros();
+                      Floats second = zeros();
+                      add(column, first, second);
+                      store(first + load(sums.first_run + column.channel), sums.first_run + column.channel);
+                      store(second + load(sums.second_run + column.channel), sums.second_run + column.channel);
+                    });
+    end_run(sums, channels);
+  }
+}
+
+void moments_pass(const BatchNorm& norm, const float* x, Range rows, float* origin, const ChannelSums& sums) {
+  const int64_t channels = norm.channels;
+  const int64_t samples = std::min(rows.size(), kBlockRows);
+  const int64_t spacing = rows.size() / samples * channels;
+  for (int64_t c = 0; c < channels; c += kLanes) {
+    const Lanes lanes(channels - c);
+    const float* sample = x + rows.begin * channels + c;
+    // Taken from the first sample, so that a channel that never changes has a variance of exactly 0.
+    const Floats base = lanes.load(sample);
+    Floats total = zeros();
+    for (int64_t i = 1; i < samples; ++i) total = total + (lanes.load(sample + i * spacing) - base);
+    store(base + total / splat(static_cast<float>(samples)), origin + c);
+  }
+  sum_columns(rows, channels, sums, [&](const Column& column, Floats& sum, Floats& squares) BURNISH_INLINE_LAMBDA {
+    const Floats center = load(origin + column.channel);
+    column.for_each_row([&](int64_t i, int64_t later) BURNISH_INLINE_LAMBDA {
+      prefetch(x + later);
+      const Floats deviation = column.lanes.load(x + i) - center;
+      sum = sum + deviation;
+      squares = hn::MulAdd(deviation, deviation, squares);
+    });
+  });
+}
+
+template <typename Function>
+HWY_NOINLINE void normalize_with(const Function activate, int64_t channels, const BatchNorm::Forward op,
+                                 const ChannelTerms terms, Range rows) {
+  for_each_column(rows, channels, [&](const Column& column) BURNISH_INLINE_LAMBDA {
+    const Floats mean = load(terms.mean + column.channel);
+    const Floats factor = load(terms.factor + column.channel);
+    const Floats bias = load(terms.bias + column.channel);
+    column.for_each_row([&](int64_t i, int64_t later) BURNISH_INLINE_LAMBDA {
+      prefetch(op.x + later);
+      prefetch(op.y + later);
+      Floats z = hn::MulAdd(column.lanes.load(op.x + i) - mean, factor, bias);
+      if (op.residual != nullptr) {
+        prefetch(op.residual + later);
+        z = z + column.lanes.load(op.residual + i);
+      }
+      column.lanes.store(activate(z), op.y + i);
+    });
+  });
+}
+
+void normalize_pass(const BatchNorm& norm, const BatchNorm::Forward& operands, const ChannelTerms& terms, Range rows) {
+  visit_activation(norm.activation, [&](auto activator) BURNISH_INLINE_LAMBDA {
+    normalize_with(activator, norm.channels, operands, terms, rows);
+  });
+}
+
+constexpr bool keeps_gradient(Kind kind) { return kind != Kind::None && kind != Kind::Clamp; }
+
+template <typename Function>
+HWY_NOINLINE void sum_gradients_with(const Function activator, int64_t channels, const BatchNorm::Backward op,
+                                     const ChannelTerms terms, Range rows, const ChannelSums& sums) {
+  sum_columns(rows, channels, sums, [&](const Column& column, Floats& sum, Floats& products) BURNISH_INLINE_LAMBDA {
+    const Floats mean = load(terms.mean + column.channel);
+    const Floats factor = load(terms.factor + column.channel);
+    const Floats bias = load(terms.bias + column.channel);
+    column.for_each_row([&](int64_t i, int64_t later) BURNISH_INLINE_LAMBDA {
+      prefetch(op.x + later);
+      prefetch(op.dy + later);
+      const Floats deviation = column.lanes.load(op.x + i) - mean;
+      const Floats g = activator.gradient_at(column.lanes.load(op.dy + i), hn::MulAdd(deviation, factor, bias));
+      if constexpr (keeps_gradient(Function::kind)) column.lanes.store(g, op.dx + i);
+      sum = sum + g;
+      products = hn::MulAdd(g, deviation, products);
+    });
+  });
+}
+
+void gradients_pass(const BatchNorm& norm, const BatchNorm::Backward& operands, const ChannelTerms& terms, Range rows,
+                    const ChannelSums& sums) {
+  visit_activation(norm.activation, [&](auto activator) BURNISH_INLINE_LAMBDA {
+    sum_gradients_with(activator, norm.channels, operands, terms, rows, sums);
+  });
+}
+
+template <typename Function>
+HWY_NOINLINE void differentiate_with(const Function activator, int64_t channels, const BatchNorm::Backward op,
+                                     const ChannelTerms terms, Range rows) {
+  for_each_column(rows, channels, [&](const Column& column) BURNISH_INLINE_LAMBDA {
+    const Floats mean = load(terms.mean + column.channel);
+    const Floats factor = load(terms.factor + column.channel);
+    const Floats bias = load(terms.bias + column.channel);
+    const Floats slope = load(terms.slope + column.channel);
+    const Floats offset = load(terms.offset + column.channel);
+    column.for_each_row([&](int64_t i, int64_t later) BURNISH_INLINE_LAMBDA {
+      prefetch(op.x + later);
+      prefetch(op.dy + later);
+      if (op.dx != op.dy) prefetch(op.dx + later);
+      const Floats deviation = column.lanes.load(op.x + i) - mean;
+      const Floats g = activator.gradient_at(column.lanes.load(op.dy + i), hn::MulAdd(deviation, factor, bias));
+      column.lanes.store(hn::MulAdd(g, factor, hn::MulAdd(deviation, slope, offset)), op.dx + i);
+    });
+  });
+}
+
+void differentiate_pass(const BatchNorm& norm, BatchNorm::Backward operands, const ChannelTerms& terms, Range rows) {
+  const auto [kind, low, high] = norm.activation;
+  if (kind == Kind::Clamp)
+    return differentiate_with(Activator<Kind::Clamp>{low, high}, norm.channels, operands, terms, rows);
+  if (keeps_gradient(kind)) operands.dy = operands.dx;
+  differentiate_with(Activator<Kind::None>{}, norm.channels, operands, terms, rows);
+}
+
+}  // namespace
+}  // namespace burnish::kernels::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace burnish::kernels {
+
+HWY_EXPORT(moments_pass);
+HWY_EXPORT(normalize_pass);
+HWY_EXPORT(gradients_pass);
+HWY_EXPORT(differentiate_pass);
+
+void sum_moments(const BatchNorm& norm, const float* x, Range rows, float* origin, const ChannelSums& sums) {
+  HWY_DYNAMIC_DISPATCH(moments_pass)(norm, x, rows, origin, sums);
+}
+
+void normalize(const BatchNorm& norm, const BatchNorm::Forward& operands, const ChannelTerms& terms, Range rows) {
+  HWY_DYNAMIC_DISPATCH(normalize_pass)(norm, operands, terms, rows);
+}
+
+void sum_gradients(const BatchNorm& norm, const BatchNorm::Backward& operands, const ChannelTerms& terms, Range rows,
+                   const ChannelSums& sums) {
+  HWY_DYNAMIC_DISPATCH(gradients_pass)(norm, operands, terms, rows, sums);
+}
+
+void differentiate(const BatchNorm& norm, const BatchNorm::Backward& operands, const ChannelTerms& terms, Range rows) {
+  HWY_DYNAMIC_DISPATCH(differentiate_pass)(norm, operands, terms, rows);
+}
+
+}  // namespace burnish::kernels
+#endif

@@ -1,0 +1,37 @@
+// Batch norm's passes over some rows, on the calling thread.
+#pragma once
+
+#include "kernels/stream/batch_norm.h"
+
+namespace burnish::kernels {
+
+/// Vectors with an entry for each channel, padded with zeros to a multiple of 16.
+struct ChannelTerms {
+  /// The activation's argument is (x - mean)·factor + bias.
+  float* mean;
+  float* factor;
+  float* bias;
+  /// dx = g·factor + (x - mean)·slope + offset, where g is dy times the activation's slope.
+  float* slope;
+  float* offset;
+};
+
+/// Two sums for each channel, padded likewise, and room for their short float32 runs.
+struct ChannelSums {
+  double* first;
+  double* second;
+  float* first_run;
+  float* second_run;
+};
+
+/// Sets `origin` to a value near each channel's mean, and sums x - origin and its square: squares of x itself would
+/// cancel where the mean is large.
+void sum_moments(const BatchNorm& norm, const float* x, Range rows, float* origin, const ChannelSums& sums);
+void normalize(const BatchNorm& norm, const BatchNorm::Forward& operands, const ChannelTerms& terms, Range rows);
+
+/// Sums g and g·(x - mean). Where the slope is dear to compute, g is left in dx for `differentiate`.
+void sum_gradients(const BatchNorm& norm, const BatchNorm::Backward& operands, const ChannelTerms& terms, Range rows,
+                   const ChannelSums& sums);
+void differentiate(const BatchNorm& norm, const BatchNorm::Backward& operands, const ChannelTerms& terms, Range rows);
+
+}  // namespace burnish::kernels

@@ -1,0 +1,41 @@
+// Include this after <hwy/foreach_target.h>.
+#if defined(BURNISH_KERNELS_STREAM_LANES_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef BURNISH_KERNELS_STREAM_LANES_INL_H
+#undef BURNISH_KERNELS_STREAM_LANES_INL_H
+#else
+#define BURNISH_KERNELS_STREAM_LANES_INL_H
+#endif
+
+#include <algorithm>
+
+#include "kernels/vector-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace burnish::kernels::HWY_NAMESPACE {
+
+/// AVX-512 masks its loads and stores at no cost.
+constexpr bool kMasksAreFree = HWY_TARGET <= HWY_AVX3;
+
+/// The lanes of a vector that lie inside a row, for a loop that is compiled once for whole and partial vectors.
+class Lanes {
+ public:
+  /// `left` is the number of floats up to the row's end.
+  HWY_INLINE explicit Lanes(std::int64_t left) : count_(std::min<std::int64_t>(left, kLanes)) {}
+
+  HWY_INLINE bool are_all() const { return kLanes == 1 || count_ == kLanes; }
+  HWY_INLINE Floats load(const float* from) const {
+    return !kMasksAreFree && HWY_LIKELY(are_all()) ? HWY_NAMESPACE::load(from) : load_first(from, count_);
+  }
+  HWY_INLINE void store(Floats v, float* to) const {
+    if (!kMasksAreFree && HWY_LIKELY(are_all())) return HWY_NAMESPACE::store(v, to);
+    store_first(v, to, count_);
+  }
+
+ private:
+  std::int64_t count_;
+};
+
+}  // namespace burnish::kernels::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif
