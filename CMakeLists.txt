@@ -9,6 +9,8 @@ include(cmake/compiler.cmake)
 include(cmake/dependencies.cmake)
 
 add_subdirectory(src)
+add_subdirectory(src/json)
+add_subdirectory(src/cli)
 if(BURNISH_PYTHON)
   add_subdirectory(src/python)
 endif()

@@ -4,10 +4,32 @@ import importlib
 from types import ModuleType
 
 from burnish._core import __version__
+from burnish._edits import fuse_batch_norm, optimize
 from burnish._errors import Error, ModelError
+from burnish._optimizers import SGD, AdamW, Const
+from burnish._recipe import evaluate, train
+from burnish._schedules import CosineDecay, ExponentialDecay, PolynomialDecay, StepDecay
 from burnish._session import InferenceSession
+from burnish._trainer import Trainer
 
-__all__ = ["Error", "InferenceSession", "ModelError", "__version__"]
+__all__ = [
+    "SGD",
+    "AdamW",
+    "Const",
+    "CosineDecay",
+    "Error",
+    "ExponentialDecay",
+    "InferenceSession",
+    "ModelError",
+    "PolynomialDecay",
+    "StepDecay",
+    "Trainer",
+    "__version__",
+    "evaluate",
+    "fuse_batch_norm",
+    "optimize",
+    "train",
+]
 
 
 def __getattr__(name: str) -> ModuleType:

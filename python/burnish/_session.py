@@ -1,11 +1,15 @@
 """Running a model."""
 
-from collections.abc import Sequence
+import os
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
 
 from burnish import _core
-from burnish._arrays import Array, Feeds, ModelSource
+from burnish._arrays import Array, Feeds, ModelSource, Path
 
 Precision = Literal["f32", "bf16"]
 
@@ -21,6 +25,20 @@ class TensorInfo:
     """Such as "tensor(float)"."""
     shape: list[int | str | None]
     """An open size is its name, or None."""
+
+
+class Prediction(NamedTuple):
+    """A class that an image may show. One without a name has its index for a label."""
+
+    label: str
+    probability: float
+
+
+def _listed(images: Any) -> list[Any]:
+    single = images.ndim < 4 if isinstance(images, np.ndarray) else isinstance(images, str | bytes | os.PathLike)
+    listed = [images] if single or not isinstance(images, Iterable) else images
+    # NumPy would take a Pillow image's palette indices for gray levels, and CMYK for RGBA.
+    return [image.convert("RGBA") if getattr(image, "mode", "") in ("P", "CMYK") else image for image in listed]
 
 
 def _described(values: list[tuple[str, str, list[int | str | None]]]) -> list[TensorInfo]:
@@ -48,6 +66,20 @@ class InferenceSession:
     def run(self, output_names: Sequence[str] | None, input_feed: Feeds) -> list[Array]:
         """Returns the named outputs in that order, or all of the model's for None."""
         return self._session.run(output_names, input_feed)
+
+    def predict(
+        self, images: Path | ArrayLike | Iterable[Path | ArrayLike], top: int = 1, **options: Any
+    ) -> list[list[Prediction]]:
+        """Returns, for each image, the `top` likeliest classes as (label, probability), best first.
+
+        Args:
+            images: One or several, each a file's path or uint8 pixels shaped [H, W] or [H, W, C]. They are
+                preprocessed as `burnish run` does.
+            top: How many classes for each.
+            options: For a model without burnish's metadata: normalize, mean, std, bgr, size, and a list of labels.
+        """
+        lists = self._session.predict(_listed(images), {"top": top, **options})
+        return [[Prediction(*pair) for pair in pairs] for pairs in lists]
 
     def get_inputs(self) -> list[TensorInfo]:
         """Returns what `run` must be fed; initializers are not listed."""

@@ -9,8 +9,9 @@ burnish_sources(sources .)
 nanobind_add_module(burnish_python NOMINSIZE NB_SUPPRESS_WARNINGS NB_DOMAIN burnish ${sources})
 # Without this, nanobind is a dozen files that each parse the same headers.
 set_target_properties(nanobind-static PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
-target_link_libraries(burnish_python PRIVATE burnish PkgConfig::fmt)
-target_include_directories(burnish_python PRIVATE ${PROJECT_SOURCE_DIR}/src)
+target_link_libraries(burnish_python PRIVATE burnish_json)
+# One file for the compiler, too: each of these spends most of its time in the same headers.
+set_target_properties(burnish_python PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 target_compile_definitions(burnish_python PRIVATE BURNISH_VERSION="${PROJECT_VERSION}")
 
 set(package ${PROJECT_BINARY_DIR}/python/burnish)

@@ -32,9 +32,9 @@ std::string listed(const Names& names) {
   return list;
 }
 
-bool is_path(nb::handle value) { return nb::isinstance<nb::str>(value) || nb::hasattr(value, "__fspath__"); }
-
 }  // namespace
+
+bool is_path(nb::handle value) { return nb::isinstance<nb::str>(value) || nb::hasattr(value, "__fspath__"); }
 
 void refuse(std::string_view name, std::string_view expected, nb::handle value) {
   const nb::object shown = nb::module_::import_("reprlib").attr("repr")(value);
@@ -68,7 +68,14 @@ nb::list items_of(nb::handle value, std::string_view name) {
   return nb::list(value);
 }
 
-Keywords::Keywords(nb::handle keywords) { left_.update(keywords); }
+nb::list pairs_of(nb::handle value, std::string_view name) {
+  return nb::hasattr(value, "items") ? nb::list(value.attr("items")()) : items_of(value, name);
+}
+
+Keywords::Keywords(nb::handle keywords) {
+  if (!nb::hasattr(keywords, "keys")) refuse("settings", "a dictionary", keywords);
+  left_.update(keywords);
+}
 
 nb::object Keywords::take(const char* name) {
   known_.push_back(name);
@@ -91,7 +98,9 @@ std::optional<int> Keywords::take_choice(const char* name, std::initializer_list
 }
 
 void Keywords::finish() const {
-  for (const auto [name, value] : left_) refuse("each option", "one of " + listed(known_), name);
+  if (left_.size() == 0) return;
+  const auto name = nb::cast<std::string>(nb::str(nb::object(nb::list(left_)[0])));
+  throw Error(fmt::format("there is no option '{}'; use one of {}", name, listed(known_)));
 }
 
 Model load_model(nb::handle source) {

@@ -16,6 +16,9 @@
 #include "burnish/compute.h"
 #include "burnish/error.h"
 #include "burnish/model.h"
+#include "burnish/optimizer.h"
+#include "burnish/predict.h"
+#include "burnish/schedule.h"
 #include "burnish/tensor.h"
 
 namespace nanobind::detail {
@@ -67,12 +70,35 @@ void read(nb::handle value, std::string_view name, std::filesystem::path& result
 /// Shares the array's memory where its layout allows.
 void read(nb::handle value, std::string_view name, Tensor& result);
 void read(nb::handle value, std::string_view name, TensorMap& result);
+/// A number, or a burnish.Const.
+void read(nb::handle value, std::string_view name, std::optional<Setting>& result);
 
+bool is_path(nb::handle value);
 /// The items of any iterable; a lone string or path counts as one item.
 nb::list items_of(nb::handle value, std::string_view name);
 
+/// The (key, value) tuples of a mapping; or the items of another iterable, which should be such pairs.
+nb::list pairs_of(nb::handle value, std::string_view name);
+
 template <typename T>
 T read(nb::handle value, std::string_view name);
+
+template <typename First, typename Second>
+void read(nb::handle value, std::string_view name, std::pair<First, Second>& result) {
+  const nb::list items = items_of(value, name);
+  if (items.size() != 2) refuse(name, "a pair", value);
+  result = {read<First>(items[0], name), read<Second>(items[1], name)};
+}
+
+inline void read(nb::handle value, std::string_view, nb::object& result) { result = nb::borrow(value); }
+
+template <typename First, typename Second>
+void read(nb::handle value, std::string_view name, std::vector<std::pair<First, Second>>& result) {
+  result.clear();
+  for (const nb::handle pair : pairs_of(value, name)) {
+    read(pair, "each of " + std::string(name), result.emplace_back());
+  }
+}
 
 template <typename T>
 void read(nb::handle value, std::string_view name, std::vector<T>& result) {
@@ -111,6 +137,11 @@ class Keywords {
     if (const std::optional<int> index = take_choice(name, choices)) result = static_cast<Enum>(*index);
   }
 
+  template <typename Enum>
+  void choose(const char* name, std::optional<Enum>& result, std::initializer_list<std::string_view> choices) {
+    if (const std::optional<int> index = take_choice(name, choices)) result = static_cast<Enum>(*index);
+  }
+
   /// Takes threads, device and precision.
   void take(ComputeOptions& result);
   /// Throws if an argument is left.
@@ -132,6 +163,19 @@ nb::object save_model(const Model& model, nb::handle path);
 nb::object to_numpy(const Tensor& tensor);
 nb::dict to_numpy(const TensorMap& tensors);
 
+/// Takes normalize, mean, std, bgr and size.
+void take_image_options(Keywords& keywords, ImageOptions& result);
+/// These take the classes of python/burnish/_optimizers.py and _schedules.py.
+Optimizer read_optimizer(nb::handle value);
+Schedule read_schedule(nb::handle value);
+
+/// Marks an argument that may be anything, None included.
+inline constexpr auto kAny = nb::arg().none();
+
 void bind_session(nb::module_& module);
+void bind_edits(nb::module_& module);
+void bind_optimizers(nb::module_& module);
+void bind_trainer(nb::module_& module);
+void bind_recipe(nb::module_& module);
 
 }  // namespace burnish::python

@@ -82,7 +82,7 @@ NB_MODULE(_core, module) {
   set_interrupt_check(signal_handler_raised);
   set_warning_handler(warn_in_python);
   module.attr("__version__") = BURNISH_VERSION;
-  bind_session(module);
+  for (const auto bind : {bind_session, bind_edits, bind_optimizers, bind_trainer, bind_recipe}) bind(module);
 }
 
 }  // namespace burnish::python

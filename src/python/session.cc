@@ -19,7 +19,7 @@ nb::list describe(const std::vector<TensorInfo>& values) {
   return result;
 }
 
-Session open(nb::handle source, Keywords keywords) {
+Session open_session(nb::handle source, Keywords keywords) {
   ComputeOptions options;
   keywords.take(options);
   const Model model = load_model(source);
@@ -35,17 +35,55 @@ nb::list run(const Session& session, nb::handle output_names, nb::handle input_f
   return arrays;
 }
 
+/// For each image, a list of (label, probability).
+nb::list classify(const Session& session, nb::list images, nb::dict given) {
+  PredictOptions options;
+  Keywords keywords(given);
+  keywords.take("top", options.top);
+  keywords.take("labels", options.labels);
+  take_image_options(keywords, options.images);
+  keywords.finish();
+  std::vector<ImageSource> sources;
+  for (const nb::handle image : images) {
+    sources.push_back(is_path(image) ? ImageSource(read<std::filesystem::path>(image, "an image"))
+                                     : read<Tensor>(image, "an image"));
+  }
+  nb::list lists;
+  for (const std::vector<Prediction>& predictions : unlocked([&] { return predict(session, sources, options); })) {
+    nb::list pairs;
+    for (const Prediction& one : predictions) pairs.append(nb::make_tuple(one.label, one.probability));
+    lists.append(pairs);
+  }
+  return lists;
+}
+
 }  // namespace
 
+void take_image_options(Keywords& keywords, ImageOptions& result) {
+  const auto take_numbers = [&](const char* name, auto& numbers) {
+    const nb::object value = keywords.take(name);
+    if (!value.is_none()) read(nb::isinstance<nb::iterable>(value) ? value : nb::make_tuple(value), name, numbers);
+  };
+  keywords.take("normalize", result.normalize);
+  take_numbers("mean", result.mean);
+  take_numbers("std", result.std);
+  keywords.take("bgr", result.bgr);
+  Shape size;
+  take_numbers("size", size);
+  if (size.size() > 2) refuse("size", "(height, width)", nb::cast(size));
+  if (!size.empty()) result.size = {size.front(), size.back()};
+}
+
 void bind_session(nb::module_& module) {
-  const auto any = nb::arg().none();
   nb::class_<Session>(module, "Session")
-      .def("run", run, any, any)
+      .def("run", run, kAny, kAny)
+      .def("predict", classify)
       .def("inputs", [](const Session& session) { return describe(session.model().inputs()); })
       .def("outputs", [](const Session& session) { return describe(session.model().outputs()); })
       .def("labels", [](const Session& session) { return session.model().labels(); });
   module.def(
-      "open_session", [](nb::handle model, nb::dict options) { return open(model, Keywords(options)); }, any, any);
+      "open_session", [](nb::handle model, nb::dict options) { return open_session(model, Keywords(options)); }, kAny,
+      kAny);
 }
 
 }  // namespace burnish::python

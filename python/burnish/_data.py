@@ -1,0 +1,62 @@
+"""Data sets as callers give them, in the forms that the extension takes."""
+
+import os
+import reprlib
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from burnish._arrays import Feeds, Path, dense
+from burnish._errors import Error
+
+Batch = tuple[Feeds, ArrayLike]
+Data = Path | Feeds | Iterable[Batch] | Callable[[], Iterable[Batch]]
+
+_MOST_KEPT_BYTES = 1 << 30
+
+
+def source_of(data: Data | None, repeats: bool) -> Any:
+    """Returns a path, arrays by name, or a function that gives the next batch, and None after each epoch."""
+    if data is None or isinstance(data, str | os.PathLike | Mapping):
+        return data
+    if isinstance(data, Iterator) and repeats:
+        data = _Replay(data)
+    if not callable(data) and not isinstance(data, Iterable) and not hasattr(data, "__getitem__"):
+        raise Error(f"data must be a path, arrays by name or an iterable of (feeds, target), not {reprlib.repr(data)}")
+    return _epochs(data).__next__
+
+
+def _epochs(data: Any) -> Iterator[Batch | None]:
+    while True:
+        yield from map(_checked, data() if callable(data) else data)
+        yield None
+
+
+def _checked(batch: Any) -> Batch:
+    if not isinstance(batch, tuple | list) or len(batch) != 2 or not isinstance(batch[0], Mapping):
+        raise Error(f'each batch must be a pair such as ({{"x": x}}, target), not {reprlib.repr(batch)}')
+    return batch[0], batch[1]
+
+
+class _Replay:
+    """Keeps copies of what an iterator yields, since it cannot start again for a second epoch."""
+
+    def __init__(self, batches: Iterator[Batch]) -> None:
+        self._batches = batches
+        self._kept: list[Batch] = []
+
+    def __iter__(self) -> Iterator[Batch]:
+        yield from self._kept
+        size = 0
+        for feeds, target in map(_checked, self._batches):
+            copies = {name: dense(array, name) for name, array in feeds.items()}
+            self._kept.append((copies, dense(target, "target")))
+            size += sum(array.nbytes for array in copies.values()) + np.asarray(target).nbytes
+            if size > _MOST_KEPT_BYTES:
+                raise Error(
+                    "an iterator runs only once, and this one yields over 1 GiB, too much to keep for the next epoch; "
+                    "pass a function that returns a new one"
+                )
+            yield self._kept[-1]

@@ -1,0 +1,73 @@
+"""What the `train` and `eval` commands do."""
+
+import json
+import sys
+from collections.abc import Callable
+from typing import Any
+
+from burnish import _core
+from burnish._arrays import Feeds, ModelSource, Path
+from burnish._data import Data, source_of
+from burnish._errors import Error
+
+Result = dict[str, Any]
+EpochCallback = Callable[[Result], bool | None]
+
+
+class Listener:
+    """Hears from the extension while it works."""
+
+    def __init__(self, quiet: bool, callback: EpochCallback | None = None) -> None:
+        if callback is not None and not callable(callback):
+            raise Error(f"callback must be a function that takes an epoch's figures, not {callback!r}")
+        self._quiet = quiet
+        self._callback = callback
+
+    def on_note(self, note: str) -> None:
+        if not self._quiet:
+            print("".join(c if c.isprintable() else ascii(c)[1:-1] for c in note), file=sys.stderr)
+
+    def on_epoch(self, text: str) -> bool:
+        """Returns whether to go on."""
+        epoch = json.loads(text)
+        names = ("loss", "val_loss", "val_accuracy", "seconds")
+        figures = ", ".join(f"{name} {epoch[name]:.4g}" for name in names if epoch[name] is not None)
+        self.on_note(f"epoch {epoch['epoch']}: {figures}")
+        answer = self._callback(epoch) if self._callback else None
+        return answer is None or bool(answer)
+
+
+def train(
+    model: ModelSource,
+    data: Path | Feeds,
+    output: Path,
+    *,
+    callback: EpochCallback | None = None,
+    quiet: bool = False,
+    **options: Any,
+) -> Result:
+    """Does what `burnish train` does, and returns what that prints under --json.
+
+    Args:
+        model: A path, or the bytes of a binary model.
+        data: What the command takes; or arrays, one under the name of each of the model's inputs, and "target".
+        output: Where to write the inference model.
+        callback: Gets each epoch's figures, and may return False to stop.
+        quiet: Prints neither the recipe's choices nor the epochs to stderr.
+        options: The command's flags with _ for -, such as batch_size=16, head_only=True or size=(224, 224);
+            and distributed=True to join an MPI job.
+    """
+    for name in ("augment", "staircase"):
+        if options.pop(f"no_{name}", False):
+            options[name] = False
+    result: Result = json.loads(_core.train(model, data, output, options, Listener(quiet, callback)))
+    return result
+
+
+def evaluate(model: ModelSource, data: Data, *, quiet: bool = False, **options: Any) -> Result:
+    """Does what `burnish eval` does, and returns what that prints under --json: loss, accuracy, samples and more.
+
+    `data` and `options` are as in `train`, and `data` may also be batches as in `Trainer.fit`.
+    """
+    result: Result = json.loads(_core.evaluate(model, source_of(data, repeats=False), options, Listener(quiet)))
+    return result

@@ -1,0 +1,227 @@
+#include <fmt/core.h>
+#include <sys/resource.h>
+
+#include <algorithm>
+#include <chrono>
+
+#include "burnish/error.h"
+#include "burnish/machine.h"
+#include "burnish/session.h"
+#include "burnish/trainer.h"
+#include "cli/command.h"
+#include "cli/console.h"
+#include "cli/ctrl_c.h"
+#include "cli/feeds.h"
+#include "cli/profile_view.h"
+#include "cli/text.h"
+
+namespace burnish::cli {
+namespace {
+
+/// A run of a model, or a step of its training.
+struct Workload {
+  std::function<void()> run;
+  std::function<std::vector<KernelProfile>()> profile;
+};
+
+Workload inference(const Model& model, const TensorMap& feeds, const ComputeOptions& compute) {
+  const Session session(model, compute);
+  return {[=] { session.run(feeds); }, [=] { return session.profile(feeds); }};
+}
+
+std::int64_t batch_of(const Model& model, const TensorMap& feeds) {
+  const Shape shape = feeds.empty() ? Shape() : feeds.at(model.inputs().at(0).name).shape();
+  return shape.empty() ? 1 : shape[0];
+}
+
+/// The first output's shape in training, where a file that is declared at batch 1 takes any batch.
+Shape output_shape(const Model& model, TensorMap feeds, const ComputeOptions& compute) {
+  const std::int64_t batch = batch_of(model, feeds);
+  bool single = false;
+  for (const TensorInfo& input : model.inputs()) {
+    Shape shape = feeds[input.name].shape();
+    if (input.shape.empty() || shape.empty() || input.shape[0] != 1 || shape[0] == 1) continue;
+    single = true;
+    shape[0] = 1;
+    feeds[input.name] = sample_tensor(input.dtype, shape);
+  }
+  Shape shape = model.outputs().at(0).shape;
+  if (shape.empty() || std::count(shape.begin() + 1, shape.end(), -1) > 0) {
+    shape = Session(model, compute).run(feeds).at(0).shape();
+  }
+  if (!shape.empty()) shape[0] = shape[0] < 0 ? batch : shape[0] * (single ? batch : 1);
+  return shape;
+}
+
+Workload training(const Model& model, const TensorMap& feeds, const ComputeOptions& compute) {
+  const Shape shape = output_shape(model, feeds, compute);
+  const bool classifies = shape.size() == 2 && shape[1] > 1;
+  const Tensor target = classifies ? Tensor(DType::Int64, {shape[0]}) : sample_tensor(DType::Float32, shape);
+  // The rate is too small to change what later steps compute, so that none overflows.
+  const TrainerOptions options = {.loss = classifies ? Loss::CrossEntropy : Loss::MeanSquaredError,
+                                  .optimizer = Sgd{.lr = 1e-9, .momentum = 0.9},
+                                  .compute = compute};
+  const auto trainer = std::make_shared<Trainer>(model, options);
+  return {[=] { trainer->step(feeds, target); }, [=] { return trainer->profile(feeds, target); }};
+}
+
+class Stopwatch {
+ public:
+  double seconds() const { return std::chrono::duration<double>(std::chrono::steady_clock::now() - start_).count(); }
+
+ private:
+  std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
+};
+
+struct Latency {
+  size_t runs;
+  double median, fastest, slow;
+};
+
+Latency latency_of(std::vector<double> seconds) {
+  std::ranges::sort(seconds);
+  const size_t runs = seconds.size();
+  return {runs, (seconds[runs / 2] + seconds[(runs - 1) / 2]) / 2, seconds[0], seconds[runs * 9 / 10]};
+}
+
+double peak_memory() {
+  rusage usage{};
+  getrusage(RUSAGE_SELF, &usage);
+  return usage.ru_maxrss * 1024.0;
+}
+
+class Bench : public Command {
+ public:
+  About about() const override {
+    return {"bench", "Time a run of a model, or a step of its training",
+            "  burnish bench model.onnx --shape input=1x3x224x224\n"
+            "  burnish bench model.onnx --train --batch-size 16 --profile\n"};
+  }
+
+  void declare(Flags& flags) override {
+    declare_model(flags, model_);
+    flags.option("INPUT", "PATH", words_, "NAME=FILE.npy, NAME=FILE.pb or an .npz. Other inputs are made up").many =
+        true;
+    flags.add("--shape", "NAME=1x3x224x224",
+              "An input's shape; repeatable. Default: the declared one, with a batch of 1, and 224 or 128 for other "
+              "open sizes",
+              [this](std::string_view text) {
+                const auto [name, sizes] = split_pair(text, '=', "NAME=1x3x224x224");
+                shapes_[std::string(name)] = parse_shape(sizes);
+              });
+    flags.count("--batch-size", 1, batch_, "The first size of each input that is made up");
+    flags.toggle("--train", train_, "Time a step of SGD with momentum");
+    flags.toggle("--profile", profile_, "Time each kernel, and hold its rates against this machine's limits");
+    flags.add("--seconds", "X", "How long to measure, after the first run. Default: 2", [this](std::string_view text) {
+      parse(text, seconds_);
+      if (!(seconds_ >= 0)) throw UsageError("expected 0 or more");
+    });
+    flags.count("--runs", 1, runs_, "Measure this many runs instead");
+    declare_compute(flags, compute_);
+  }
+
+  void run() override {
+    const Stopwatch since_start;
+    const Workload workload = prepare();
+    workload.run();
+    const double first_result = since_start.seconds();
+
+    std::vector<double> seconds;
+    repeat([&] {
+      const Stopwatch stopwatch;
+      workload.run();
+      seconds.push_back(stopwatch.seconds());
+    });
+    const std::vector<KernelProfile> kernels = profile_ ? best_profile(workload) : std::vector<KernelProfile>();
+    const double memory = peak_memory();
+    std::optional<MachineLimits> limits;
+    if (profile_ && compute_.device == "cpu") limits = measure_machine(compute_.threads);
+
+    if (console().json) {
+      Json result = summary_json(latency_of(seconds), first_result, memory);
+      if (profile_) result.set("profile", profile_json(kernels, limits));
+      return console().print_json(result);
+    }
+    console().print((profile_ ? profile_text(kernels, limits) : "") +
+                    summary_text(latency_of(seconds), first_result, memory));
+  }
+
+ private:
+  Workload prepare() {
+    const Model model = Model::load(model_);
+    const Inputs given = read_inputs(model, words_);
+    if (!given.images.empty()) {
+      throw Error(given.images[0].native() + " is not a .npy, .pb or .npz file; leave it out to time a made-up input");
+    }
+    feeds_ = fill_feeds(model, given.arrays, shapes_, batch_);
+    batch_ = batch_of(model, feeds_);
+    return (train_ ? training : inference)(model, feeds_, compute_);
+  }
+
+  /// Calls `action` at least once. A profile takes half of the time.
+  void repeat(const std::function<void()>& action) const {
+    const Stopwatch stopwatch;
+    for (int done = 0; runs_ ? done < *runs_ : done == 0 || stopwatch.seconds() < seconds_ / (1 + profile_); ++done) {
+      stop_if_ctrl_c_pressed();
+      action();
+    }
+  }
+
+  /// Each kernel's shortest time, which other programs disturb least.
+  std::vector<KernelProfile> best_profile(const Workload& workload) const {
+    std::vector<KernelProfile> best;
+    repeat([&] {
+      const std::vector<KernelProfile> kernels = workload.profile();
+      if (best.size() != kernels.size()) best = kernels;
+      for (size_t i = 0; i < best.size(); ++i) best[i].seconds = std::min(best[i].seconds, kernels[i].seconds);
+    });
+    return best;
+  }
+
+  std::string summary_text(const Latency& latency, double first_result, double memory) const {
+    const auto milliseconds = [](double seconds) {
+      return fmt::format("{:.{}f} ms", 1e3 * seconds, seconds < 0.01 ? 3 : 1);
+    };
+    Table table("<<");
+    for (const auto& [name, tensor] : feeds_) {
+      table.add({"input", fmt::format("{} {} {}", name, name_of(tensor.dtype()), shape_text(tensor.shape()))});
+    }
+    table.add({"median", fmt::format("{}, of {}", milliseconds(latency.median),
+                                     count_text(latency.runs, train_ ? "step" : "run"))});
+    table.add({"fastest", milliseconds(latency.fastest)});
+    table.add({"90% within", milliseconds(latency.slow)});
+    table.add({"samples/s", fmt::format("{:.1f}", *batch_ / latency.median)});
+    table.add({"first result", milliseconds(first_result) + " after opening the file"});
+    table.add({"peak memory", bytes_text(memory)});
+    return table.text();
+  }
+
+  Json summary_json(const Latency& latency, double first_result, double memory) const {
+    Json shapes = Json::object();
+    for (const auto& [name, tensor] : feeds_) shapes.set(name, tensor.shape());
+    return Json::object({{"shapes", shapes},
+                         {"runs", latency.runs},
+                         {"median_ms", 1e3 * latency.median},
+                         {"min_ms", 1e3 * latency.fastest},
+                         {"p90_ms", 1e3 * latency.slow},
+                         {"samples_per_second", *batch_ / latency.median},
+                         {"first_result_ms", 1e3 * first_result},
+                         {"peak_bytes", static_cast<std::int64_t>(memory)}});
+  }
+
+  std::filesystem::path model_;
+  std::vector<std::string> words_;
+  std::map<std::string, Shape> shapes_;
+  std::optional<std::int64_t> batch_;
+  std::optional<int> runs_;
+  double seconds_ = 2;
+  bool train_ = false, profile_ = false;
+  ComputeOptions compute_;
+  TensorMap feeds_;
+};
+
+}  // namespace
+
+std::unique_ptr<Command> bench_command() { return std::make_unique<Bench>(); }
+
+}  // namespace burnish::cli

@@ -1,0 +1,126 @@
+#include "cli/console.h"
+
+#include <fmt/core.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
+#include <utility>
+
+#include "burnish/error.h"
+#include "cli/text.h"
+
+namespace burnish::cli {
+namespace {
+
+using namespace std::chrono_literals;
+
+bool is_silent_rank() { return launcher_rank().value_or(0) != 0; }
+
+bool can_draw_on_stderr() {
+  const char* const type = std::getenv("TERM");
+  return isatty(STDERR_FILENO) && (type == nullptr || std::string_view(type) != "dumb");
+}
+
+int terminal_columns() {
+  winsize size{};
+  return ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col : 80;
+}
+
+std::string title_of(const Progress& progress) {
+  if (progress.epoch == 0) return progress.phase;
+  const std::string epoch = fmt::format("epoch {}/{}", progress.epoch, progress.epochs);
+  return progress.phase == "training" ? epoch : epoch + " " + progress.phase;
+}
+
+std::string figures_of(const Progress& progress) {
+  std::string text = progress.total > 0 ? fmt::format("{:3}%", 100 * progress.done / progress.total)
+                                        : count_text(progress.done, "sample");
+  if (progress.loss) text += "  loss " + number_text(progress.loss);
+  if (progress.samples_per_second > 0) text += fmt::format("  {:.0f} samples/s", progress.samples_per_second);
+  if (progress.seconds_left) text += "  " + duration_text(*progress.seconds_left) + " left";
+  return text;
+}
+
+/// Never as wide as the terminal, since a line that wraps cannot be drawn over.
+std::string bar_line(const Progress& progress) {
+  constexpr int kRoomForFigures = 52, kShortestBar = 5, kLongestBar = 30;
+  const int columns = terminal_columns() - 1;
+  std::string line = title_of(progress) + " ";
+  const int length = std::min<int>(kLongestBar, columns - kRoomForFigures - line.size() - 3);
+  if (progress.total > 0 && length >= kShortestBar) {
+    const int filled = length * std::min(progress.done, progress.total) / progress.total;
+    line += "[" + std::string(filled, '#') + std::string(length - filled, '-') + "] ";
+  }
+  return (line + figures_of(progress)).substr(0, columns);
+}
+
+}  // namespace
+
+Console::Console() : on_terminal_(can_draw_on_stderr()) {}
+
+void Console::print(std::string_view text) {
+  if (is_silent_rank()) return;
+  clear_progress();
+  if (std::fwrite(text.data(), 1, text.size(), stdout) != text.size() || std::fflush(stdout) != 0) {
+    throw Error(fmt::format("cannot write to standard output: {}; send it elsewhere", std::strerror(errno)));
+  }
+}
+
+void Console::print_json(const Json& value) { print(value.text() + '\n'); }
+
+void Console::note(std::string_view message) {
+  if (!quiet && !is_silent_rank()) say("", message);
+}
+
+void Console::warning(std::string_view message) {
+  if (!is_silent_rank()) say("warning: ", message);
+}
+
+void Console::error(std::string_view message) {
+  say(is_silent_rank() ? fmt::format("error on rank {}: ", *launcher_rank()) : "error: ", message);
+}
+
+void Console::say(std::string_view prefix, std::string_view message) {
+  const std::string text = std::string(prefix) + printable(message, /*keep_lines=*/true) + '\n';
+  const std::lock_guard lock(mutex_);
+  clear_progress();
+  std::fputs(text.c_str(), stderr);
+}
+
+void Console::progress(const Progress& progress) {
+  const std::lock_guard lock(mutex_);
+  if (quiet || Clock::now() - last_shown_ < (on_terminal_ ? 100ms : 10s)) return;
+  last_shown_ = Clock::now();
+  if (!on_terminal_) return note(title_of(progress) + ": " + figures_of(progress));
+  std::fputs(("\r" + bar_line(progress) + "\033[K").c_str(), stderr);
+  bar_shown_ = true;
+}
+
+void Console::clear_progress() {
+  const std::lock_guard lock(mutex_);
+  if (std::exchange(bar_shown_, false)) std::fputs("\r\033[K", stderr);
+}
+
+Callbacks Console::callbacks() {
+  return {.on_note = [this](const std::string& message) { note(message); },
+          .on_progress = [this](const Progress& state) { progress(state); }};
+}
+
+Console& console() {
+  static Console instance;
+  return instance;
+}
+
+std::optional<int> launcher_rank() {
+  for (const char* const name : {"OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK"}) {
+    if (const char* const rank = std::getenv(name)) return std::atoi(rank);
+  }
+  return std::nullopt;
+}
+
+}  // namespace burnish::cli

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <chrono>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "burnish/recipe.h"
+#include "json/json.h"
+
+namespace burnish::cli {
+
+/// All that the command prints: results on stdout, everything else on stderr.
+class Console {
+ public:
+  /// --json and --quiet.
+  bool json = false;
+  bool quiet = false;
+  /// How the user started the command, for suggesting the next one.
+  std::string program = "burnish";
+
+  Console();
+
+  /// Text that is printable already, with its line ends. Throws Error if it cannot be written.
+  void print(std::string_view text);
+  void print_json(const Json& value);
+
+  void note(std::string_view message);
+  void warning(std::string_view message);
+  void error(std::string_view message);
+  /// A bar on a terminal; elsewhere a line now and then.
+  void progress(const Progress& progress);
+  void clear_progress();
+
+  /// Callbacks that show notes and progress.
+  Callbacks callbacks();
+
+ private:
+  using Clock = std::chrono::steady_clock;
+
+  void say(std::string_view prefix, std::string_view message);
+
+  std::recursive_mutex mutex_;
+  const bool on_terminal_;
+  bool bar_shown_ = false;
+  Clock::time_point last_shown_ = Clock::now();
+};
+
+Console& console();
+
+/// This process's rank if an MPI launcher started it. Ranks above 0 print nothing but their errors.
+std::optional<int> launcher_rank();
+
+}  // namespace burnish::cli

@@ -1,0 +1,99 @@
+#include "cli/evaluation_view.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <tuple>
+
+#include "cli/text.h"
+
+namespace burnish::cli {
+namespace {
+
+/// What fits a screen. --json has everything.
+constexpr size_t kMostClassRows = 50, kLargestMatrix = 20, kMostConfusions = 15, kMostMistakes = 5;
+
+std::string class_table(std::vector<ClassFigures> classes) {
+  std::string title;
+  if (classes.size() > kMostClassRows) {
+    std::erase_if(classes, [](const ClassFigures& figures) { return figures.samples == 0; });
+  }
+  if (classes.size() > kMostClassRows) {
+    title = fmt::format("The weakest {} of {} classes; --json has them all:\n", kMostClassRows, classes.size());
+    std::ranges::stable_sort(classes, {}, &ClassFigures::recall);
+    classes.resize(kMostClassRows);
+  }
+  Table table("<>>>");
+  table.add({"class", "samples", "precision", "recall"});
+  for (const ClassFigures& figures : classes) {
+    table.add(
+        {figures.label, count_text(figures.samples), percent_text(figures.precision), percent_text(figures.recall)});
+  }
+  return "\n" + title + table.text();
+}
+
+std::string label_of(const Evaluation& scores, size_t index) {
+  return index < scores.classes.size() ? scores.classes[index].label : std::to_string(index);
+}
+
+std::string confusion_matrix(const Evaluation& scores) {
+  const size_t count = scores.confusion.size();
+  Table table("><" + std::string(count, '>'));
+  std::vector<std::string> heading(2);
+  for (size_t i = 0; i < count; ++i) heading.push_back(std::to_string(i));
+  table.add(heading);
+  for (size_t i = 0; i < count; ++i) {
+    std::vector<std::string> row = {std::to_string(i), label_of(scores, i)};
+    for (const std::int64_t samples : scores.confusion[i]) row.push_back(samples == 0 ? "." : std::to_string(samples));
+    table.add(row);
+  }
+  return "\nConfusion matrix (a row for each true class, a column for each prediction):\n" + table.text("  ");
+}
+
+std::string commonest_confusions(const Evaluation& scores) {
+  std::vector<std::tuple<std::int64_t, size_t, size_t>> cells;
+  for (size_t target = 0; target < scores.confusion.size(); ++target) {
+    for (size_t predicted = 0; predicted < scores.confusion.size(); ++predicted) {
+      const std::int64_t samples = scores.confusion[target][predicted];
+      if (samples > 0 && target != predicted) cells.emplace_back(-samples, target, predicted);
+    }
+  }
+  if (cells.empty()) return "";
+  std::ranges::sort(cells);
+  cells.resize(std::min(cells.size(), kMostConfusions));
+  Table table("<<>");
+  table.add({"true class", "taken for", "times"});
+  for (const auto& [negated, target, predicted] : cells) {
+    table.add({label_of(scores, target), label_of(scores, predicted), count_text(-negated)});
+  }
+  return "\nThe commonest confusions; --json has the whole matrix:\n" + table.text("  ");
+}
+
+std::string worst_mistakes(const Evaluation& scores) {
+  Table table("<<<>");
+  table.add({"sample", "true class", "taken for", "confidence"});
+  for (size_t i = 0; i < std::min(scores.mistakes.size(), kMostMistakes); ++i) {
+    const Mistake& mistake = scores.mistakes[i];
+    table.add({mistake.sample, label_of(scores, mistake.target), label_of(scores, mistake.predicted),
+               percent_text(mistake.probability)});
+  }
+  return "\nThe worst mistakes:\n" + table.text("  ");
+}
+
+}  // namespace
+
+std::string evaluation_text(const Evaluation& scores) {
+  Table totals("<>");
+  totals.add({"samples", count_text(scores.samples)});
+  totals.add({"loss", number_text(scores.loss)});
+  if (scores.accuracy) totals.add({"accuracy", percent_text(scores.accuracy)});
+  std::string text = totals.text();
+  if (!scores.classes.empty()) text += class_table(scores.classes);
+  if (!scores.confusion.empty()) {
+    text += scores.confusion.size() <= kLargestMatrix ? confusion_matrix(scores) : commonest_confusions(scores);
+  }
+  if (!scores.mistakes.empty()) text += worst_mistakes(scores);
+  return text;
+}
+
+}  // namespace burnish::cli

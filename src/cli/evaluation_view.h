@@ -1,0 +1,12 @@
+#pragma once
+
+#include <string>
+
+#include "burnish/recipe.h"
+
+namespace burnish::cli {
+
+/// The totals, each class's figures, the confusion matrix and the worst mistakes.
+std::string evaluation_text(const Evaluation& scores);
+
+}  // namespace burnish::cli

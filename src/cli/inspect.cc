@@ -1,0 +1,155 @@
+#include "burnish/inspect.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <functional>
+#include <numeric>
+#include <set>
+
+#include "burnish/session.h"
+#include "cli/command.h"
+#include "cli/console.h"
+#include "cli/feeds.h"
+#include "cli/text.h"
+
+namespace burnish::cli {
+namespace {
+
+std::int64_t parameter_count(const std::vector<TensorInfo>& weights) {
+  std::int64_t count = 0;
+  for (const TensorInfo& weight : weights) {
+    count += std::accumulate(weight.shape.begin(), weight.shape.end(), std::int64_t{1}, std::multiplies());
+  }
+  return count;
+}
+
+std::string section(const std::string& title, const std::string& body) {
+  return body.empty() ? "" : "\n" + title + ":\n" + body;
+}
+
+std::string tensor_table(const std::vector<TensorInfo>& values) {
+  Table table("<<<");
+  for (const TensorInfo& value : values) table.add({value.name, std::string(name_of(value.dtype)), shape_text(value)});
+  return table.text("  ");
+}
+
+std::string operator_table(const std::map<std::string, std::int64_t>& operators) {
+  std::vector<std::pair<std::string, std::int64_t>> counts(operators.begin(), operators.end());
+  std::stable_sort(counts.begin(), counts.end(), [](const auto& a, const auto& b) { return a.second > b.second; });
+  Table table("><");
+  for (const auto& [name, count] : counts) table.add({count_text(count), name});
+  return table.text("  ");
+}
+
+std::string metadata_table(const std::map<std::string, std::string>& metadata) {
+  constexpr size_t kLongestValue = 200;
+  Table table("<<");
+  for (const auto& [key, value] : metadata) {
+    size_t end = std::min(value.size(), kLongestValue);
+    while (end > 0 && (value[end] & 0xC0) == 0x80) --end;  // not within a character
+    table.add({key, end == value.size() ? value : value.substr(0, end) + "..."});
+  }
+  return table.text("  ");
+}
+
+std::string lines(const std::vector<std::string>& items) {
+  std::string text;
+  for (const std::string& item : items) text += "  " + printable(item) + '\n';
+  return text;
+}
+
+Json json_of(const std::vector<TensorInfo>& values) {
+  Json list = Json::array();
+  for (const TensorInfo& value : values) {
+    Json shape = value.has_shape ? Json::array() : Json();
+    for (size_t axis = 0; axis < value.shape.size(); ++axis) {
+      if (value.shape[axis] >= 0) {
+        shape.append(value.shape[axis]);
+      } else {
+        shape.append(value.dimension_names[axis].empty() ? Json() : value.dimension_names[axis]);
+      }
+    }
+    list.append(Json::object({{"name", value.name}, {"dtype", std::string(name_of(value.dtype))}, {"shape", shape}}));
+  }
+  return list;
+}
+
+template <typename T>
+Json json_of(const std::map<std::string, T>& members) {
+  return Json::object({members.begin(), members.end()});
+}
+
+class Inspect : public Command {
+ public:
+  About about() const override {
+    return {"inspect", "Show inputs, outputs, operators, weights, and what cannot run or train",
+            "  burnish inspect model.onnx\n  burnish inspect model.onnx --device opencl\n"};
+  }
+
+  void declare(Flags& flags) override {
+    declare_model(flags, model_);
+    flags.option("--device", "NAME", compute_.device,
+                 "Also run the model there once, and list what the CPU takes over");
+  }
+
+  void run() override {
+    const Model model = Model::load(model_);
+    const Inspection found = inspect(model);
+    const auto on_cpu = found.cannot_run.empty() ? kernels_left_to_cpu(model) : std::vector<std::string>();
+    console().json ? print_json(model, found, on_cpu) : print_text(model, found, on_cpu);
+  }
+
+ private:
+  std::vector<std::string> kernels_left_to_cpu(const Model& model) const {
+    if (compute_.device == "cpu") return {};
+    std::set<std::string> found;
+    for (const KernelProfile& kernel : Session(model, compute_).profile(fill_feeds(model))) {
+      if (kernel.device == "cpu") found.insert(fmt::format("{} in node \"{}\"", kernel.kernel, kernel.node));
+    }
+    return {found.begin(), found.end()};
+  }
+
+  static void print_json(const Model& model, const Inspection& found, const std::vector<std::string>& on_cpu) {
+    console().print_json(Json::object({{"ir_version", found.ir_version},
+                                       {"opset", found.opset},
+                                       {"inputs", json_of(found.inputs)},
+                                       {"outputs", json_of(found.outputs)},
+                                       {"operators", json_of(found.operators)},
+                                       {"weights", json_of(found.weights)},
+                                       {"parameters", parameter_count(found.weights)},
+                                       {"metadata", json_of(model.metadata())},
+                                       {"cannot_run", found.cannot_run},
+                                       {"cannot_train", found.cannot_train},
+                                       {"runs_on_cpu", on_cpu}}));
+  }
+
+  /// The long list of weights comes first, so that the rest stays on the screen.
+  void print_text(const Model& model, const Inspection& found, const std::vector<std::string>& on_cpu) const {
+    std::string text =
+        fmt::format("{}: opset {}, IR version {}\n", printable(model_.native()), found.opset, found.ir_version);
+    text += section("Weights", tensor_table(found.weights));
+    text += section("Operators", operator_table(found.operators));
+    text += section("Metadata", metadata_table(model.metadata()));
+    text += section("Inputs", tensor_table(found.inputs));
+    text += section("Outputs", tensor_table(found.outputs));
+    text += section("Cannot run", lines(found.cannot_run));
+    text += section("Cannot train", lines(found.cannot_train));
+    text += section("Runs on the CPU instead", lines(on_cpu));
+    text += fmt::format("\n{} in {}.", count_text(parameter_count(found.weights), "parameter"),
+                        count_text(found.weights.size(), "weight"));
+    if (found.cannot_run.empty()) {
+      text += found.cannot_train.empty() && !found.weights.empty() ? " The model runs and trains." : " The model runs.";
+    }
+    console().print(text + '\n');
+  }
+
+  std::filesystem::path model_;
+  ComputeOptions compute_;
+};
+
+}  // namespace
+
+std::unique_ptr<Command> inspect_command() { return std::make_unique<Inspect>(); }
+
+}  // namespace burnish::cli

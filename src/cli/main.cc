@@ -1,0 +1,55 @@
+#include <clocale>
+#include <csignal>
+#include <new>
+
+#include "burnish/error.h"
+#include "cli/command.h"
+#include "cli/console.h"
+#include "cli/ctrl_c.h"
+#include "cli/text.h"
+
+namespace burnish::cli {
+namespace {
+
+constexpr int kBadInputStatus = 1, kUsageStatus = 2;
+
+void dispatch(std::vector<std::string> words) {
+  std::vector<std::unique_ptr<Command>> commands;
+  for (const auto make :
+       {train_command, eval_command, run_command, optimize_command, inspect_command, bench_command, devices_command}) {
+    commands.push_back(make());
+  }
+  if (Command* const command = parse_command_line(commands, std::move(words))) command->run();
+}
+
+int status_of(std::vector<std::string> words) {
+  try {
+    dispatch(std::move(words));
+    return 0;
+  } catch (const UsageError& error) {
+    if (launcher_rank().value_or(0) == 0) console().error(error.what());
+    return kUsageStatus;
+  } catch (const std::bad_alloc&) {
+    console().error("out of memory; try a smaller batch or input, or close other programs");
+  } catch (const std::exception& error) {
+    if (ctrl_c_pressed()) {
+      console().note("Interrupted.");
+      return kInterruptedStatus;
+    }
+    console().error(error.what());
+  }
+  return kBadInputStatus;
+}
+
+}  // namespace
+}  // namespace burnish::cli
+
+int main(int count, char** words) {
+  using namespace burnish::cli;
+  std::setlocale(LC_CTYPE, "C.UTF-8");
+  std::signal(SIGXFSZ, SIG_IGN);  // a file past the size limit is then a failed write like any other
+  catch_ctrl_c();
+  burnish::set_warning_handler([](const std::string& message) { console().warning(message); });
+  console().program = shell_word(words[0]);
+  return status_of({words + 1, words + count});
+}

@@ -1,0 +1,137 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "burnish/error.h"
+#include "burnish/files.h"
+#include "burnish/session.h"
+#include "cli/command.h"
+#include "cli/console.h"
+#include "cli/ctrl_c.h"
+#include "cli/feeds.h"
+#include "cli/output_view.h"
+
+namespace burnish::cli {
+namespace {
+
+TensorMap run_named(const Session& session, const TensorMap& feeds) {
+  const std::vector<TensorInfo> declared = session.model().outputs();
+  const std::vector<Tensor> results = session.run(feeds);
+  TensorMap outputs;
+  for (size_t i = 0; i < results.size(); ++i) outputs[declared[i].name] = results[i];
+  return outputs;
+}
+
+/// One output of several runs, joined along its first axis.
+Tensor joined(const std::vector<TensorMap>& runs, const std::string& name) {
+  const auto rest = [](const Shape& shape) { return Shape(shape.begin() + !shape.empty(), shape.end()); };
+  const Tensor& first = runs[0].at(name);
+  Shape shape = rest(first.shape());
+  shape.insert(shape.begin(), 0);
+  for (const TensorMap& run : runs) {
+    const Shape& own = run.at(name).shape();
+    if (rest(own) != rest(shape)) {
+      throw Error(fmt::format("the output \"{}\" has another shape for each image; run them one at a time", name));
+    }
+    shape[0] += own.empty() ? 1 : own[0];
+  }
+  Tensor result(first.dtype(), shape);
+  char* next = static_cast<char*>(result.data());
+  for (const TensorMap& run : runs) {
+    const Tensor& part = run.at(name);
+    next = std::copy_n(static_cast<const char*>(part.data()), part.bytes(), next);
+  }
+  return result;
+}
+
+/// Whether the first output looks like one score for each class.
+bool classifies(const Model& model) {
+  const std::vector<TensorInfo> outputs = model.outputs();
+  if (outputs.empty() || !name_of(outputs[0].dtype).starts_with("float")) return false;
+  const Shape& shape = outputs[0].shape;
+  if (!model.labels().empty() || !outputs[0].has_shape) return true;
+  return !shape.empty() &&
+         std::count_if(shape.begin() + (shape.size() > 1), shape.end(), [](auto n) { return n != 1; }) == 1;
+}
+
+class Run : public Command {
+ public:
+  About about() const override {
+    return {"run", "Run a model on images or arrays",
+            "  burnish run mine.onnx new.jpg other.png --top 3\n"
+            "  burnish run other.onnx new.jpg --normalize imagenet --labels classes.txt\n"
+            "  burnish run model.onnx ids=ids.npy mask=mask.npy -o outputs.npz\n"};
+  }
+
+  void declare(Flags& flags) override {
+    declare_model(flags, model_);
+    flags
+        .option("INPUT", "PATH", words_,
+                "Images (JPEG, PNG, WebP, BMP); NAME=FILE.npy or NAME=FILE.pb for each input; or one .npz")
+        .many = true;
+    flags.option("-o,--output", "OUT.npz", output_, "Write every output, under its name");
+    flags.count("--top", 1, top_, "The likeliest classes to show. Default: 1");
+    declare_labels(flags, labels_);
+    declare_images(flags, options_.images);
+    declare_compute(flags, compute_);
+  }
+
+  void run() override {
+    const Session session(Model::load(model_), compute_);
+    const Inputs inputs = read_inputs(session.model(), words_);
+    if (words_.empty() && !session.model().inputs().empty()) {
+      throw UsageError("INPUT is required: images, NAME=FILE.npy or an .npz file; see `burnish run --help`");
+    }
+    if (!labels_.empty()) options_.labels = read_labels(labels_);
+    options_.top = top_.value_or(options_.top);
+    const bool show_classes = !inputs.images.empty() && inputs.arrays.empty() && (top_ || classifies(session.model()));
+    if (!show_classes || !output_.empty()) {
+      const TensorMap outputs = compute(session, inputs);
+      stop_if_ctrl_c_pressed();
+      if (!output_.empty()) write_npz(output_, outputs);
+      if (!show_classes) show_outputs(session.model(), outputs);
+    }
+    if (show_classes) show_predictions(session, inputs.images);
+    if (!output_.empty()) console().note("Wrote " + output_.native());
+  }
+
+ private:
+  TensorMap compute(const Session& session, const Inputs& inputs) const {
+    if (inputs.images.empty()) return run_named(session, inputs.arrays);
+    std::vector<TensorMap> runs;
+    for (const std::filesystem::path& image : inputs.images) {
+      stop_if_ctrl_c_pressed();
+      TensorMap feeds = preprocess(session.model(), {image}, options_.images);
+      feeds.insert(inputs.arrays.begin(), inputs.arrays.end());
+      runs.push_back(run_named(session, feeds));
+    }
+    if (runs.size() == 1) return runs[0];
+    TensorMap outputs;
+    for (const auto& [name, first] : runs[0]) outputs[name] = joined(runs, name);
+    return outputs;
+  }
+
+  void show_outputs(const Model& model, const TensorMap& outputs) const {
+    if (console().json) return console().print_json(outputs_json(outputs, output_.empty()));
+    console().print(outputs_text(model.outputs(), outputs));
+  }
+
+  void show_predictions(const Session& session, const std::vector<std::filesystem::path>& images) const {
+    const auto lists = predict(session, {images.begin(), images.end()}, options_);
+    const std::vector<std::string> sources(images.begin(), images.end());
+    if (console().json) return console().print_json(predictions_json(sources, lists));
+    console().print(predictions_text(sources, lists));
+  }
+
+  std::filesystem::path model_, output_, labels_;
+  std::vector<std::string> words_;
+  std::optional<int> top_;
+  PredictOptions options_;
+  ComputeOptions compute_;
+};
+
+}  // namespace
+
+std::unique_ptr<Command> run_command() { return std::make_unique<Run>(); }
+
+}  // namespace burnish::cli

@@ -1,0 +1,52 @@
+// Text for a terminal. The process's LC_CTYPE must be UTF-8.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "burnish/model.h"
+
+namespace burnish::cli {
+
+/// Spells control characters and bytes that are not UTF-8 as \xNN, so that no name can steer the terminal.
+std::string printable(std::string_view text, bool keep_lines = false);
+/// The columns that printable text takes.
+int display_width(std::string_view text);
+/// The path as one word for a shell, which no program will take for an option.
+std::string shell_word(const std::filesystem::path& path);
+
+/// "1,234,567"
+std::string count_text(std::int64_t count);
+/// "1 sample", "2 samples"
+std::string count_text(std::int64_t count, std::string_view noun);
+/// "46.8 MB"
+std::string bytes_text(double bytes);
+/// "4.2 s", "3 min 05 s"
+std::string duration_text(double seconds);
+/// "93.3%", or "-"
+std::string percent_text(std::optional<double> share);
+/// Four decimals where that suits the size, or "-".
+std::string number_text(std::optional<double> number);
+/// "[batch, 3, ?, ?]"
+std::string shape_text(const TensorInfo& value);
+std::string shape_text(const Shape& shape);
+
+/// Columns as wide as their cells, which are made printable.
+class Table {
+ public:
+  /// One character for each column: '<' aligns it left, '>' right.
+  explicit Table(std::string alignment) : alignment_(std::move(alignment)) {}
+
+  void add(std::vector<std::string> cells);
+  std::string text(std::string_view indent = "") const;
+
+ private:
+  std::string alignment_;
+  std::vector<std::vector<std::string>> rows_;
+};
+
+}  // namespace burnish::cli

@@ -1,0 +1,51 @@
+#include "json/results.h"
+
+namespace burnish {
+
+Json json_of(const Evaluation& scores) {
+  Json classes = Json::array(), mistakes = Json::array();
+  for (const ClassFigures& figures : scores.classes) {
+    classes.append(Json::object({{"label", figures.label},
+                                 {"samples", figures.samples},
+                                 {"precision", figures.precision},
+                                 {"recall", figures.recall}}));
+  }
+  for (const Mistake& mistake : scores.mistakes) {
+    mistakes.append(Json::object({{"sample", mistake.sample},
+                                  {"target", mistake.target},
+                                  {"predicted", mistake.predicted},
+                                  {"probability", mistake.probability}}));
+  }
+  return Json::object({{"samples", scores.samples},
+                       {"loss", scores.loss},
+                       {"accuracy", scores.accuracy},
+                       {"classes", classes},
+                       {"confusion", scores.confusion},
+                       {"mistakes", mistakes}});
+}
+
+Json json_of(const EpochResult& epoch) {
+  return Json::object({{"epoch", epoch.epoch},
+                       {"loss", epoch.loss},
+                       {"val_loss", epoch.val_loss},
+                       {"val_accuracy", epoch.val_accuracy},
+                       {"lr", epoch.lr},
+                       {"seconds", epoch.seconds}});
+}
+
+Json json_of(const TrainResult& result) {
+  Json epochs = Json::array();
+  for (const EpochResult& epoch : result.epochs) epochs.append(json_of(epoch));
+  return Json::object({{"epochs", epochs},
+                       {"labels", result.labels},
+                       {"best_epoch", result.best_epoch},
+                       {"stopped_early", result.stopped_early},
+                       {"normalize", result.normalize.empty() ? Json() : result.normalize},
+                       {"bgr", result.bgr},
+                       {"train_samples", result.train_samples},
+                       {"validation", result.validation ? json_of(*result.validation) : Json()},
+                       {"advice", result.advice},
+                       {"seconds", result.seconds}});
+}
+
+}  // namespace burnish
