@@ -1,0 +1,10 @@
+#pragma once
+
+#include "runtime/device.h"
+
+namespace burnish::cpu {
+
+/// Whether `compile_conv` can write this step's output: its pixels may lie further apart than its channels need.
+bool conv_can_write(const Step& step);
+
+}  // namespace burnish::cpu

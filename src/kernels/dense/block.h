@@ -1,0 +1,75 @@
+// One thread's block of a product, and how a product is cut into such blocks.
+#pragma once
+
+#include "base/thread_pool.h"
+#include "kernels/dense/operands.h"
+
+namespace burnish::kernels::dense {
+
+/// Multiplies all rows of `left` with some of the panels of `right`, epilogue included. The output's column 0 is that
+/// of panel 0.
+void multiply(const Left& left, const Right& right, Range panels, const Output& output);
+
+/// The part of an epilogue that does not happen in registers.
+void finish(const Output& output, int64_t rows, int64_t columns);
+
+/// The floats of one operand that a block may expect to stay in the second-level cache.
+int64_t cache_floats();
+
+/// How many tasks a job of so many multiply-adds is worth: a few for each thread, none too short to pay for itself.
+int64_t wanted_tasks(double multiply_adds, int threads);
+
+/// The blocks of `repeats` products of one shape. Neighbouring tasks share a thread, so their order decides what a core
+/// keeps to itself: its rows where those are more than the columns, and otherwise its weights.
+class Grid {
+ public:
+  struct Shape {
+    int64_t repeats;
+    int64_t rows;
+    int64_t panels;
+    int64_t columns;
+    /// What one block can hold.
+    int64_t most_rows;
+    int64_t most_panels;
+  };
+  struct Block {
+    int64_t repeat;
+    Range rows;
+    Range panels;
+  };
+
+  Grid(const Shape& shape, int64_t wanted, int threads);
+
+  int64_t row_blocks() const { return row_blocks_; }
+  int64_t largest_rows() const { return ceil_div(shape_.rows, row_blocks_); }
+  int64_t largest_panels() const { return ceil_div(shape_.panels, column_blocks_); }
+
+  void run(ThreadPool& pool, FunctionRef<void(const Block& block, int worker)> task) const;
+
+ private:
+  Block block(int64_t index) const;
+
+  Shape shape_;
+  int64_t wanted_;
+  int64_t row_blocks_;
+  int64_t column_blocks_;
+  /// Runs of column blocks, each of which is taken through all rows before the next.
+  int64_t column_shares_ = 1;
+};
+
+/// Hands out parts of a kernel's scratch memory, in floats and on cache lines of their own.
+class ScratchLayout {
+ public:
+  /// The part's offset.
+  int64_t reserve(int64_t floats) {
+    const int64_t offset = size_;
+    size_ += round_up(floats, 16);
+    return offset;
+  }
+  int64_t size() const { return size_; }
+
+ private:
+  int64_t size_ = 0;
+};
+
+}  // namespace burnish::kernels::dense

@@ -1,0 +1,59 @@
+#pragma once
+
+#include "kernels/dense/block.h"
+
+namespace burnish::kernels::dense {
+
+/// A batch of matrix products over all threads. Blocks copy the operands that need it a piece of the depth at a time;
+/// where the result is small and the depth long, threads share the depth and their sums are added in a fixed order.
+class BlockedProduct {
+ public:
+  /// How the right operand reaches the tile.
+  enum class Supply {
+    Packed,    ///< whole and beforehand
+    Strided,   ///< each block packs what it needs
+    InPlace,   ///< contiguous rows of whole vectors, read too few times to be worth packing
+    Gathered,  ///< each block asks for what it needs
+  };
+
+  struct Shape {
+    int64_t batch;
+    int64_t rows;
+    int64_t columns;
+    int64_t depth;
+    bool contiguous_left_rows;
+    Supply supply;
+  };
+
+  struct Operands {
+    Matrix left;
+    Matrix right;
+    Output output;
+  };
+
+  /// Writes those rows and columns of one right operand, row-major, and zeros up to a whole vector.
+  using Gather = FunctionRef<void(int64_t item, Range rows, Range columns, float* target, int64_t target_stride)>;
+
+  BlockedProduct(const Shape& shape, ThreadPool& pool);
+
+  int64_t scratch_floats() const { return scratch_floats_; }
+  void run(FunctionRef<Operands(int64_t item)> operands, float* scratch, const Gather* gather = nullptr) const;
+
+ private:
+  void run_block(const Operands& operands, const Grid::Block& block, float* own, const Gather* gather) const;
+  Right supply_right(Matrix right, const Grid::Block& block, Range depth, float* own, const Gather* gather) const;
+  void add_splits(FunctionRef<Operands(int64_t item)> operands, float* partial) const;
+
+  Shape shape_;
+  ThreadPool& pool_;
+  Panels panels_;
+  bool copies_left_;
+  int64_t piece_depth_;
+  int64_t splits_;
+  Grid grid_;
+  int64_t right_offset_;
+  int64_t worker_floats_;
+  int64_t scratch_floats_;
+};
+
+}  // namespace burnish::kernels::dense

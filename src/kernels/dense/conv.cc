@@ -1,0 +1,101 @@
+// Chooses how to compute a convolution: by a model of its cost and never by timing, so that results repeat.
+#include "kernels/dense/conv.h"
+
+#include <optional>
+
+#include "kernels/dense/filters.h"
+#include "kernels/dense/winograd_tiling.h"
+
+namespace burnish::kernels::dense {
+namespace {
+
+bool only_mixes_channels(const ConvShape& shape) {
+  const auto is_point = [](const Window& w) {
+    return w.size == 1 && w.stride == 1 && w.pad_before == 0 && w.pad_after == 0;
+  };
+  return shape.groups == 1 && is_point(shape.rows) && is_point(shape.columns);
+}
+
+MatMulShape as_matmul(const ConvShape& shape, ConvPass pass) {
+  const int64_t pixels = shape.batch * shape.x.height * shape.x.width;
+  const int64_t in = shape.x.channels;
+  const int64_t out = shape.y.channels;
+  if (pass == ConvPass::Forward) return {{}, pixels, out, in, {in, 1}, {1, in}};
+  if (pass == ConvPass::InputGrad) return {{}, pixels, in, out, {out, 1}, {in, 1}};
+  return {{}, out, in, pixels, {1, out}, {in, 1}};
+}
+
+/// Estimates in cycles of one core that does two multiply-adds of vectors in each.
+class CostModel {
+ public:
+  CostModel(const ConvShape& shape, ConvPass pass, const PlanOptions& options)
+      : shape_(shape),
+        pass_(pass),
+        packs_each_run_(!options.constant_weights),
+        filters_(shape, pass),
+        lanes_(static_cast<double>(filters_.panels().lanes())),
+        output_vectors_(filters_.bundles() * filters_.panels().padded_columns() / lanes_) {}
+
+  double direct() const {
+    const ImageShape& image = pass_ == ConvPass::InputGrad ? shape_.x : shape_.y;
+    const auto pixels = static_cast<double>(shape_.batch * image.height * image.width);
+    const double gathers = pass_ == ConvPass::FilterGrad ? 2 * pixels * shape_.taps() * input_vectors() : 0;
+    return products(pixels, shape_.taps(), 1) + gathers;
+  }
+
+  double winograd(WinogradTile tile) const {
+    constexpr double kCyclesPerTransformedVector = 3.5;
+    const auto tiles = static_cast<double>(WinogradTiling(shape_, pass_, tile).count());
+    return products(tiles, 1, tile.planes()) +
+           kCyclesPerTransformedVector * tiles * tile.planes() * (input_vectors() + output_vectors_);
+  }
+
+ private:
+  double input_vectors() const { return filters_.bundles() * filters_.inputs() / lanes_; }
+
+  double products(double rows, int64_t taps, int64_t planes) const {
+    constexpr double kBytesPerCycle = 4;  // from memory, for one core among busy ones
+    constexpr double kIdleSteps = 4;      // what starting a tile and storing it cost
+    const double depth = static_cast<double>(taps * filters_.inputs());
+    const double arithmetic = planes * std::max(rows, 4.) * output_vectors_ * (depth + kIdleSteps) / 2;
+    const double traffic = planes * output_vectors_ * depth * lanes_ * sizeof(float) / kBytesPerCycle;
+    // Constant weights stream in behind the arithmetic; the others are first written out.
+    return packs_each_run_ ? arithmetic + traffic : std::max(arithmetic, traffic);
+  }
+
+  const ConvShape& shape_;
+  ConvPass pass_;
+  bool packs_each_run_;
+  Filters filters_;
+  double lanes_;
+  double output_vectors_;
+};
+
+}  // namespace
+
+std::vector<WinogradTile> winograd_tiles(const ConvShape& shape) {
+  if (shape.rows.stride != 1 || shape.columns.stride != 1) return {};
+  if (shape.rows.size == 3 && shape.columns.size == 3) return {{4, 4}, {2, 2}};
+  if (shape.rows.size == 1 && shape.columns.size == 3) return {{1, 4}};
+  return {};
+}
+
+ProductPtr plan_conv(const ConvShape& shape, ConvPass pass, const PlanOptions& options) {
+  if (only_mixes_channels(shape)) return plan_matmul(as_matmul(shape, pass), options);
+  const CostModel model(shape, pass, options);
+  // Winograd's results are a little less exact, so it must be clearly faster.
+  double least = 0.9 * model.direct();
+  std::optional<WinogradTile> best;
+  for (const WinogradTile tile : winograd_tiles(shape)) {
+    const double cost = model.winograd(tile);
+    if (cost >= least) continue;
+    least = cost;
+    best = tile;
+  }
+  if (pass == ConvPass::FilterGrad) {
+    return best ? plan_winograd_filter_grad(shape, *best, options) : plan_direct_filter_grad(shape, options);
+  }
+  return best ? plan_winograd_conv(shape, pass, *best, options) : plan_direct_conv(shape, pass, options);
+}
+
+}  // namespace burnish::kernels::dense

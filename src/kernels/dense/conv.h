@@ -1,0 +1,30 @@
+// The algorithms that `plan_conv` chooses from.
+#pragma once
+
+#include <vector>
+
+#include "kernels/dense/product.h"
+
+namespace burnish::kernels::dense {
+
+/// The outputs of one Winograd tile. An axis with 1 has a filter of size 1, the others one of size 3.
+struct WinogradTile {
+  int rows;
+  int columns;
+
+  static constexpr int points(int outputs) { return outputs == 1 ? 1 : outputs + 2; }
+  constexpr int planes() const { return points(rows) * points(columns); }
+  bool operator==(const WinogradTile&) const = default;
+};
+
+/// Those that can compute this convolution.
+std::vector<WinogradTile> winograd_tiles(const ConvShape& shape);
+
+/// The forward pass or the input gradient.
+ProductPtr plan_direct_conv(const ConvShape& shape, ConvPass pass, const PlanOptions& options);
+ProductPtr plan_winograd_conv(const ConvShape& shape, ConvPass pass, WinogradTile tile, const PlanOptions& options);
+
+ProductPtr plan_direct_filter_grad(const ConvShape& shape, const PlanOptions& options);
+ProductPtr plan_winograd_filter_grad(const ConvShape& shape, WinogradTile tile, const PlanOptions& options);
+
+}  // namespace burnish::kernels::dense

@@ -1,0 +1,239 @@
+// Convolution and its input gradient as products whose left rows are pieced together from pixels.
+#include <cstring>
+
+#include "kernels/dense/block.h"
+#include "kernels/dense/conv.h"
+#include "kernels/dense/filters.h"
+#include "kernels/dense/pack.h"
+
+namespace burnish::kernels::dense {
+namespace {
+
+/// Along one axis: the outputs first, first + output_step, ..., of which the j-th reads the inputs
+/// j·input_step + offset. The forward pass has one phase; a gradient has one for each remainder of the stride.
+struct AxisPhase {
+  struct Tap {
+    int64_t index;
+    int64_t offset;
+  };
+  int64_t first;
+  int64_t output_step;
+  int64_t count;
+  int64_t input_step;
+  std::vector<Tap> taps;
+};
+
+std::vector<AxisPhase> axis_phases(const Window& window, int64_t outputs, ConvPass pass) {
+  if (pass == ConvPass::Forward) {
+    AxisPhase phase{0, 1, outputs, window.stride};
+    for (int64_t k = 0; k < window.size; ++k) phase.taps.push_back({k, k * window.dilation - window.pad_before});
+    return {phase};
+  }
+  std::vector<AxisPhase> phases;
+  for (int64_t first = 0; first < std::min(window.stride, outputs); ++first) {
+    phases.push_back({first, window.stride, ceil_div(outputs - first, window.stride), 1});
+  }
+  for (int64_t k = 0; k < window.size; ++k) {
+    const int64_t reach = k * window.dilation - window.pad_before;
+    const int64_t first = (reach % window.stride + window.stride) % window.stride;
+    if (first < outputs) phases[first].taps.push_back({k, (first - reach) / window.stride});
+  }
+  return phases;
+}
+
+class DirectConv : public Product {
+ public:
+  DirectConv(const ConvShape& shape, ConvPass pass, const PlanOptions& options)
+      : shape_(shape),
+        pass_(pass),
+        pool_(options.pool),
+        in_(pass == ConvPass::Forward ? shape.x : shape.y),
+        out_(pass == ConvPass::Forward ? shape.y : shape.x),
+        filters_(shape, pass),
+        row_phases_(axis_phases(shape.rows, out_.height, pass)),
+        column_phases_(axis_phases(shape.columns, out_.width, pass)),
+        merged_taps_(merges_taps() ? shape.columns.size : 1),
+        zeros_(merged_taps_ * in_.channels) {
+    int64_t most_taps = 0;
+    for_each_phase([&](const Phase& phase) { most_taps = std::max(most_taps, phase.taps()); });
+    const int64_t floats_per_row = std::min<int64_t>(most_taps * filters_.inputs(), 512) + 128;
+    most_rows_ = std::clamp<int64_t>(cache_floats() / floats_per_row, 48, 192);
+    constexpr int64_t kFloatsPerWord = sizeof(int64_t) / sizeof(float);
+    ScratchLayout own;
+    own.reserve(most_rows_ * most_taps / merged_taps_ * kFloatsPerWord);
+    index_offset_ = own.reserve(most_rows_ * kFloatsPerWord);
+    edge_offset_ = own.reserve(merged_taps_ > 1 && has_column_padding() ? most_rows_ * most_taps * in_.channels : 0);
+    worker_floats_ = own.size();
+  }
+
+  std::string name() const override { return "direct"; }
+  int64_t scratch_floats() const override { return std::max(worker_floats_, filters_.piece_floats()) * pool_.size(); }
+  int64_t packed_floats() const override { return filters_.bundles() * filters_.taps() * filters_.matrix_floats(); }
+
+  std::string packed_format() const override {
+    Shape order;
+    for (const auto* phases : {&row_phases_, &column_phases_}) {
+      for (const AxisPhase& phase : *phases) {
+        for (const AxisPhase::Tap& tap : phase.taps) order.push_back(tap.index);
+        order.push_back(-1);
+      }
+    }
+    return "taps " + filters_.format() + to_string(order);
+  }
+
+  void pack(const float* b, float* packed, float* scratch) const override {
+    filters_.for_each_piece(b, pool_, scratch, [&](int64_t bundle, int64_t panel, Range inputs, const float* rows) {
+      const int64_t width = filters_.panels().width(panel);
+      for_each_phase([&](const Phase& phase) {
+        auto* target = const_cast<float*>(weights(packed, phase, bundle).at(inputs.begin, panel));
+        for (const AxisPhase::Tap& row : phase.rows.taps) {
+          for (const AxisPhase::Tap& column : phase.columns.taps) {
+            const float* source = rows + (row.index * shape_.columns.size + column.index) * width;
+            copy_matrix({source, filters_.taps() * width}, inputs.size(), width, target, width);
+            target += filters_.inputs() * width;
+          }
+        }
+      });
+    });
+  }
+
+  void run(const float* a, const float* b, const Output& output, float* scratch) const override {
+    for_each_phase([&](const Phase& phase) {
+      const int64_t pixels = shape_.batch * phase.rows.count * phase.columns.count;
+      const int64_t panels = filters_.bundles() * filters_.panels().count();
+      const double work = static_cast<double>(std::max(pixels, TileShape::kRows)) * filters_.bundles() *
+                          filters_.panels().padded_columns() * (phase.taps() * filters_.inputs() + 8);
+      const Grid grid({1, pixels, panels, out_.channels, most_rows_, panels}, wanted_tasks(work, pool_.size()),
+                      pool_.size());
+      grid.run(pool_, [&](const Grid::Block& block, int worker) {
+        run_block(phase, block, a, b, output, scratch + worker * worker_floats_);
+      });
+    });
+  }
+
+ private:
+  struct Phase {
+    const AxisPhase& rows;
+    const AxisPhase& columns;
+    int64_t earlier_taps;
+
+    int64_t taps() const { return static_cast<int64_t>(rows.taps.size() * columns.taps.size()); }
+  };
+
+  bool has_column_padding() const { return shape_.columns.pad_before > 0 || shape_.columns.pad_after > 0; }
+
+  /// A row of the filter can be one tap where its pixels follow each other. At the edges that takes a copy.
+  bool merges_taps() const {
+    return pass_ == ConvPass::Forward && shape_.groups == 1 && shape_.columns.dilation == 1 &&
+           (in_.channels < 16 || !has_column_padding());
+  }
+
+  void for_each_phase(FunctionRef<void(const Phase&)> visit) const {
+    int64_t earlier_taps = 0;
+    for (const AxisPhase& rows : row_phases_) {
+      for (const AxisPhase& columns : column_phases_) {
+        const Phase phase{rows, columns, earlier_taps};
+        visit(phase);
+        earlier_taps += phase.taps();
+      }
+    }
+  }
+
+  Right weights(const float* packed, const Phase& phase, int64_t bundle) const {
+    const int64_t matrices = phase.earlier_taps * filters_.bundles() + bundle * phase.taps();
+    return {packed + matrices * filters_.matrix_floats(), filters_.panels(), phase.taps() * filters_.inputs()};
+  }
+
+  void run_block(const Phase& phase, const Grid::Block& block, const float* image, const float* packed, Output output,
+                 float* own) const {
+    auto* const table = reinterpret_cast<const float**>(own);
+    auto* const index = reinterpret_cast<int64_t*>(own + index_offset_);
+    fill_table(phase, block.rows, image, table, index, own + edge_offset_);
+    if (row_phases_.size() * column_phases_.size() > 1) {
+      output.row_index = index;
+    } else {
+      output = output.at(block.rows.begin, 0);
+    }
+    Left left{{}, block.rows.size(), merged_taps_ * filters_.inputs(), phase.taps() / merged_taps_, table};
+    const int64_t count = filters_.panels().count();
+    for (int64_t bundle = block.panels.begin / count; bundle * count < block.panels.end; ++bundle) {
+      const Range panels{std::max<int64_t>(block.panels.begin - bundle * count, 0),
+                         std::min(block.panels.end - bundle * count, count)};
+      left.table_offset = bundle * filters_.inputs();
+      multiply(left, weights(packed, phase, bundle), panels, output.at(0, bundle * filters_.outputs()));
+    }
+  }
+
+  /// Lists where each of the phase's `pixels` finds its taps, and which pixel of the output it is.
+  void fill_table(const Phase& phase, Range pixels, const float* image, const float** table, int64_t* index,
+                  float* edges) const {
+    const auto& [rows, columns, earlier_taps] = phase;
+    for (int64_t done = 0; done < pixels.size();) {
+      const int64_t line = (pixels.begin + done) / columns.count;
+      const int64_t first = (pixels.begin + done) % columns.count;
+      const Range run{first, std::min(columns.count, first + pixels.size() - done)};
+      const int64_t n = line / rows.count;
+      const int64_t i = line % rows.count;
+      const int64_t line_start = (n * out_.height + rows.first + i * rows.output_step) * out_.width + columns.first;
+      for (int64_t j = run.begin; j < run.end; ++j) index[done + j - first] = line_start + j * columns.output_step;
+
+      const float** entries = table + done;
+      for (const AxisPhase::Tap& row_tap : rows.taps) {
+        const int64_t y = i * rows.input_step + row_tap.offset;
+        for (size_t tap = 0; tap < columns.taps.size(); tap += merged_taps_, entries += pixels.size()) {
+          if (y < 0 || y >= in_.height) {
+            std::fill_n(entries, run.size(), zeros_.data());
+          } else {
+            edges = fill_run(image + (n * in_.height + y) * in_.width * in_.channels,
+                             first * columns.input_step + columns.taps[tap].offset, columns.input_step, run.size(),
+                             entries, edges);
+          }
+        }
+      }
+      done += run.size();
+    }
+  }
+
+  /// Points `count` entries at pixels x, x + step, ... of a line. Returns what is left of the room for edges.
+  float* fill_run(const float* line, int64_t x, int64_t step, int64_t count, const float** entries,
+                  float* edges) const {
+    const int64_t channels = in_.channels;
+    const int64_t last_inside = in_.width - merged_taps_;
+    for (int64_t j = 0; j < count; ++j, x += step) {
+      if (x >= 0 && x <= last_inside) {
+        entries[j] = line + x * channels;
+        continue;
+      }
+      const Range inside{std::max<int64_t>(x, 0), std::min(x + merged_taps_, in_.width)};
+      entries[j] = inside.size() > 0 ? edges : zeros_.data();
+      if (inside.size() <= 0) continue;
+      std::fill_n(edges, merged_taps_ * channels, 0.F);
+      std::copy_n(line + inside.begin * channels, inside.size() * channels, edges + (inside.begin - x) * channels);
+      edges += merged_taps_ * channels;
+    }
+    return edges;
+  }
+
+  ConvShape shape_;
+  ConvPass pass_;
+  ThreadPool& pool_;
+  ImageShape in_;
+  ImageShape out_;
+  Filters filters_;
+  std::vector<AxisPhase> row_phases_;
+  std::vector<AxisPhase> column_phases_;
+  int64_t merged_taps_;
+  std::vector<float> zeros_;
+  int64_t most_rows_;
+  int64_t index_offset_;
+  int64_t edge_offset_;
+  int64_t worker_floats_;
+};
+
+}  // namespace
+
+ProductPtr plan_direct_conv(const ConvShape& shape, ConvPass pass, const PlanOptions& options) {
+  return std::make_unique<DirectConv>(shape, pass, options);
+}
+
+}  // namespace burnish::kernels::dense

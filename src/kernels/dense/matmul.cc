@@ -1,0 +1,161 @@
+#include "kernels/dense/blocked_product.h"
+#include "kernels/dense/pack.h"
+#include "kernels/dense/product.h"
+#include "kernels/dense/tile.h"
+
+namespace burnish::kernels::dense {
+namespace {
+
+using Supply = BlockedProduct::Supply;
+
+Matrix matrix_of(const float* data, int64_t item, const Shape& batch, const Shape& strides) {
+  return {data + batch_offset(item, batch, strides), strides[batch.size()], strides[batch.size() + 1]};
+}
+
+/// The leading axes of b without its broadcasts.
+Shape distinct_batch(const MatMulShape& shape) {
+  Shape sizes = shape.batch;
+  for (size_t axis = 0; axis < sizes.size(); ++axis) {
+    if (shape.b_strides[axis] == 0) sizes[axis] = 1;
+  }
+  return sizes;
+}
+
+bool has_contiguous_rows(const Shape& strides) { return strides.back() == 1; }
+bool has_contiguous_columns(const Shape& strides) { return strides[strides.size() - 2] == 1; }
+
+Supply choose_supply(const MatMulShape& shape, const PlanOptions& options) {
+  if (options.constant_weights) return Supply::Packed;
+  const int64_t readers = shape.rows * (element_count(shape.batch) / element_count(distinct_batch(shape)));
+  // Packing beforehand costs a trip through memory, and saves each further block of rows from packing again.
+  if (readers > 384) return Supply::Packed;
+  const bool whole_vectors = has_contiguous_rows(shape.b_strides) && shape.columns % tile_shape().lanes == 0 &&
+                             shape.b_strides[shape.batch.size()] != 0;
+  const bool is_narrow = shape.b_strides[shape.batch.size()] == shape.columns && Panels(shape.columns).count() == 1;
+  return whole_vectors && (shape.rows <= 2 * TileShape::kRows || is_narrow) ? Supply::InPlace : Supply::Strided;
+}
+
+class MatMul : public Product {
+ public:
+  MatMul(const MatMulShape& shape, const PlanOptions& options)
+      : shape_(shape),
+        pool_(options.pool),
+        panels_(shape.columns),
+        supply_(choose_supply(shape, options)),
+        distinct_(distinct_batch(shape)),
+        packed_strides_(dense_strides(distinct_)),
+        product_({element_count(shape.batch), shape.rows, shape.columns, shape.depth,
+                  has_contiguous_rows(shape.a_strides), supply_},
+                 pool_) {
+    for (size_t axis = 0; axis < distinct_.size(); ++axis)
+      packed_strides_[axis] *= distinct_[axis] > 1 ? item_floats() : 0;
+  }
+
+  std::string name() const override { return {}; }
+  int64_t scratch_floats() const override { return product_.scratch_floats(); }
+  int64_t packed_floats() const override {
+    return supply_ == Supply::Packed ? element_count(distinct_) * item_floats() : 0;
+  }
+  std::string packed_format() const override {
+    return "panels " + to_string(Shape{panels_.usual_width(), shape_.depth, shape_.b_strides.back()});
+  }
+
+  void pack(const float* b, float* packed, float* /*scratch*/) const override {
+    const int64_t grain = ceil_div(16384, shape_.depth * panels_.usual_width());
+    pool_.run_ranges(element_count(distinct_) * panels_.count(), grain, [&](int64_t begin, int64_t end, int) {
+      while (begin < end) {
+        const int64_t item = begin / panels_.count();
+        const Range range{begin % panels_.count(), std::min(panels_.count(), end - item * panels_.count())};
+        pack_panels(matrix_of(b, item, distinct_, shape_.b_strides), shape_.depth, panels_, range,
+                    packed + item * item_floats() + panels_.first(range.begin) * shape_.depth);
+        begin += range.size();
+      }
+    });
+  }
+
+  void run(const float* a, const float* b, const Output& output, float* scratch) const override {
+    const auto operands = [&](int64_t item) {
+      const Matrix right = supply_ == Supply::Packed ? Matrix{b + batch_offset(item, shape_.batch, packed_strides_)}
+                                                     : matrix_of(b, item, shape_.batch, shape_.b_strides);
+      return BlockedProduct::Operands{matrix_of(a, item, shape_.batch, shape_.a_strides), right,
+                                      output.at(item * shape_.rows, 0)};
+    };
+    product_.run(operands, scratch);
+  }
+
+ private:
+  int64_t item_floats() const { return panels_.padded_columns() * shape_.depth; }
+
+  MatMulShape shape_;
+  ThreadPool& pool_;
+  Panels panels_;
+  Supply supply_;
+  Shape distinct_;
+  Shape packed_strides_;
+  BlockedProduct product_;
+};
+
+/// Few rows or one column, with both operands contiguous along the depth: dot products, and nothing to pack.
+class DotProducts : public Product {
+ public:
+  static bool suits(const MatMulShape& shape, const PlanOptions& options) {
+    return has_contiguous_rows(shape.a_strides) && has_contiguous_columns(shape.b_strides) && shape.depth >= 16 &&
+           (shape.columns == 1 || (shape.rows <= 3 && !options.constant_weights));
+  }
+
+  DotProducts(const MatMulShape& shape, ThreadPool& pool) : shape_(shape), pool_(pool) {}
+
+  std::string name() const override { return "dots"; }
+  int64_t scratch_floats() const override { return 0; }
+
+  void run(const float* a, const float* b, const Output& output, float* /*scratch*/) const override {
+    const int64_t runs = ceil_div(shape_.columns == 1 ? shape_.rows : shape_.columns, kRun);
+    const int64_t grain = ceil_div(32768, kRun * shape_.depth);
+    pool_.run_ranges(element_count(shape_.batch) * runs, grain, [&](int64_t begin, int64_t end, int) {
+      for (int64_t i = begin; i < end; ++i) {
+        const int64_t item = i / runs;
+        run_dots(matrix_of(a, item, shape_.batch, shape_.a_strides),
+                 matrix_of(b, item, shape_.batch, shape_.b_strides).transposed(), i % runs * kRun,
+                 output.at(item * shape_.rows, 0));
+      }
+    });
+  }
+
+ private:
+  static constexpr int64_t kRun = 24;
+
+  void run_dots(Matrix a, Matrix b_columns, int64_t first, const Output& output) const {
+    float dots[kRun];
+    if (shape_.columns == 1) {
+      const int64_t count = std::min(kRun, shape_.rows - first);
+      dot_rows(b_columns.data, a.at(first, 0), count, shape_.depth, dots);
+      store_sums({dots, 1}, count, 1, output.at(first, 0));
+      return finish(output.at(first, 0), count, 1);
+    }
+    const int64_t count = std::min(kRun, shape_.columns - first);
+    for (int64_t row = 0; row < shape_.rows; ++row) {
+      dot_rows(a.at(row, 0).data, b_columns.at(first, 0), count, shape_.depth, dots);
+      store_sums({dots}, 1, count, output.at(row, first));
+    }
+    finish(output.at(0, first), shape_.rows, count);
+  }
+
+  MatMulShape shape_;
+  ThreadPool& pool_;
+};
+
+}  // namespace
+
+int64_t batch_offset(int64_t item, const Shape& sizes, const Shape& strides) {
+  int64_t offset = 0;
+  for (size_t axis = sizes.size(); axis-- > 0 && item > 0; item /= sizes[axis])
+    offset += item % sizes[axis] * strides[axis];
+  return offset;
+}
+
+ProductPtr plan_matmul(const MatMulShape& shape, const PlanOptions& options) {
+  if (DotProducts::suits(shape, options)) return std::make_unique<DotProducts>(shape, options.pool);
+  return std::make_unique<MatMul>(shape, options);
+}
+
+}  // namespace burnish::kernels::dense

@@ -1,0 +1,156 @@
+// The three sides of a matrix product, as the register tile sees them.
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+
+#include "base/activation.h"
+#include "base/shape.h"
+
+namespace burnish::kernels::dense {
+
+struct Range {
+  int64_t begin = 0;
+  int64_t end = 0;
+
+  int64_t size() const { return end - begin; }
+};
+
+/// Part `index` of [0, count) cut into `parts` whose sizes differ by one at most.
+inline Range even_part(int64_t count, int64_t parts, int64_t index) {
+  const int64_t size = count / parts;
+  const int64_t longer = count % parts;
+  return {index * size + std::min(index, longer), (index + 1) * size + std::min(index + 1, longer)};
+}
+
+struct Matrix {
+  const float* data = nullptr;
+  int64_t row_stride = 0;
+  int64_t column_stride = 1;
+
+  Matrix at(int64_t row, int64_t column) const {
+    return {data + row * row_stride + column * column_stride, row_stride, column_stride};
+  }
+  Matrix transposed() const { return {data, column_stride, row_stride}; }
+};
+
+/// What the instruction set in use makes of the register tile.
+struct TileShape {
+  static constexpr int64_t kRows = 6;
+  int64_t lanes;
+  int64_t vectors;
+};
+
+TileShape tile_shape();
+
+/// Columns cut into panels as wide as the register tile. A single vector left over joins the last panel.
+/// A packed matrix is one panel after another, each row-major and padded with zeros to whole vectors.
+class Panels {
+ public:
+  explicit Panels(int64_t columns, TileShape tile = tile_shape())
+      : columns_(columns),
+        lanes_(tile.lanes),
+        usual_width_(tile.lanes * tile.vectors),
+        padded_(round_up(columns, tile.lanes)),
+        count_(std::max<int64_t>(1, ceil_div(padded_ - lanes_, usual_width_))) {}
+
+  int64_t count() const { return count_; }
+  Range all() const { return {0, count_}; }
+  int64_t lanes() const { return lanes_; }
+  int64_t usual_width() const { return usual_width_; }
+  int64_t padded_columns() const { return padded_; }
+
+  int64_t first(int64_t panel) const { return panel * usual_width_; }
+  int64_t width(int64_t panel) const { return panel + 1 < count_ ? usual_width_ : padded_ - first(panel); }
+  Range columns(Range panels) const {
+    return {first(panels.begin), panels.end < count_ ? first(panels.end) : columns_};
+  }
+  Range columns(int64_t panel) const { return columns({panel, panel + 1}); }
+  /// The most that `panels` neighbours span, padding included.
+  int64_t widest(int64_t panels) const { return std::min(padded_, panels * usual_width_ + lanes_); }
+
+ private:
+  int64_t columns_;
+  int64_t lanes_;
+  int64_t usual_width_;
+  int64_t padded_;
+  int64_t count_;
+};
+
+/// The left operand: a matrix, or rows that are each pieced together from `taps` runs of `depth` floats.
+struct Left {
+  Matrix matrix;
+  int64_t rows = 0;
+  int64_t depth = 0;
+  int64_t taps = 1;
+  /// If set, run t of row i starts at table[t * rows + i] + table_offset.
+  const float* const* table = nullptr;
+  int64_t table_offset = 0;
+};
+
+/// The right operand, with a row for each tap and depth of the left one.
+struct Right {
+  const float* data;
+  Panels panels;
+  /// A packed matrix has this many rows in each panel, of which the product starts at `first_row`.
+  int64_t packed_rows = 0;
+  int64_t first_row = 0;
+  /// Not 0 for a matrix that is read where it lies. Its rows must be readable in whole vectors.
+  int64_t row_stride = 0;
+  /// The packed floats that the next product starts on, if they are not those of the next panel.
+  const float* upcoming = nullptr;
+
+  int64_t step(int64_t panel) const { return row_stride != 0 ? row_stride : panels.width(panel); }
+  const float* at(int64_t row, int64_t panel) const {
+    return data + panels.first(panel) * (row_stride != 0 ? 1 : packed_rows) + (first_row + row) * step(panel);
+  }
+};
+
+/// Where a product goes: z = product + bias + residual; data = activation(z)·gate'(witness).
+struct Output {
+  float* data = nullptr;
+  /// Between rows, also of `sum` and `witness`.
+  int64_t stride = 0;
+  const float* bias = nullptr;
+  /// May be the memory of `data` or `sum`.
+  const float* residual = nullptr;
+  int64_t residual_stride = 0;
+  /// If set, receives z.
+  float* sum = nullptr;
+  const float* witness = nullptr;
+  Activation activation{};
+  Activation gate{};
+  /// If set, row i of the product is row row_index[i] of all of the above.
+  const int64_t* row_index = nullptr;
+
+  float* sum_target() const { return sum != nullptr ? sum : data; }
+  /// A clamp happens in registers; whatever else there is to do is left to `finish`.
+  bool clamps() const { return activation.kind == Activation::Kind::Clamp && sum == nullptr; }
+  bool needs_finish() const { return sum != nullptr || gate || (activation && !clamps()); }
+
+  /// Moves the origin; `row` counts the rows in memory, not those of `row_index`.
+  Output at(int64_t row, int64_t column) const {
+    const auto moved = [](auto* pointer, int64_t offset) { return pointer != nullptr ? pointer + offset : nullptr; };
+    Output result = *this;
+    result.data = data + row * stride + column;
+    result.bias = moved(bias, column);
+    result.residual = moved(residual, row * residual_stride + column);
+    result.sum = moved(sum, row * stride + column);
+    result.witness = moved(witness, row * stride + column);
+    return result;
+  }
+
+  /// For one of the pieces that a product is summed from, in order.
+  Output piece(bool first, bool last) const {
+    Output result = last ? *this : Output{sum_target(), stride, bias, residual, residual_stride};
+    result.row_index = row_index;
+    if (!first) {
+      result.bias = nullptr;
+      result.residual = sum_target();
+      result.residual_stride = stride;
+    }
+    return result;
+  }
+};
+
+}  // namespace burnish::kernels::dense

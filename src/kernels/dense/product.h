@@ -1,0 +1,83 @@
+// Matrix products and convolutions, planned once for their shapes and run many times.
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "base/thread_pool.h"
+#include "base/window.h"
+#include "kernels/dense/operands.h"
+
+namespace burnish::kernels::dense {
+
+/// A plan for the instruction set in use. It never changes, so threads may run it at once.
+class Product {
+ public:
+  virtual ~Product() = default;
+
+  /// The algorithm, for profiles.
+  virtual std::string name() const = 0;
+  /// For `pack` and for `run`; aligned to a cache line.
+  virtual int64_t scratch_floats() const = 0;
+
+  /// If not 0, `run` takes the second operand as `pack` leaves it.
+  virtual int64_t packed_floats() const { return 0; }
+  /// Plans with one format pack one operand alike.
+  virtual std::string packed_format() const { return {}; }
+  virtual void pack(const float* /*b*/, float* /*packed*/, float* /*scratch*/) const {}
+
+  virtual void run(const float* a, const float* b, const Output& output, float* scratch) const = 0;
+};
+
+using ProductPtr = std::unique_ptr<Product>;
+
+struct PlanOptions {
+  /// Outlives the plan.
+  ThreadPool& pool;
+  /// Whether the second operand is packed once for all runs.
+  bool constant_weights = false;
+};
+
+struct MatMulShape {
+  /// The result's leading axes.
+  Shape batch;
+  int64_t rows;
+  int64_t columns;
+  int64_t depth;
+  /// Of the leading axes and the last two.
+  Shape a_strides;
+  Shape b_strides;
+};
+
+/// The offset of an item of a batch, which is counted row-major over `sizes`.
+int64_t batch_offset(int64_t item, const Shape& sizes, const Shape& strides);
+
+ProductPtr plan_matmul(const MatMulShape& shape, const PlanOptions& options);
+
+struct ImageShape {
+  int64_t height;
+  int64_t width;
+  int64_t channels;
+};
+
+/// Images are NHWC, and filters [y.channels, x.channels / groups, rows.size, columns.size].
+struct ConvShape {
+  int64_t batch;
+  ImageShape x;
+  ImageShape y;
+  int64_t groups;
+  Window rows;
+  Window columns;
+
+  int64_t taps() const { return rows.size * columns.size; }
+};
+
+enum class ConvPass {
+  Forward,     ///< (x, filters) → y
+  InputGrad,   ///< (dy, filters) → dx
+  FilterGrad,  ///< (dy, x) → dfilters, dense and without an epilogue
+};
+
+ProductPtr plan_conv(const ConvShape& shape, ConvPass pass, const PlanOptions& options);
+
+}  // namespace burnish::kernels::dense

@@ -1,0 +1,28 @@
+// The register tile: all multiplications of matmul, convolution and attention happen here.
+#pragma once
+
+#include "kernels/dense/operands.h"
+
+namespace burnish::kernels::dense {
+
+/// All rows of a left operand against one panel.
+struct Sweep {
+  Left left;
+  const float* panel;
+  int64_t panel_step;
+  int64_t columns;
+  /// Its column 0 is the panel's. The sweep stores z, clamped if the output `clamps`.
+  Output output;
+  /// As many floats as this panel has are fetched from here meanwhile, at an even pace.
+  const float* upcoming;
+};
+
+void run_sweep(const Sweep& sweep);
+
+/// Stores finished products as a sweep would. `products` has contiguous rows.
+void store_sums(Matrix products, int64_t rows, int64_t columns, const Output& output);
+
+/// results[i] = x · (row i of `matrix`), whose rows are contiguous.
+void dot_rows(const float* x, Matrix matrix, int64_t rows, int64_t depth, float* results);
+
+}  // namespace burnish::kernels::dense

@@ -1,0 +1,49 @@
+#include "kernels/dense/winograd_tiling.h"
+
+namespace burnish::kernels::dense {
+
+// The input gradient is a convolution of dy with the flipped filters, and with the padding that the forward pass lacks.
+WinogradTiling::Axis::Axis(const Window& window, ConvPass pass, int64_t outputs, int tile_outputs)
+    : dilation(window.size == 1 ? 1 : window.dilation),
+      pad(pass == ConvPass::InputGrad ? window.span() - 1 - window.pad_before : window.pad_before),
+      outputs_per_tile(tile_outputs),
+      tiles(outputs / (dilation * tile_outputs) * dilation + std::min(outputs % (dilation * tile_outputs), dilation)) {}
+
+std::pair<int64_t, Range> WinogradTiling::Axis::span(int64_t tile, Side side, int64_t size) const {
+  const int64_t points = side == Side::Input ? WinogradTile::points(outputs_per_tile) : outputs_per_tile;
+  const int64_t shift = side == Side::Input ? pad : 0;
+  if (dilation == 1) {
+    const int64_t first = tile * outputs_per_tile - shift;
+    return {first, {std::max<int64_t>(-first, 0), std::min(size - first, points)}};
+  }
+  const int64_t first = tile / dilation * dilation * outputs_per_tile + tile % dilation - shift;
+  const auto steps_to = [&](int64_t position) { return ceil_div(std::max<int64_t>(position - first, 0), dilation); };
+  return {first, {steps_to(0), std::min(steps_to(size), points)}};
+}
+
+WinogradTiling::WinogradTiling(const ConvShape& shape, ConvPass pass, WinogradTile tile)
+    : tile_(tile),
+      batch_(shape.batch),
+      input_(pass == ConvPass::InputGrad ? shape.y : shape.x),
+      output_(pass == ConvPass::InputGrad ? shape.x : shape.y),
+      rows_(shape.rows, pass, output_.height, tile.rows),
+      columns_(shape.columns, pass, output_.width, tile.columns) {}
+
+std::string WinogradTiling::name() const {
+  return "winograd " + std::to_string(tile_.rows) + "x" + std::to_string(tile_.columns);
+}
+
+void WinogradTiling::locate(Range tiles, Side side, TilePlace* places) const {
+  const ImageShape& size = image(side);
+  for (int64_t tile = tiles.begin; tile < tiles.end;) {
+    const int64_t line = tile / columns_.tiles;
+    const auto [y, rows] = rows_.span(line % rows_.tiles, side, size.height);
+    const int64_t line_start = (line / rows_.tiles * size.height + y) * size.width;
+    for (int64_t column = tile % columns_.tiles; column < columns_.tiles && tile < tiles.end; ++column, ++tile) {
+      const auto [x, columns] = columns_.span(column, side, size.width);
+      *places++ = {line_start + x, rows, columns};
+    }
+  }
+}
+
+}  // namespace burnish::kernels::dense

@@ -1,0 +1,117 @@
+#include "dense/harness.h"
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <cmath>
+#include <cstring>
+
+#include "kernels/instruction_set.h"
+#include "kernels/simd.h"
+
+#include <hwy/targets.h>
+
+namespace burnish::kernels::dense {
+namespace {
+
+using Kind = Activation::Kind;
+
+constexpr float kUntouched = 12345;
+
+double activated(const Activation& activation, double z) {
+  if (activation.kind == Kind::Clamp) return std::clamp<double>(z, activation.alpha, activation.beta);
+  return activation.kind == Kind::LeakyRelu && z < 0 ? z * activation.alpha : z;
+}
+
+}  // namespace
+
+Guarded::Guarded(int64_t size) : size_(size) {
+  const int64_t page = sysconf(_SC_PAGESIZE);
+  const int64_t bytes = round_up(size * sizeof(float), page);
+  auto* start =
+      static_cast<char*>(mmap(nullptr, bytes + page, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+  pages_.reset(start, [=](void* pages) { munmap(pages, bytes + page); });
+  mprotect(start + bytes, page, PROT_NONE);
+  std::memset(start, 0xff, bytes);
+  data_ = reinterpret_cast<float*>(start + bytes) - size;
+}
+
+Guarded Dice::floats(int64_t size) {
+  Guarded result(size);
+  for (int64_t i = 0; i < size; ++i) result[i] = static_cast<float>(engine_() >> 8) * 0x1p-23F - 1;
+  return result;
+}
+
+void for_each_trial(int count, const std::function<void(Dice&, ThreadPool&)>& check) {
+  ThreadPool pools[] = {ThreadPool(1), ThreadPool(2), ThreadPool(5)};
+  for (const int64_t target : hwy::SupportedAndGeneratedTargets()) {
+    hwy::SetSupportedTargetsForTest(target);
+    for (int seed = 0; seed < count && !::testing::Test::HasFailure(); ++seed) {
+      SCOPED_TRACE(instruction_set() + ", seed " + std::to_string(seed));
+      Dice dice(seed);
+      check(dice, pools[seed % std::size(pools)]);
+    }
+  }
+  hwy::SetSupportedTargetsForTest(0);
+}
+
+::testing::AssertionResult matches(const float* got, const std::vector<double>& want, double tolerance) {
+  double largest = 1;
+  for (const double value : want) largest = std::fmax(largest, value == kUntouched ? 0 : std::fabs(value));
+  for (size_t i = 0; i < want.size(); ++i) {
+    if (std::isnan(want[i]) ? std::isnan(got[i]) : std::fabs(got[i] - want[i]) <= tolerance * largest) continue;
+    return ::testing::AssertionFailure() << "element " << i << " of " << want.size() << " is " << got[i] << ", not "
+                                         << want[i];
+  }
+  return ::testing::AssertionSuccess();
+}
+
+void check_product(const Product& product, const float* a, const float* b, const std::vector<double>& want,
+                   int64_t columns, bool with_epilogue, Dice& dice, double tolerance) {
+  SCOPED_TRACE(product.name());
+  const auto chance = [&](int64_t one_in) { return with_epilogue && dice.one_in(one_in); };
+  const int64_t rows = static_cast<int64_t>(want.size()) / columns;
+  const int64_t stride = columns + (chance(4) ? 3 : 0);
+  const int64_t size = (rows - 1) * stride + columns;
+  const Guarded bias = dice.floats(columns);
+  const Guarded residual = dice.floats(rows * columns);
+  const Guarded witness = dice.floats(size);
+  const Guarded result(size);
+  const Guarded sum(size);
+  std::fill_n(result.data(), size, kUntouched);
+  std::fill_n(sum.data(), size, kUntouched);
+
+  Output output{result.data(), stride, chance(2) ? bias.data() : nullptr, chance(2) ? residual.data() : nullptr,
+                columns};
+  if (chance(2)) output.activation = chance(2) ? Activation{Kind::Clamp, -50, 0.5} : Activation{Kind::LeakyRelu, 0.25};
+  if (chance(4)) output.sum = sum.data();
+  if (chance(4)) {
+    output.gate = {Kind::LeakyRelu, 0.5};
+    output.witness = witness.data();
+  }
+  std::vector<double> want_result(size, kUntouched);
+  std::vector<double> want_sum(size, kUntouched);
+  double largest_sum = 1;
+  for (int64_t i = 0; i < rows * columns; ++i) {
+    const int64_t at = i / columns * stride + i % columns;
+    const double z =
+        want[i] + (output.bias != nullptr ? bias[i % columns] : 0) + (output.residual != nullptr ? residual[i] : 0);
+    largest_sum = std::fmax(largest_sum, std::fabs(z));
+    if (output.sum != nullptr) want_sum[at] = z;
+    want_result[at] = activated(output.activation, z) * (output.gate && witness[at] <= 0 ? 0.5 : 1);
+  }
+  if (output.residual != nullptr && stride == columns && chance(2)) {
+    output.residual = result.data();
+    std::copy_n(residual.data(), size, result.data());
+  }
+
+  const Guarded scratch = scratch_of(product.scratch_floats());
+  const Guarded packed = scratch_of(product.packed_floats());
+  if (packed.size() > 0) product.pack(b, packed.data(), scratch.data());
+  product.run(a, packed.size() > 0 ? packed.data() : b, output, scratch.data());
+  EXPECT_TRUE(
+      matches(result.data(), want_result, output.activation ? tolerance * std::min(largest_sum, 4.) : tolerance));
+  EXPECT_TRUE(matches(sum.data(), want_sum, tolerance));
+}
+
+}  // namespace burnish::kernels::dense

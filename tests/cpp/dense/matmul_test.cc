@@ -1,0 +1,61 @@
+#include "dense/harness.h"
+
+namespace burnish::kernels::dense {
+namespace {
+
+/// A batch of matrices in a random layout: by rows, by columns, with gaps, backwards or broadcast.
+struct Operand {
+  Operand(int64_t batch, int64_t rows, int64_t columns, Dice& dice)
+      : strides{0, columns + (dice.one_in(4) ? 5 : 0), 1}, memory(0) {
+    if (dice.one_in(2)) strides = {0, 1, rows};
+    if (dice.one_in(8)) strides = {0, dice.among({-2 * columns, 0, 2 * columns}), 2};
+    const int64_t span = (rows - 1) * std::abs(strides[1]) + (columns - 1) * strides[2] + 1;
+    strides[0] = dice.one_in(3) ? 0 : span;
+    memory = dice.floats((batch - 1) * strides[0] + span);
+    first = memory.data() + (strides[1] < 0 ? (rows - 1) * -strides[1] : 0);
+  }
+
+  double at(int64_t item, int64_t row, int64_t column) const {
+    return first[item * strides[0] + row * strides[1] + column * strides[2]];
+  }
+
+  Shape strides;
+  Guarded memory;
+  const float* first;
+};
+
+void check_matmul(int64_t batch, int64_t rows, int64_t columns, int64_t depth, Dice& dice, ThreadPool& pool) {
+  const Operand a(batch, rows, depth, dice);
+  const Operand b(batch, depth, columns, dice);
+  SCOPED_TRACE(to_string({batch, rows, columns, depth}) + to_string(a.strides) + to_string(b.strides));
+  std::vector<double> want(batch * rows * columns);
+  for (int64_t row = 0; row < batch * rows; ++row) {
+    for (int64_t k = 0; k < depth; ++k) {
+      const double factor = a.at(row / rows, row % rows, k);
+      const float* b_row = b.first + row / rows * b.strides[0] + k * b.strides[1];
+      for (int64_t j = 0; j < columns; ++j) want[row * columns + j] += factor * b_row[j * b.strides[2]];
+    }
+  }
+  const ProductPtr product = plan_matmul({{batch}, rows, columns, depth, a.strides, b.strides}, {pool, dice.one_in(2)});
+  check_product(*product, a.first, b.first, want, columns, true, dice);
+}
+
+TEST(MatMul, SmallShapesInAnyLayout) {
+  for_each_trial(400, [](Dice& dice, ThreadPool& pool) {
+    const auto size = [&] { return dice.one_in(3) ? dice.among({1, 2, 3, 16, 24, 32, 64, 80}) : dice.between(1, 90); };
+    const Shape sizes{dice.between(1, 3), size(), size(), size()};
+    check_matmul(sizes[0], sizes[1], sizes[2], sizes[3], dice, pool);
+  });
+}
+
+TEST(MatMul, ShapesThatAreCutIntoBlocks) {
+  const std::vector<Shape> shapes = {{1, 900, 40, 70},  {1, 30, 900, 150}, {1, 20, 24, 9000}, {2, 3, 512, 1100},
+                                     {1, 410, 300, 40}, {1, 50, 290, 600}, {70, 7, 33, 20},   {1, 700, 1, 300}};
+  for_each_trial(60, [&](Dice& dice, ThreadPool& pool) {
+    const Shape& sizes = shapes[dice.between(0, static_cast<int64_t>(shapes.size()) - 1)];
+    check_matmul(sizes[0], sizes[1], sizes[2], sizes[3], dice, pool);
+  });
+}
+
+}  // namespace
+}  // namespace burnish::kernels::dense
