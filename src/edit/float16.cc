@@ -1,0 +1,69 @@
+#include "edit/magnitude.h"
+#include "edit/nodes.h"
+#include "edit/optimize.h"
+#include "edit/scope.h"
+#include "edit/storage.h"
+#include "lower/weights.h"
+#include "onnx/walk.h"
+
+namespace burnish::edit {
+namespace {
+
+// A smaller tensor saves less than its Cast node takes.
+constexpr int64_t kFewestElements = 64;
+
+bool suits_float16(const Tensor& tensor) {
+  if (tensor.dtype() != DType::Float32 || tensor.size() < kFewestElements) return false;
+  const double largest = largest_magnitude(tensor);
+  return largest == 0 || (largest >= kSmallestNormalFloat16 && largest <= kLargestFloat16);
+}
+
+onnx::Node make_cast(const std::string& input, const std::string& output, int64_t opset) {
+  onnx::Node cast{.op_type = "Cast", .inputs = {input}, .outputs = {output}};
+  if (opset >= 6) {
+    set_integer_attribute(cast, "to", static_cast<int>(onnx::ElementType::Float32));
+  } else {
+    cast.attributes.push_back({.name = "to", .kind = onnx::Attribute::Kind::String, .strings = {"FLOAT"}});
+  }
+  return cast;
+}
+
+}  // namespace
+
+// A weight keeps its name, by which it can be frozen, and its readers get the Cast's.
+void store_as_float16(onnx::Model& model) {
+  lift_constants(model);
+  settle(model);
+  std::unordered_set<std::string> chosen;
+  for (const auto& [name, tensor] : lower::candidate_weights(model)) {
+    if (suits_float16(tensor)) chosen.insert(name);
+  }
+  onnx::for_each_graph(model.graph, [&](const onnx::Graph& graph) {
+    for (const onnx::ValueInfo& output : graph.outputs) chosen.erase(output.name);
+  });
+
+  const Scope names(model);
+  std::unordered_map<const void*, std::pair<Tensor, Tensor>> converted;  // tensors that were shared stay so
+  onnx::for_each_graph(model.graph, [&](onnx::Graph& graph) {
+    std::unordered_map<std::string, std::string> widened;
+    std::vector<onnx::Node> casts;
+    for (onnx::StoredTensor& tensor : graph.initializers) {
+      if (!chosen.contains(tensor.name) || tensor.sparse) continue;
+      auto& [wide, narrow] = converted[tensor.data.data()];
+      if (!narrow || wide.size() != tensor.data.size()) narrow = (wide = tensor.data).as(DType::Float16);
+      set_elements(tensor, narrow.reshaped(tensor.shape));
+      widened[tensor.name] = names.fresh_name(tensor.name + "_f32");
+      casts.push_back(make_cast(tensor.name, widened[tensor.name], opset_of(model)));
+    }
+    onnx::for_each_node(graph, [&](onnx::Node& node) {
+      for (std::string& input : node.inputs) {
+        if (const auto found = widened.find(input); found != widened.end()) input = found->second;
+      }
+    });
+    graph.nodes.insert(graph.nodes.begin(), casts.begin(), casts.end());
+  });
+  share_equal_initializers(model);
+  settle(model);
+}
+
+}  // namespace burnish::edit

@@ -1,0 +1,164 @@
+#include "edit/head.h"
+
+#include <algorithm>
+#include <cmath>
+#include <utility>
+
+#include "base/error.h"
+#include "base/hash.h"
+#include "edit/classifier.h"
+#include "edit/metadata.h"
+#include "edit/nodes.h"
+#include "edit/passes.h"
+#include "edit/storage.h"
+
+namespace burnish::edit {
+namespace {
+
+constexpr int64_t kMaxClasses = 1 << 24;
+// Small weights start every class near equal odds, so the first gradients do not upset the trained layers.
+constexpr double kWeightDeviation = 0.01;
+
+// For each new class, the old class whose entries it keeps, or -1.
+std::vector<int64_t> match_classes(const std::vector<std::string>& old_labels, const NewHead& wanted) {
+  std::unordered_map<std::string_view, int64_t> old_classes;
+  for (int64_t i = 0; i < std::ssize(old_labels); ++i) old_classes.emplace(old_labels[i], i);
+  std::vector<int64_t> sources(wanted.classes, -1);
+  for (size_t i = 0; i < wanted.labels.size(); ++i) {
+    if (const auto old = old_classes.find(wanted.labels[i]); old != old_classes.end()) sources[i] = old->second;
+  }
+  return sources;
+}
+
+// Uniform, and the same on every machine.
+double random_weight(uint64_t seed, uint64_t index) {
+  const double unit = static_cast<double>(hash_combine(seed, index) >> 11) * 0x1p-53;
+  return (2 * unit - 1) * std::sqrt(3.0) * kWeightDeviation;
+}
+
+Tensor resized(const ClassTable& table, const std::vector<int64_t>& sources, uint64_t seed) {
+  Shape shape = table.entries.shape();
+  const int64_t classes = std::ssize(sources);
+  const int64_t old_classes = std::exchange(shape[table.class_axis], classes);
+  const int64_t inner = element_count(shape, table.class_axis + 1, shape.size());
+  const Tensor old = table.entries.as(DType::Float64);
+  Tensor result(DType::Float64, shape);
+  for (int64_t i = 0; double& entry : result.values<double>()) {
+    const int64_t source = sources[i / inner % classes];
+    entry = source >= 0 ? old.values<double>()[(i / inner / classes * old_classes + source) * inner + i % inner]
+                        : table.initial.value_or(random_weight(seed, i));
+    ++i;
+  }
+  return result.as(table.entries.dtype());
+}
+
+class HeadResizer {
+ public:
+  HeadResizer(Scope& scope, Evaluator& evaluator, const Classifier& classifier, int64_t classes)
+      : scope_(scope), evaluator_(evaluator), classifier_(classifier), classes_(classes) {}
+
+  // The target of a Reshape, an Expand or a Resize: a constant, or a Concat of constants and sizes that are read.
+  void update_target(onnx::Node& node, size_t slot) {
+    onnx::Node* concat = scope_.producer(input_of(node, slot));
+    std::vector<std::pair<onnx::Node*, size_t>> parts = {{&node, slot}};
+    if (concat != nullptr && is(*concat, "Concat") && !evaluator_.value_of(node.inputs[slot])) {
+      parts.clear();
+      for (size_t i = 0; i < concat->inputs.size(); ++i) parts.emplace_back(concat, i);
+    }
+    Shape sizes;
+    std::vector<size_t> starts;
+    for (const auto& [reader, operand] : parts) {
+      starts.push_back(sizes.size());
+      const Tensor part = evaluator_.value_of(input_of(*reader, operand)).as(DType::Int64);
+      if (!part) sizes.push_back(-1);
+      if (part) sizes.insert(sizes.end(), part.values<int64_t>().begin(), part.values<int64_t>().end());
+    }
+    const std::optional<size_t> axis = classifier_.class_axis_in(sizes);
+    if (!axis) return;
+    const size_t index = std::upper_bound(starts.begin(), starts.end(), *axis) - starts.begin() - 1;
+    const auto [reader, operand] = parts[index];
+    if (reader != &node) expect_only_read_by_head(node.inputs[slot]);
+    const std::string name = reader->inputs[operand];
+    const Tensor old = evaluator_.value_of(name);
+    Tensor part = old.as(DType::Int64).clone();
+    part.values<int64_t>()[*axis - starts[index]] = classes_;
+    scope_.set_operand(*reader, operand, part.as(old.dtype()), name + "_new");
+  }
+
+  void update_declarations() const {
+    onnx::Graph& graph = scope_.graph();
+    std::erase_if(graph.value_info, [&](const auto& info) { return classifier_.depends_on_layer(info.name); });
+    for (onnx::ValueInfo& output : graph.outputs) {
+      if (!output.shape || !classifier_.depends_on_layer(output.name)) continue;
+      Shape sizes;
+      for (const onnx::Dimension& dimension : *output.shape) sizes.push_back(dimension.size);
+      if (const auto axis = classifier_.class_axis_in(sizes)) (*output.shape)[*axis].size = classes_;
+    }
+  }
+
+ private:
+  void expect_only_read_by_head(const std::string& value) const {
+    int reads = 0;
+    for (const onnx::Node* node : classifier_.nodes())
+      reads += std::count(node->inputs.begin(), node->inputs.end(), value);
+    require(reads == scope_.reads(value),
+            "cannot replace the head: other layers share its shape \"{}\"; export the model with the new classes",
+            value);
+  }
+
+  Scope& scope_;
+  Evaluator& evaluator_;
+  const Classifier& classifier_;
+  int64_t classes_;
+};
+
+void resize_head(onnx::Model& model, const NewHead& wanted, const onnx::ValueInfo& output) {
+  Scope scope(model);
+  Evaluator evaluator(scope);
+  const Classifier classifier(scope, evaluator, output.name);
+  const int64_t old_classes = classifier.head().classes;
+  require(old_classes > 1 || wanted.classes == 1 || !output.shape || output.shape->size() > 1,
+          "cannot replace the head: the output \"{}\" has no axis for classes; export the model with one", output.name);
+  std::vector<std::string> old_labels = labels(model);
+  if (std::ssize(old_labels) != old_classes) old_labels.clear();
+  if (!old_labels.empty() && old_labels == wanted.labels) return;
+
+  const std::vector<int64_t> sources = match_classes(old_labels, wanted);
+  for (const ClassTable& table : classifier.tables()) {
+    scope.set_operand(*table.node, table.slot, resized(table, sources, wanted.seed),
+                      table.node->inputs[table.slot] + "_new");
+  }
+  HeadResizer resizer(scope, evaluator, classifier, wanted.classes);
+  for (onnx::Node* node : classifier.nodes()) {
+    if (is(*node, {"Reshape", "Expand"})) resizer.update_target(*node, 1);
+    if (is(*node, "Resize")) resizer.update_target(*node, 3);
+  }
+  resizer.update_declarations();
+}
+
+}  // namespace
+
+Head find_head(const onnx::Model& model, const std::string& output) {
+  onnx::Model lifted = model;
+  lift_constants(lifted);
+  const Scope scope(lifted);
+  Evaluator evaluator(scope);
+  return Classifier(scope, evaluator, find_output(model, output).name).head();
+}
+
+Head replace_head(onnx::Model& model, const NewHead& wanted, const std::string& output) {
+  require(wanted.classes >= 1 && wanted.classes <= kMaxClasses, "a head needs from 1 to {} classes, not {}",
+          kMaxClasses, wanted.classes);
+  require(wanted.labels.empty() || std::ssize(wanted.labels) == wanted.classes, "{} names cannot label {} classes",
+          wanted.labels.size(), wanted.classes);
+  onnx::Model edited = model;
+  lift_constants(edited);
+  resize_head(edited, wanted, find_output(model, output));
+  remove_dead_code(edited);
+  settle(edited);
+  set_labels(edited, wanted.labels);
+  model = std::move(edited);
+  return find_head(model, output);
+}
+
+}  // namespace burnish::edit

@@ -1,0 +1,66 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <unordered_map>
+#include <unordered_set>
+
+#include "base/function_ref.h"
+#include "onnx/model.h"
+
+namespace burnish::edit {
+
+/// The names that a node reads, those that its subgraphs read included.
+void for_each_read(const onnx::Node& node, FunctionRef<void(const std::string& name)> visit);
+
+/// An index of one graph, kept up to date by the edits that go through it. It holds pointers to the nodes, so none may
+/// be added or erased while it lives: `remove` only empties one, and `settle` sweeps those away.
+class Scope {
+ public:
+  /// The main graph's.
+  explicit Scope(onnx::Model& model);
+  Scope(onnx::Graph& graph, const Scope& outer);
+
+  const onnx::Model& model() const { return model_; }
+  onnx::Graph& graph() const { return graph_; }
+  /// Null for the main graph.
+  const Scope* outer() const { return outer_; }
+
+  bool defines(const std::string& name) const;
+  /// The initializer that the name means here, of this graph or one around it. Null if there is none, if a caller is
+  /// meant to override it, or if it is sparse or of a type that a Tensor cannot hold.
+  const onnx::StoredTensor* stored(const std::string& name) const;
+  /// A node of this graph, or null.
+  onnx::Node* producer(const std::string& name) const;
+  /// How often nodes, subgraphs and the graph's outputs read it.
+  int reads(const std::string& name) const;
+  /// Whether it is an initializer, of this graph or one around it, that only one operand reads.
+  bool is_private(const std::string& name) const;
+
+  /// A name that the model does not use yet.
+  std::string fresh_name(const std::string& stem) const;
+  void add_initializer(onnx::StoredTensor tensor);
+  /// Makes an operand this tensor: under its old name if nothing else reads that, else under one made from `stem`.
+  void set_operand(onnx::Node& node, size_t slot, Tensor tensor, const std::string& stem);
+  /// Makes `node` produce the first output of `reader`, the only reader of its own, and removes `reader`.
+  void absorb(onnx::Node& node, onnx::Node& reader);
+  void remove(onnx::Node& node);
+
+ private:
+  void index();
+
+  const onnx::Model& model_;
+  onnx::Graph& graph_;
+  const Scope* outer_ = nullptr;
+  std::shared_ptr<std::unordered_set<std::string>> used_names_;
+  /// Whether each has an open size.
+  std::unordered_map<std::string, bool> inputs_;
+  std::unordered_map<std::string, size_t> initializers_;
+  std::unordered_map<std::string, onnx::Node*> producers_;
+  std::unordered_map<std::string, int> reads_;
+};
+
+/// Each graph before the graphs inside it.
+void for_each_scope(onnx::Model& model, FunctionRef<void(Scope& scope)> visit);
+
+}  // namespace burnish::edit
