@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "base/hash.h"
 #include "engine/compile.h"
+#include "engine/feeds.h"
 
 namespace burnish::engine {
 namespace {
@@ -12,35 +13,6 @@ namespace {
 constexpr size_t kCachedPrograms = 32;
 
 uint64_t bit_of(const std::string& input) { return uint64_t{1} << hash_text(input) % 64; }
-
-template <typename Named>
-std::string quoted_names(const std::vector<Named>& items) {
-  std::string text;
-  for (const Named& item : items) text += fmt::format("{}\"{}\"", text.empty() ? "" : ", ", item.name);
-  return text.empty() ? "none" : text;
-}
-
-std::string declared_shape(const TensorInfo& input) {
-  std::string text;
-  for (size_t axis = 0; axis < input.shape.size(); ++axis) {
-    const std::string& name = input.dimension_names[axis];
-    text += axis > 0 ? ", " : "";
-    text += input.shape[axis] >= 0 ? std::to_string(input.shape[axis]) : name.empty() ? "any" : name;
-  }
-  return "[" + text + "]";
-}
-
-void check_feed(const TensorInfo& input, const Tensor& feed) {
-  if (feed.dtype() != input.dtype) {
-    fail("input \"{}\" is {}, but the model takes {}; convert it", input.name, name_of(feed.dtype()),
-         name_of(input.dtype));
-  }
-  const auto fits = [](int64_t declared, int64_t given) { return declared < 0 || declared == given; };
-  if (input.has_shape && !std::ranges::equal(input.shape, feed.shape(), fits)) {
-    fail("input \"{}\" has the shape {}, but the model takes {}; reshape or resize it", input.name,
-         to_string(feed.shape()), declared_shape(input));
-  }
-}
 
 }  // namespace
 
@@ -62,23 +34,14 @@ std::vector<Tensor> Runner::run(const TensorMap& feeds, const std::vector<std::s
 
 void Runner::check(const TensorMap& feeds, const std::vector<std::string>& outputs) const {
   const onnx::Graph& graph = lowerer_.model().graph;
-  for (const auto& [name, feed] : feeds) {
-    require(static_cast<bool>(feed), "input \"{}\" is an absent tensor; give it elements", name);
-    if (const auto input = std::ranges::find(inputs_, name, &TensorInfo::name); input != inputs_.end()) {
-      check_feed(*input, feed);
-      continue;
-    }
-    // An initializer that is listed as an input is a default that a call may override.
-    const auto listed = std::ranges::find(graph.inputs, name, &onnx::ValueInfo::name);
-    if (listed == graph.inputs.end())
-      fail("the model has no input \"{}\"; its inputs are {}", name, quoted_names(inputs_));
-    check_feed({.name = name, .dtype = onnx::to_dtype(listed->type).value_or(DType::Float32), .has_shape = false},
-               feed);
+  // An initializer that is listed as an input is a default that a call may override.
+  std::vector<TensorInfo> fed = inputs_;
+  for (const onnx::ValueInfo& listed : graph.inputs) {
+    if (!feeds.contains(listed.name) || std::ranges::count(inputs_, listed.name, &TensorInfo::name) > 0) continue;
+    fed.push_back(
+        {.name = listed.name, .dtype = onnx::to_dtype(listed.type).value_or(DType::Float32), .has_shape = false});
   }
-  for (const TensorInfo& input : inputs_) {
-    if (feeds.contains(input.name)) continue;
-    fail("input \"{}\" is missing; the model needs {}", input.name, quoted_names(inputs_));
-  }
+  check_feeds(fed, feeds);
   for (const std::string& name : outputs) {
     if (std::ranges::find(graph.outputs, name, &onnx::ValueInfo::name) != graph.outputs.end()) continue;
     fail("the model has no output \"{}\"; its outputs are {}", name, quoted_names(graph.outputs));

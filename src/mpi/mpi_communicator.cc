@@ -1,0 +1,212 @@
+// The Communicator over MPI. No call blocks inside MPI, so a rank that waits can notice that another has left.
+#include <dlfcn.h>
+#include <mpi.h>
+#include <sched.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <chrono>
+#include <condition_variable>
+#include <cstdlib>
+#include <limits>
+#include <mutex>
+#include <thread>
+#include <vector>
+
+#include "base/error.h"
+#include "train/communicator.h"
+
+namespace burnish::mpi {
+namespace {
+
+using namespace std::chrono_literals;
+
+/// MPI counts in int.
+constexpr size_t kLargestCount = size_t{1} << 28;
+constexpr int kFarewellTag = 1;
+/// MPI moves data only while it is being called. Between kernels' worth of work, this is often enough for 10 Gbit/s.
+constexpr auto kProgressInterval = 250us;
+/// A longer wait is for a slower rank, and sleeps so as to leave it the cores.
+constexpr auto kBusyWait = 1ms;
+constexpr auto kSleep = 50us;
+
+int count_ranks_on_same_cores(MPI_Comm world) {
+  MPI_Comm machine;
+  MPI_Comm_split_type(world, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &machine);
+  int size = 0;
+  MPI_Comm_size(machine, &size);
+  cpu_set_t own;
+  CPU_ZERO(&own);
+  sched_getaffinity(0, sizeof own, &own);
+  std::vector<cpu_set_t> masks(size);
+  MPI_Allgather(&own, sizeof own, MPI_BYTE, masks.data(), sizeof own, MPI_BYTE, machine);
+  MPI_Comm_free(&machine);
+  const auto overlaps = [&](cpu_set_t other) {
+    CPU_AND(&other, &other, &own);
+    return CPU_COUNT(&other) > 0;
+  };
+  return std::max<int>(1, std::count_if(masks.begin(), masks.end(), overlaps));
+}
+
+/// Open MPI's plug-ins look for its symbols in the global scope, and this module was loaded outside it.
+void expose_mpi_library() {
+  Dl_info library{};
+  if (dladdr(reinterpret_cast<void*>(&MPI_Initialized), &library) != 0) {
+    dlopen(library.dli_fname, RTLD_NOW | RTLD_NOLOAD | RTLD_GLOBAL);
+  }
+}
+
+class MpiCommunicator final : public training::Communicator {
+ public:
+  MpiCommunicator() {
+    int was_initialized = 0;
+    MPI_Initialized(&was_initialized);
+    owns_mpi_ = was_initialized == 0;
+    int level = MPI_THREAD_SINGLE;
+    if (owns_mpi_) {
+      expose_mpi_library();
+      MPI_Init_thread(nullptr, nullptr, MPI_THREAD_SERIALIZED, &level);
+    } else {
+      MPI_Query_thread(&level);
+    }
+    MPI_Comm_dup(MPI_COMM_WORLD, &world_);
+    MPI_Comm_rank(world_, &rank_);
+    MPI_Comm_size(world_, &size_);
+    ranks_on_same_cores_ = count_ranks_on_same_cores(world_);
+    if (level >= MPI_THREAD_SERIALIZED) std::thread([this] { make_progress(); }).detach();
+    on_exit([](int status, void* self) { static_cast<MpiCommunicator*>(self)->leave(status); }, this);
+  }
+
+  int rank() const override { return rank_; }
+  int size() const override { return size_; }
+  int ranks_on_same_cores() const override { return ranks_on_same_cores_; }
+
+  void start_sum(std::span<float> values) override { start_sum(values, MPI_FLOAT); }
+  void start_sum(std::span<double> values) override { start_sum(values, MPI_DOUBLE); }
+
+  void start_broadcast(std::span<std::byte> bytes, int root) override {
+    start(bytes, [&](void* data, int count, MPI_Request* request) {
+      MPI_Ibcast(data, count, MPI_BYTE, root, world_, request);
+    });
+  }
+
+  void wait() override {
+    const auto begin = std::chrono::steady_clock::now();
+    while (!test_and_listen()) {
+      if (std::chrono::steady_clock::now() - begin < kBusyWait) {
+        std::this_thread::yield();
+      } else {
+        std::this_thread::sleep_for(kSleep);
+      }
+    }
+  }
+
+  [[noreturn]] void abort(int status) override {
+    const std::lock_guard lock(mutex_);
+    MPI_Abort(MPI_COMM_WORLD, status);
+    std::_Exit(status);
+  }
+
+ private:
+  template <typename T>
+  void start_sum(std::span<T> values, MPI_Datatype type) {
+    start(values, [&](void* data, int count, MPI_Request* request) {
+      MPI_Iallreduce(MPI_IN_PLACE, data, count, type, MPI_SUM, world_, request);
+    });
+  }
+
+  template <typename T, typename Start>
+  void start(std::span<T> values, const Start& start_part) {
+    const std::lock_guard lock(mutex_);
+    require_company();
+    for (size_t at = 0; at < values.size(); at += kLargestCount) {
+      start_part(&values[at], static_cast<int>(std::min(kLargestCount, values.size() - at)), &requests_.emplace_back());
+      ++started_;
+    }
+    has_requests_.notify_one();
+  }
+
+  /// Whether all requests are done.
+  bool test() {
+    int done = 0;
+    MPI_Testall(static_cast<int>(requests_.size()), requests_.data(), &done, MPI_STATUSES_IGNORE);
+    if (done != 0) requests_.clear();
+    return done != 0;
+  }
+
+  bool test_and_listen() {
+    const std::lock_guard lock(mutex_);
+    require_company();
+    if (test()) return true;
+    int has_farewell = 0;
+    MPI_Status status;
+    MPI_Iprobe(MPI_ANY_SOURCE, kFarewellTag, world_, &has_farewell, &status);
+    if (has_farewell != 0) {
+      uint64_t last = 0;
+      MPI_Recv(&last, 1, MPI_UINT64_T, status.MPI_SOURCE, kFarewellTag, world_, MPI_STATUS_IGNORE);
+      if (last < last_with_company_) {
+        last_with_company_ = last;
+        leaver_ = status.MPI_SOURCE;
+      }
+    }
+    return false;
+  }
+
+  void require_company() {
+    if (started_ <= last_with_company_) return;
+    // The requests can never finish, and their memory is about to go, so MPI must not be called again.
+    requests_.clear();
+    fail(
+        "rank {} has left the job while rank {} is still training; every rank must take the same number of steps, with "
+        "an empty share where it has no samples",
+        leaver_, rank_);
+  }
+
+  void make_progress() {
+    std::unique_lock lock(mutex_);
+    while (true) {
+      has_requests_.wait(lock, [this] { return !requests_.empty(); });
+      lock.unlock();
+      std::this_thread::sleep_for(kProgressInterval);
+      lock.lock();
+      if (!requests_.empty()) test();
+    }
+  }
+
+  /// A rank that ends well tells the others how far it came. One that fails leaves without MPI_Finalize, which would
+  /// wait for them; the launcher then ends the job.
+  void leave(int status) {
+    if (getpid() != process_) return;
+    const std::lock_guard lock(mutex_);
+    const bool is_orderly = status == 0 && requests_.empty() && started_ <= last_with_company_;
+    requests_.clear();
+    int was_finalized = 0;
+    MPI_Finalized(&was_finalized);
+    if (!is_orderly || was_finalized != 0) return;
+    for (int other = 0; other < size_; ++other) {
+      if (other != rank_) MPI_Send(&started_, 1, MPI_UINT64_T, other, kFarewellTag, world_);
+    }
+    if (owns_mpi_) MPI_Finalize();
+  }
+
+  const pid_t process_ = getpid();
+  bool owns_mpi_ = false;
+  MPI_Comm world_ = MPI_COMM_NULL;
+  int rank_ = 0;
+  int size_ = 1;
+  int ranks_on_same_cores_ = 1;
+
+  /// Guards every call of MPI, and what follows.
+  std::mutex mutex_;
+  std::condition_variable has_requests_;
+  std::vector<MPI_Request> requests_;
+  /// Collective operations, counted alike on all ranks.
+  uint64_t started_ = 0;
+  uint64_t last_with_company_ = std::numeric_limits<uint64_t>::max();
+  int leaver_ = -1;
+};
+
+}  // namespace
+}  // namespace burnish::mpi
+
+extern "C" burnish::training::Communicator* burnish_mpi_join() { return new burnish::mpi::MpiCommunicator; }

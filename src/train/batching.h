@@ -1,0 +1,40 @@
+// Files are often exported for one batch size, which their Reshape targets and constants then hold. Lowering such a
+// file at another size fails, or worse, mixes samples. So it is lowered at a size that it is right for, and vectorized.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "base/function_ref.h"
+#include "burnish/model.h"
+#include "graph/graph.h"
+#include "onnx/model.h"
+
+namespace burnish::training {
+
+/// How a call's feeds stand to the model's inputs.
+struct Batch {
+  int64_t size = 1;
+  /// The batch size that the file declares; 0 if it is open.
+  int64_t declared = 0;
+  /// For each input, whether its first axis counts samples.
+  std::vector<bool> batched;
+  /// Whether the size is open in name only: the samples meet a Reshape whose target starts with 1.
+  bool is_wired_to_one = false;
+  /// The length of the target's first axis.
+  int64_t target_size = 0;
+};
+
+/// Throws Error unless the feeds fit the inputs, but for the batch size.
+Batch describe_batch(const onnx::Model& model, const std::vector<TensorInfo>& inputs, const TensorMap& feeds,
+                     int64_t target_size);
+
+/// Lowers the model for so many samples. The graph's first inputs are the model's, and its first `kSampleOutputs`
+/// outputs have one part for each sample; any others are batch statistics.
+using LowerAt = FunctionRef<GraphPtr(int64_t samples)>;
+constexpr size_t kSampleOutputs = 2;
+
+/// A simplified graph for the whole batch.
+GraphPtr lower_batch(const Batch& batch, LowerAt lower_at);
+
+}  // namespace burnish::training

@@ -1,0 +1,107 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "train/checkpoint.h"
+#include "train/gradient_exchange.h"
+#include "train/step_programs.h"
+#include "train/updater.h"
+
+namespace burnish::training {
+
+/// The model that training starts from: no longer a checkpoint, its weights untied, and with the head that is asked
+/// for.
+onnx::Model prepare_model(onnx::Model model, const TrainerOptions& options);
+
+/// What a Trainer does; burnish/trainer.h describes it.
+class Learner {
+ public:
+  /// `start` has the prepared model, and whatever else there is to go on from. `inputs` are what a caller must feed.
+  Learner(Checkpoint start, std::vector<TensorInfo> inputs);
+  ~Learner();
+
+  double step(const TensorMap& feeds, const Tensor& target, std::vector<KernelProfile>* profile);
+  void flush();
+  void announce_group(int64_t samples);
+  TensorMap gradients(const TensorMap& feeds, const Tensor& target, const std::vector<std::string>& inputs);
+  BatchResult evaluate(const TensorMap& feeds, const Tensor& target);
+
+  void set_weights(const TensorMap& weights);
+  void take_snapshot();
+  void restore_snapshot();
+  void set_optimizer(const Optimizer& optimizer);
+  std::map<std::string, TensorMap> optimizer_state() const;
+  void set_steps_per_epoch(int64_t updates);
+  double rate() const { return updater_.general()["lr"] * rate_factor(); }
+
+  /// With the current weights and statistics.
+  onnx::Model model() const;
+  void save(const std::filesystem::path& path);
+
+  const TrainerOptions& options() const { return options_; }
+  const Counters& counters() const { return counters_; }
+  const std::string& output() const { return objective_.output(); }
+  Parameters& parameters() { return parameters_; }
+  std::string& loop_state() { return loop_state_; }
+
+ private:
+  /// One micro-batch, on this rank or summed over all.
+  struct Pass {
+    double loss = 0;
+    double weight = 0;
+    double samples = 0;
+    TensorMap statistics;
+    std::vector<bool> reached;
+    /// Whether the gradients are already those of the whole group.
+    bool includes_accumulators = false;
+  };
+
+  void restore(Checkpoint& checkpoint);
+  Request training_request(const TensorMap& feeds, const Tensor& target) const;
+  size_t resident_bytes() const;
+  double rate_factor() const;
+  double loss_scaling() const { return updater_.general()["loss_scaling"]; }
+  bool completes_group() const { return counters_.group.steps + 1 == options_.accumulate; }
+
+  Pass run_alone(const Request& request, std::vector<KernelProfile>* profile);
+
+  // In learner_ranks.cc.
+  void start_with_other_ranks();
+  Pass run_with_other_ranks(const Request& request, std::vector<KernelProfile>* profile);
+  void average_over_ranks(Pass& pass, double share, const std::string& failure) const;
+  /// The message of what `work` throws, or "". A rank that fails must still take part in what the others wait for.
+  static std::string failure_of(FunctionRef<void()> work);
+  /// Collective: if any rank has a failure, all throw it.
+  void throw_first_failure(const std::string& own) const;
+  /// Collective: leaves the sum of all ranks' accumulators on rank 0, or on every rank.
+  void merge_accumulators(bool on_every_rank);
+
+  Blend blend_for(const Pass& pass) const;
+  void add_to_group(Pass pass, const RunHooks& hooks);
+  void end_group(const RunHooks& hooks);
+  std::vector<double> squared_norms(const RunHooks& hooks);
+  /// The name of a gradient or statistic that is not finite, or "".
+  std::string first_not_finite(const std::vector<double>& squared_norms, const TensorMap& statistics) const;
+  void report_skipped(const std::string& culprit, const char* what);
+  void stop_if_stuck();
+
+  TrainerOptions options_;
+  Communicator* ranks_;
+  std::shared_ptr<Runtime> runtime_;
+  Objective objective_;
+  Parameters parameters_;
+  Updater updater_;
+  std::vector<DeviceTensor> gradients_;
+  StepPrograms programs_;
+  std::optional<GradientExchange> exchange_;
+  Counters counters_;
+  /// What the live statistics go back to if the group's gradient is not finite.
+  TensorMap statistics_before_group_;
+  TensorMap snapshot_;
+  std::string loop_state_;
+};
+
+}  // namespace burnish::training

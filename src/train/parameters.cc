@@ -1,0 +1,206 @@
+#include "train/parameters.h"
+
+#include <algorithm>
+#include <cstdlib>
+#include <unordered_map>
+
+#include "base/error.h"
+#include "base/numbers.h"
+#include "edit/head.h"
+#include "edit/metadata.h"
+#include "edit/weights.h"
+#include "lower/weights.h"
+#include "onnx/walk.h"
+#include "train/globs.h"
+
+namespace burnish::training {
+namespace {
+
+DType training_type(DType stored) { return stored == DType::Float16 ? DType::Float32 : stored; }
+
+bool contains(const std::vector<std::string>& names, const std::string& name) {
+  return std::find(names.begin(), names.end(), name) != names.end();
+}
+
+std::vector<lower::Weight> weights_of_output(onnx::Model model, const std::string& output) {
+  std::erase_if(model.graph.outputs, [&](const onnx::ValueInfo& other) { return other.name != output; });
+  std::vector<lower::Weight> weights = lower::candidate_weights(model);
+  std::unordered_map<std::string_view, size_t> first_read;
+  onnx::for_each_node(model.graph, [&](const onnx::Node& node) {
+    for (const std::string& input : node.inputs) first_read.try_emplace(input, first_read.size());
+  });
+  std::stable_sort(weights.begin(), weights.end(), [&](const lower::Weight& a, const lower::Weight& b) {
+    return first_read.contains(a.name) &&
+           (!first_read.contains(b.name) || first_read.at(a.name) < first_read.at(b.name));
+  });
+  return weights;
+}
+
+/// The names of each BatchNormalization's running mean and variance, as the node reads them.
+using StatisticOperands = std::vector<std::pair<std::string, std::string>>;
+
+StatisticOperands statistic_operands(const onnx::Model& model) {
+  StatisticOperands operands;
+  onnx::for_each_node(model.graph, [&](const onnx::Node& node) {
+    if (node.in_default_domain() && node.op_type == "BatchNormalization" && node.inputs.size() == 5) {
+      operands.emplace_back(node.inputs[3], node.inputs[4]);
+    }
+  });
+  return operands;
+}
+
+}  // namespace
+
+Parameters::Parameters(onnx::Model model, const std::string& output, const TrainerOptions& options, Runtime& runtime)
+    : skeleton_(std::move(model)) {
+  choose_weights(output, options, runtime);
+  choose_statistics(options);
+  std::vector<std::string> freezable = all_names_;
+  freezable.insert(freezable.end(), statistic_names_.begin(), statistic_names_.end());
+  for (const std::string& glob : options.freeze) require_match(glob, freezable, "freeze");
+  hollow_out();
+  training_lowerer_ = std::make_shared<lower::Lowerer>(std::make_shared<onnx::Model>(skeleton_));
+}
+
+void Parameters::choose_weights(const std::string& output, const TrainerOptions& options, Runtime& runtime) {
+  for (const lower::Weight& weight : lower::candidate_weights(skeleton_)) all_names_.push_back(weight.name);
+  const std::vector<std::string> head =
+      options.head_only ? edit::find_head(skeleton_, output).weights : std::vector<std::string>();
+  for (const auto& [name, tensor] : weights_of_output(skeleton_, output)) {
+    if (tensor.size() == 0 || matches_any(options.freeze, name) || (options.head_only && !contains(head, name))) {
+      frozen_names_.push_back(name);
+      continue;
+    }
+    indices_.emplace(name, names_.size());
+    names_.push_back(name);
+    weights_.emplace_back(runtime, Type{training_type(tensor.dtype()), tensor.shape()}).write(tensor);
+  }
+}
+
+void Parameters::choose_statistics(const TrainerOptions& options) {
+  const TensorMap stored = edit::stored_tensors(skeleton_);
+  // A model that stores float16 and computes in float32 reads each tensor through a Cast.
+  std::map<std::string, std::string> cast_from;
+  onnx::for_each_node(skeleton_.graph, [&](const onnx::Node& node) {
+    if (node.op_type == "Cast" && !node.inputs.empty() && !node.outputs.empty())
+      cast_from[node.outputs[0]] = node.inputs[0];
+  });
+  const auto source = [&](const std::string& name) { return cast_from.contains(name) ? cast_from[name] : name; };
+  for (const auto& [mean, variance] : statistic_operands(skeleton_)) {
+    if (!stored.contains(source(mean)) || !stored.contains(source(variance))) continue;
+    const bool is_live = options.batch_norm == BatchNormMode::Train && !matches_any(options.freeze, source(mean)) &&
+                         !matches_any(options.freeze, source(variance));
+    for (const std::string& operand : {mean, variance}) {
+      statistic_names_.push_back(source(operand));
+      if (!is_live) continue;
+      statistic_sources_[operand] = source(operand);
+      statistics_[source(operand)] = stored.at(source(operand)).as(DType::Float32).clone();
+    }
+  }
+}
+
+// The placeholders share one block, so that the trainer does not keep the caller's copy of the weights alive.
+void Parameters::hollow_out() {
+  TensorMap changing = edit::stored_tensors(skeleton_);
+  std::erase_if(changing,
+                [&](const auto& entry) { return find(entry.first) < 0 && !statistics_.contains(entry.first); });
+  size_t largest = 1;
+  for (const auto& [name, tensor] : changing) largest = std::max(largest, tensor.bytes());
+  const std::shared_ptr<void> zeros(std::calloc(largest, 1), std::free);
+  for (auto& [name, tensor] : changing) tensor = Tensor(tensor.dtype(), tensor.shape(), zeros);
+  edit::replace_tensors(skeleton_, changing);
+}
+
+int64_t Parameters::find(const std::string& name) const {
+  const auto found = indices_.find(name);
+  return found == indices_.end() ? -1 : found->second;
+}
+
+void Parameters::set_live_statistics(TensorMap statistics) {
+  statistics_ = std::move(statistics);
+  if (!statistics_.empty()) inference_lowerer_.reset();
+}
+
+std::string Parameters::live_statistic(const std::string& operand) const {
+  const auto found = statistic_sources_.find(operand);
+  return found == statistic_sources_.end() ? "" : found->second;
+}
+
+TensorMap Parameters::changing_tensors() const {
+  TensorMap tensors = statistics_;
+  for (size_t i = 0; i < names_.size(); ++i) tensors.emplace(names_[i], weights_[i].read());
+  return tensors;
+}
+
+TensorMap Parameters::with_stored(TensorMap changing, const std::vector<std::string>& names) const {
+  const TensorMap stored = edit::stored_tensors(skeleton_);
+  for (const std::string& name : names) {
+    if (changing.contains(name)) continue;
+    const Tensor& tensor = stored.at(name);
+    changing.emplace(name, tensor.as(training_type(tensor.dtype())).clone());
+  }
+  return changing;
+}
+
+TensorMap Parameters::all_weights() const {
+  TensorMap learned = changing_tensors();
+  for (const auto& [name, statistic] : statistics_) learned.erase(name);
+  return with_stored(std::move(learned), frozen_names_);
+}
+
+TensorMap Parameters::all_statistics() const {
+  TensorMap live;
+  for (const auto& [name, statistic] : statistics_) live.emplace(name, statistic.clone());
+  return with_stored(std::move(live), statistic_names_);
+}
+
+void Parameters::check(const TensorMap& tensors) const {
+  const TensorMap stored = edit::stored_tensors(skeleton_);
+  for (const auto& [name, tensor] : tensors) {
+    require(find(name) >= 0 || contains(all_names_, name) || contains(statistic_names_, name),
+            "the model has no weight \"{}\"; `burnish inspect` lists their names", name);
+    const Shape& shape = stored.at(name).shape();
+    if (!tensor || tensor.shape() != shape) {
+      fail("\"{}\" has the shape {}, not {}; give a tensor of that shape", name, to_string(shape),
+           to_string(tensor.shape()));
+    }
+    require(is_float(tensor.dtype()), "the tensor for \"{}\" is {}; convert it to float32", name,
+            name_of(tensor.dtype()));
+  }
+}
+
+void Parameters::assign(const TensorMap& tensors) {
+  TensorMap constants;
+  for (const auto& [name, tensor] : tensors) {
+    if (find(name) < 0 && !statistics_.contains(name)) constants.emplace(name, tensor.clone());
+  }
+  if (!constants.empty()) {
+    auto changed = std::make_shared<onnx::Model>(skeleton_);
+    edit::replace_tensors(*changed, constants);
+    training_lowerer_ = std::make_shared<lower::Lowerer>(changed);
+    skeleton_ = *changed;
+    inference_lowerer_.reset();
+  }
+  TensorMap statistics = statistics_;
+  for (const auto& [name, tensor] : tensors) {
+    if (find(name) >= 0) weights_[find(name)].write(tensor);
+    if (statistics.contains(name)) statistics[name] = tensor.as(DType::Float32).clone();
+  }
+  set_live_statistics(std::move(statistics));
+}
+
+void Parameters::set_metadata(const std::string& key, const std::string& value) {
+  edit::set_metadata(skeleton_, key, value);
+}
+
+std::shared_ptr<const lower::Lowerer> Parameters::inference_lowerer() const {
+  if (statistics_.empty()) return training_lowerer_;
+  if (inference_lowerer_ == nullptr) {
+    auto model = std::make_shared<onnx::Model>(skeleton_);
+    edit::replace_tensors(*model, statistics_);
+    inference_lowerer_ = std::make_shared<lower::Lowerer>(model);
+  }
+  return inference_lowerer_;
+}
+
+}  // namespace burnish::training

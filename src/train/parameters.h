@@ -1,0 +1,72 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "burnish/trainer.h"
+#include "lower/lower.h"
+#include "train/device_tensor.h"
+
+namespace burnish::training {
+
+/// A model taken apart into what training changes and what it does not.
+///
+/// Weights that learn live on the device. Running statistics that change live on the host, since no training program
+/// reads them. Everything else stays in the model, and so is a constant of every program.
+class Parameters {
+ public:
+  /// `output` is the one that the loss reads.
+  Parameters(onnx::Model model, const std::string& output, const TrainerOptions& options, Runtime& runtime);
+
+  /// The weights that learn, in the order in which the model first reads them.
+  const std::vector<std::string>& names() const { return names_; }
+  const std::vector<DeviceTensor>& weights() const { return weights_; }
+  /// The index of a weight that learns, or -1.
+  int64_t find(const std::string& name) const;
+  /// The weights of all of the model's outputs, frozen or not.
+  const std::vector<std::string>& all_names() const { return all_names_; }
+
+  /// The running means and variances that training changes, as float32. The tensors are replaced, never changed.
+  const TensorMap& live_statistics() const { return statistics_; }
+  void set_live_statistics(TensorMap statistics);
+  /// The name among those of what a BatchNormalization reads, or "" if it is frozen.
+  std::string live_statistic(const std::string& operand) const;
+
+  /// What training changes: the weights that learn and the live statistics.
+  TensorMap changing_tensors() const;
+  /// Copies, with the frozen ones.
+  TensorMap all_weights() const;
+  TensorMap all_statistics() const;
+  /// Throws what `assign` would.
+  void check(const TensorMap& tensors) const;
+  void assign(const TensorMap& tensors);
+
+  /// The model with zeros for the changing tensors.
+  const onnx::Model& skeleton() const { return skeleton_; }
+  void set_metadata(const std::string& key, const std::string& value);
+  /// Each is replaced when one of its constants changes. The second has the live statistics as constants.
+  std::shared_ptr<const lower::Lowerer> training_lowerer() const { return training_lowerer_; }
+  std::shared_ptr<const lower::Lowerer> inference_lowerer() const;
+
+ private:
+  void choose_weights(const std::string& output, const TrainerOptions& options, Runtime& runtime);
+  void choose_statistics(const TrainerOptions& options);
+  void hollow_out();
+  TensorMap with_stored(TensorMap changing, const std::vector<std::string>& names) const;
+
+  onnx::Model skeleton_;
+  std::vector<std::string> names_;
+  std::map<std::string, int64_t> indices_;
+  std::vector<DeviceTensor> weights_;
+  std::vector<std::string> all_names_;
+  std::vector<std::string> frozen_names_;
+  std::vector<std::string> statistic_names_;
+  /// From a BatchNormalization's operand to the stored tensor behind it.
+  std::map<std::string, std::string> statistic_sources_;
+  TensorMap statistics_;
+  std::shared_ptr<const lower::Lowerer> training_lowerer_;
+  mutable std::shared_ptr<const lower::Lowerer> inference_lowerer_;
+};
+
+}  // namespace burnish::training
