@@ -1,8 +1,42 @@
 # Every library comes from the system; `make deps` installs them on Debian 12.
 
 find_package(Threads REQUIRED)
-find_package(PkgConfig REQUIRED)
-find_package(Protobuf REQUIRED)
-pkg_check_modules(fmt REQUIRED IMPORTED_TARGET fmt)
-pkg_check_modules(highway REQUIRED IMPORTED_TARGET libhwy)
-pkg_check_modules(formats REQUIRED IMPORTED_TARGET libjpeg libpng libwebp libwebpdemux libexif stb libzip zlib)
+find_package(PkgConfig QUIET)
+find_package(Protobuf QUIET)
+
+set(missing "")
+if(NOT PKG_CONFIG_FOUND)
+  list(APPEND missing pkg-config)
+endif()
+if(NOT Protobuf_FOUND OR NOT Protobuf_PROTOC_EXECUTABLE)
+  list(APPEND missing libprotobuf-dev protobuf-compiler)
+endif()
+
+# Makes the target PkgConfig::`name` of some libraries, each given as "its name for pkg-config=its Debian package".
+macro(burnish_libraries name)
+  set(modules "")
+  foreach(library ${ARGN})
+    string(REGEX MATCH "(.*)=(.*)" unused ${library})
+    list(APPEND modules ${CMAKE_MATCH_1})
+    execute_process(COMMAND ${PKG_CONFIG_EXECUTABLE} --exists ${CMAKE_MATCH_1} RESULT_VARIABLE failed)
+    if(failed)
+      list(APPEND missing ${CMAKE_MATCH_2})
+    endif()
+  endforeach()
+  if(NOT missing)
+    pkg_check_modules(${name} REQUIRED IMPORTED_TARGET ${modules})
+  endif()
+endmacro()
+
+burnish_libraries(fmt fmt=libfmt-dev)
+burnish_libraries(highway libhwy=libhwy-dev)
+burnish_libraries(formats libjpeg=libjpeg-dev libpng=libpng-dev libwebp=libwebp-dev libwebpdemux=libwebp-dev
+                  libexif=libexif-dev stb=libstb-dev libzip=libzip-dev zlib=zlib1g-dev)
+burnish_libraries(json nlohmann_json=nlohmann-json3-dev)
+burnish_libraries(cli11 CLI11=libcli11-dev)
+
+if(missing)
+  list(REMOVE_DUPLICATES missing)
+  list(JOIN missing " " packages)
+  message(FATAL_ERROR "Libraries are missing. On Debian or Ubuntu, install them with\n  sudo apt-get install ${packages}")
+endif()

@@ -1,5 +1,3 @@
-pkg_check_modules(cli11 REQUIRED IMPORTED_TARGET CLI11)
-
 burnish_sources(sources .)
 add_executable(burnish_cli ${sources})
 set_target_properties(burnish_cli PROPERTIES OUTPUT_NAME burnish INSTALL_RPATH $ORIGIN/../${CMAKE_INSTALL_LIBDIR})

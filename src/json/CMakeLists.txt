@@ -1,5 +1,3 @@
-pkg_check_modules(json REQUIRED IMPORTED_TARGET nlohmann_json)
-
 burnish_sources(sources .)
 add_library(burnish_json STATIC ${sources})
 target_link_libraries(burnish_json PUBLIC burnish burnish_internal PRIVATE PkgConfig::json)

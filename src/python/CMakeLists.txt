@@ -23,7 +23,3 @@ foreach(file IN LISTS files)
   cmake_path(GET file FILENAME name)
   file(CREATE_LINK ${file} ${package}/${name} SYMBOLIC)
 endforeach()
-
-if(SKBUILD)
-  install(TARGETS burnish_python DESTINATION .)
-endif()

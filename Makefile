@@ -1,0 +1,106 @@
+# A short way into CMake. On Debian 12 each target installs what it lacks, through sudo unless you are root.
+#
+#   make          the command, at build/bin/burnish
+#   make demo     trains a small network on Fashion-MNIST
+#   make test     GoogleTest and pytest
+#   make lint     clang-format, ruff, mypy and clang-tidy; `make format` mends what it can
+#   make bench    times burnish beside its peers; BENCH="--help" lists the options
+#   make wheel    dist/*.whl, with its libraries bundled
+#   make deb      dist/*.deb
+#   make install  under PREFIX
+#   make deps     all of the system's packages that any of these need
+
+PYTHON ?= python3
+PREFIX ?= /usr/local
+# A Python that has the peers already; otherwise `make bench` installs them in build/peers.
+BENCH_PYTHON ?=
+
+PACKAGES_build := g++ cmake ninja-build ccache pkg-config protobuf-compiler libprotobuf-dev libhwy-dev libfmt-dev \
+  nlohmann-json3-dev libcli11-dev libjpeg-dev libpng-dev libwebp-dev libexif-dev libstb-dev libzip-dev zlib1g-dev \
+  ocl-icd-opencl-dev libopenmpi-dev
+PACKAGES_demo := dataset-fashion-mnist
+PACKAGES_python := python3-dev python3-venv ca-certificates
+PACKAGES_test := libgtest-dev libgmock-dev pocl-opencl-icd oclgrind openmpi-bin chromium
+PACKAGES_lint := clang-format clang-tidy-16
+PACKAGES_package := git patchelf dpkg-dev file
+
+CONFIGURE := cmake -S . -B build -G Ninja --log-level=WARNING
+VENV := $(CURDIR)/.venv/bin
+CXX_FILES = $(shell find $(wildcard include src tests examples benchmarks) -name '*.cc' -o -name '*.h')
+FASHION := /usr/share/datasets/fashion-mnist
+
+.PHONY: all deps demo extension developer-build test lint format bench wheel deb install clean
+# Ninja runs the jobs; two of these targets at once would share one build folder.
+.NOTPARALLEL:
+
+all: packages-build
+	@$(CONFIGURE)
+	@cmake --build build --target burnish_cli
+
+deps:
+	@tools/install-packages $(foreach group,build demo python test lint package,$(PACKAGES_$(group)))
+
+packages-%:
+	@tools/install-packages $(PACKAGES_$*)
+
+demo: all packages-demo
+	build/bin/burnish train examples/fashion_cnn.onnx $(FASHION) -o build/fashion.onnx --report build/fashion.html
+	@echo
+	build/bin/burnish eval build/fashion.onnx $(FASHION)
+	@printf '\nTry next:\n'
+	@printf '  %s\n' 'build/bin/burnish inspect build/fashion.onnx' 'build/bin/burnish bench build/fashion.onnx --profile' \
+	  'build/bin/burnish train your_model.onnx your_photos/ -o mine.onnx'
+	@echo 'and open build/fashion.html in a browser.'
+
+.venv/installed: tools/requirements.txt | packages-python
+	$(PYTHON) -m venv .venv
+	$(VENV)/python -m pip install --quiet --disable-pip-version-check -r $<
+	@touch $@
+
+extension: packages-build .venv/installed
+	@$(CONFIGURE) -DBURNISH_PYTHON=ON -DPython_EXECUTABLE=$(VENV)/python
+	@cmake --build build --target burnish_python
+
+developer-build: packages-test extension
+	@$(CONFIGURE) -DBURNISH_TESTS=ON
+	@cmake --build build
+
+test: developer-build
+	ctest --test-dir build --output-on-failure --parallel $$(nproc)
+	$(VENV)/python -m pytest -q
+
+lint: packages-lint developer-build
+	@clang-format --dry-run --Werror $(CXX_FILES)
+	$(VENV)/ruff format --check
+	$(VENV)/ruff check
+	$(VENV)/mypy
+	$(VENV)/python tools/tidy.py
+
+format: packages-lint .venv/installed
+	@clang-format -i $(CXX_FILES)
+	$(VENV)/ruff check --fix-only
+	$(VENV)/ruff format
+
+build/peers/installed: benchmarks/requirements.txt | packages-python
+	$(PYTHON) -m venv build/peers
+	build/peers/bin/python -m pip install --disable-pip-version-check -r $<
+	@touch $@
+
+bench: extension $(if $(BENCH_PYTHON),,build/peers/installed)
+	PYTHONPATH=build/python $(or $(BENCH_PYTHON),build/peers/bin/python) benchmarks/compare.py $(BENCH)
+
+# MPI and OpenCL must be the system's own, so they stay out of the wheel.
+wheel: packages-build packages-package .venv/installed
+	rm -rf build/wheel
+	$(VENV)/python -m pip wheel --disable-pip-version-check --no-deps --wheel-dir build/wheel .
+	$(VENV)/auditwheel repair --strip --exclude 'libmpi.so*' --exclude 'libOpenCL.so*' --wheel-dir dist build/wheel/*.whl
+
+deb: all packages-package
+	cpack --config build/CPackConfig.cmake -B build/deb
+	@mkdir -p dist && cp build/deb/*.deb dist/
+
+install: all
+	cmake --install build --prefix $(PREFIX)
+
+clean:
+	rm -rf build dist .venv

@@ -1,0 +1,72 @@
+"""The models to time, as PyTorch modules and as ONNX files. Their weights are random, which costs the same time.
+
+As a program: architectures.py NAME BATCH inference|training FILE.onnx
+"""
+
+import sys
+import warnings
+from pathlib import Path
+
+import torch
+
+CLASSES = 10
+TOKENS = 128
+
+
+class MiniLM(torch.nn.Module):
+    """A classifier on an encoder of all-MiniLM-L6-v2's sizes, without dropout."""
+
+    def __init__(self) -> None:
+        from transformers import BertConfig, BertForSequenceClassification
+
+        super().__init__()
+        sizes = {"num_hidden_layers": 6, "hidden_size": 384, "intermediate_size": 4 * 384, "num_attention_heads": 12}
+        no_dropout = {"attention_probs_dropout_prob": 0.0, "hidden_dropout_prob": 0.0}
+        self.net = BertForSequenceClassification(BertConfig(num_labels=CLASSES, **sizes, **no_dropout))
+
+    def forward(self, tokens: torch.Tensor) -> torch.Tensor:
+        return self.net(input_ids=tokens).logits
+
+
+def create(name: str) -> torch.nn.Module:
+    """Takes "minilm", or any name that timm knows."""
+    if name == "minilm":
+        return MiniLM()
+    import timm
+
+    return timm.create_model(name, num_classes=CLASSES)
+
+
+def example_input(module: torch.nn.Module, batch: int) -> torch.Tensor:
+    if isinstance(module, MiniLM):
+        return torch.randint(module.net.config.vocab_size, (batch, TOKENS))
+    return torch.randn(batch, *module.default_cfg["input_size"])
+
+
+@torch.no_grad()
+def export(name: str, batch: int, training: bool, path: Path) -> None:
+    """A file for training keeps its batch norms, and its weights keep PyTorch's names."""
+    torch.manual_seed(0)
+    module = create(name)
+    # Fresh scales and biases are all 0 or 1, which an engine could drop and a trained model would not allow.
+    for parameter in module.parameters():
+        if parameter.dim() == 1:
+            parameter.add_(torch.empty_like(parameter).uniform_(0.01, 0.1))
+    module.train()(example_input(module, 2))  # gives the running statistics values of their own, too
+    unfinished = path.with_suffix(".part")
+    with warnings.catch_warnings(action="ignore"):
+        torch.onnx.export(
+            module.eval(),
+            (example_input(module, batch),),
+            unfinished,
+            input_names=["x"],
+            output_names=["y"],
+            opset_version=17,
+            do_constant_folding=not training,
+            dynamo=False,
+        )
+    unfinished.replace(path)
+
+
+if __name__ == "__main__":
+    export(sys.argv[1], int(sys.argv[2]), sys.argv[3] == "training", Path(sys.argv[4]))

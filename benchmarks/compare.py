@@ -1,0 +1,179 @@
+"""Times burnish beside its peers, in alternating rounds on the same CPUs, and checks that their results agree."""
+
+import argparse
+import json
+import os
+import re
+import statistics
+import subprocess
+import sys
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+import reporting
+from engines import ENGINES, Job
+from workers import EngineFailure, Host
+
+MODELS = ["resnet18", "resnet50", "mobilenetv2_100", "efficientnet_b0", "vit_small_patch16_224", "minilm"]
+USUAL_BATCH = {"inference": 1, "training": 16}
+# Relative to the largest value of an output, or to the first step's loss.
+TOLERANCE = {"f32": 2e-3, "half": 5e-2}
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__)
+    add = parser.add_argument
+    add("models", nargs="*", default=MODELS, help='"minilm", timm names, or FILE.onnx with its inputs in any FILE.npz')
+    add("--mode", choices=[*USUAL_BATCH, "both"], default="both")
+    add("--engines", default=",".join(ENGINES), help="default: %(default)s")
+    add("--threads", type=int, default=min(2, len(os.sched_getaffinity(0))), help="default: %(default)s")
+    add("--batch", type=int, help="default: 1 for inference, 16 for training")
+    add("--shape", action="append", default=[], metavar="NAME=1x3x224x224", help="for a file's open input")
+    add("--precision", choices=["f32", "bf16"], default="f32")
+    add("--rounds", type=int, help="default: 7")
+    add("--seconds", type=float, help="for each engine in each round; default: 1")
+    add("--starts", type=int, default=1, help="fresh processes in which to time the first result; default: 1")
+    add("--quick", action="store_true", help="3 rounds of 0.3 seconds")
+    add("--cache", type=Path, default=Path("build/models"), help="for exported models; default: %(default)s")
+    add("--json", type=Path, metavar="FILE", help="write all figures")
+    add("--chart", type=Path, metavar="FILE.svg", help="draw the ratios")
+    arguments = parser.parse_args()
+    arguments.engines = arguments.engines.split(",")
+    if unknown := set(arguments.engines) - set(ENGINES):
+        parser.error(f"unknown engines: {', '.join(unknown)}")
+    arguments.rounds = arguments.rounds or (3 if arguments.quick else 7)
+    arguments.seconds = arguments.seconds or (0.3 if arguments.quick else 1)
+    return arguments
+
+
+def model_file(model: str, mode: str, batch: int, cache: Path) -> Path:
+    if model.endswith(".onnx"):
+        return Path(model)
+    path = cache / f"{model}.{mode}.b{batch}.onnx"
+    if not path.exists():
+        print(f"exporting {path}", file=sys.stderr)
+        exporter = Path(__file__).with_name("architectures.py")
+        subprocess.run([sys.executable, exporter, model, str(batch), mode, path], check=True)
+    return path
+
+
+def made_up_input(value: onnx.ValueInfoProto, batch: int, shapes: dict[str, str]) -> np.ndarray:
+    declared = [size.dim_value for size in value.type.tensor_type.shape.dim]
+    usual = [batch] + [224 if len(declared) == 4 else 128] * len(declared)
+    shape = [size if size > 0 else usual[axis] for axis, size in enumerate(declared)]
+    if value.name in shapes:
+        shape = [int(size) for size in shapes[value.name].split("x")]
+    dtype = onnx.helper.tensor_dtype_to_np_dtype(value.type.tensor_type.elem_type)
+    return np.random.default_rng(0).uniform(0, 1 if dtype.kind == "f" else 2, shape).astype(dtype)
+
+
+def make_job(model: str, mode: str, arguments: argparse.Namespace) -> Job:
+    batch = arguments.batch or USUAL_BATCH[mode]
+    path = model_file(model, mode, batch, arguments.cache)
+    graph = onnx.load(path, load_external_data=False).graph
+    stored = {tensor.name for tensor in graph.initializer}
+    shapes = dict(shape.rsplit("=", 1) for shape in arguments.shape)
+    feeds = {value.name: made_up_input(value, batch, shapes) for value in graph.input if value.name not in stored}
+    if model == "minilm":
+        feeds["x"] = np.random.default_rng(0).integers(30000, size=feeds["x"].shape)
+    if path.with_suffix(".npz").exists():
+        feeds |= np.load(path.with_suffix(".npz"))
+    target = np.arange(batch) % 10 if mode == "training" else None
+    outputs = [value.name for value in graph.output]
+    name = Path(model).stem if model.endswith(".onnx") else model
+    return Job(name, path, feeds, outputs, target, arguments.threads, arguments.precision, arguments.cache)
+
+
+def difference(got: list[np.ndarray], wanted: list[np.ndarray]) -> float:
+    """The largest error, relative to each output's largest value; 1 if they cannot be compared."""
+    if [array.size for array in got] != [array.size for array in wanted]:
+        return 1.0
+    pairs = [(a.astype(float).ravel(), b.astype(float).ravel()) for a, b in zip(got, wanted, strict=True) if b.size]
+    return float(np.nan_to_num(np.max([np.abs(a - b).max() / max(np.abs(b).max(), 1e-6) for a, b in pairs]), nan=1))
+
+
+def start(host: Host, job: Job, starts: int) -> tuple[dict[str, Any], list[np.ndarray]]:
+    host.convert(job)
+    times = []
+    for _ in range(starts):
+        host.finish()
+        seconds, result = host.start(job)
+        times.append(seconds)
+    host.ask("measure", 0.1)  # warms up
+    return {"first_result": statistics.median(times), "rounds": []}, result
+
+
+def compare(hosts: dict[str, Host], job: Job, arguments: argparse.Namespace) -> dict[str, dict[str, Any]]:
+    """Returns each engine's figures, or {"failure": why}."""
+    figures, results, failures = {}, {}, {}
+    for key, host in hosts.items():
+        try:
+            figures[key], results[key] = start(host, job, arguments.starts)
+        except EngineFailure as failure:
+            failures[key] = {"failure": str(failure)}
+    for number in range(arguments.rounds):
+        for key in list(figures)[:: -1 if number % 2 else 1]:
+            figures[key]["rounds"].append(statistics.median(hosts[key].ask("measure", arguments.seconds)))
+
+    judge = next((key for key in results if key != "burnish"), "burnish")
+    half = job.precision == "bf16" or any(array.dtype == np.float16 for array in job.feeds.values())
+    for key, own in figures.items():
+        own["median"] = statistics.median(own["rounds"])
+        own["peak_bytes"] = hosts[key].ask("peak_bytes")
+        own["difference"] = difference(results[key], results[judge])
+        own["agrees"] = own["difference"] <= TOLERANCE["half" if half else "f32"]
+        hosts[key].finish()
+    return figures | failures
+
+
+def open_hosts(mode: str, arguments: argparse.Namespace, stack: ExitStack, versions: dict[str, str]) -> dict[str, Host]:
+    able = [key for key in ENGINES if key in arguments.engines and getattr(ENGINES[key], mode)]
+    hosts = {key: Host(key) for key in able if arguments.precision == "f32" or ENGINES[key].has_bf16}
+    for host in hosts.values():
+        stack.callback(host.close)
+    for key in list(hosts):
+        try:
+            versions[key] = hosts[key].wait_until_ready()
+        except EngineFailure as failure:
+            print(f"leaving out {key}: {failure}", file=sys.stderr)
+            del hosts[key]
+    return hosts
+
+
+def main() -> int:
+    arguments = parse_arguments()
+    arguments.cache.mkdir(parents=True, exist_ok=True)
+    os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: arguments.threads])
+    processor = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    report: dict[str, Any] = {name: getattr(arguments, name) for name in ("threads", "precision", "rounds", "seconds")}
+    report |= {"processor": processor[1] if processor else os.uname().machine, "versions": {}, "modes": {}}
+
+    for mode, usual_batch in USUAL_BATCH.items():
+        # PyTorch cannot train a file.
+        models = [model for model in arguments.models if mode == "inference" or not model.endswith(".onnx")]
+        if arguments.mode not in (mode, "both") or not models:
+            continue
+        section = report["modes"][mode] = {"batch": arguments.batch or usual_batch, "models": {}}
+        print(reporting.heading(report, mode), flush=True)
+        with ExitStack() as stack:
+            hosts = open_hosts(mode, arguments, stack, report["versions"])
+            for model in models:
+                job = make_job(model, mode, arguments)
+                section["models"][job.name] = compare(hosts, job, arguments)
+                print(reporting.rows(job.name, section["models"][job.name]), flush=True)
+                if arguments.json:
+                    arguments.json.write_text(json.dumps(report, indent=1))
+        print(reporting.summary(section["models"]))
+
+    print(", ".join(f"{ENGINES[key].title} {version}" for key, version in report["versions"].items()))
+    if arguments.chart:
+        arguments.chart.write_text(reporting.chart(report))
+    ours = [row["burnish"] for mode in report["modes"].values() for row in mode["models"].values() if "burnish" in row]
+    return 0 if all(figures.get("agrees") for figures in ours) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,137 @@
+"""The tables and the chart of compare.py. As a program, it draws the chart again: reporting.py REPORT.json"""
+
+import json
+import sys
+from html import escape
+from pathlib import Path
+from statistics import geometric_mean
+from typing import Any
+
+from engines import ENGINES
+
+# Each engine's figures for one model.
+Figures = dict[str, dict[str, Any]]
+
+TITLES = {
+    "resnet18": "ResNet-18",
+    "resnet50": "ResNet-50",
+    "mobilenetv2_100": "MobileNetV2",
+    "efficientnet_b0": "EfficientNet-B0",
+    "vit_small_patch16_224": "ViT-S/16",
+    "minilm": "MiniLM-L6",
+}
+ROW = "{:24}{:14}{:>11}{:>8}{:>8}{:>12}{:>10}{:>12}"
+
+
+def setting(report: dict[str, Any]) -> str:
+    return f"{report['precision']}, {report['threads']} thread{'s' * (report['threads'] != 1)} of {report['processor']}"
+
+
+def heading(report: dict[str, Any], mode: str) -> str:
+    return (
+        f"\n{mode.capitalize()} at batch {report['modes'][mode]['batch']}, {setting(report)}\n"
+        f"The median of {report['rounds']} rounds; spread is their range, ratio the time over burnish's.\n\n"
+    ) + ROW.format("model", "engine", "median ms", "spread", "ratio", "first ms", "peak MB", "difference")
+
+
+def rows(model: str, figures: Figures) -> str:
+    lines = []
+    ours = figures.get("burnish", {}).get("median")
+    for key, own in figures.items():
+        names = "" if lines else TITLES.get(model, model)[:23], ENGINES[key].title
+        if "failure" in own:
+            lines.append(f"{names[0]:24}{names[1]:14}cannot: {own['failure']}")
+            continue
+        line = ROW.format(
+            *names,
+            f"{1e3 * own['median']:.{3 if own['median'] < 1e-3 else 2}f}",
+            f"{(max(own['rounds']) - min(own['rounds'])) / own['median']:.0%}",
+            f"{own['median'] / ours:.2f}" if ours else "-",
+            f"{1e3 * own['first_result']:.0f}",
+            f"{own['peak_bytes'] / 1e6:.0f}",
+            f"{own['difference']:.0e}" if own["difference"] else "0",
+        )
+        lines.append(line if own["agrees"] else line + "  WRONG")
+    return "\n".join(lines)
+
+
+def peers(figures: Figures) -> Figures:
+    """Those that burnish can be held against: both ran, and both were right."""
+    right = {key: own for key, own in figures.items() if own.get("agrees")}
+    return right if right.pop("burnish", None) else {}
+
+
+def fastest_peer(figures: Figures) -> str:
+    return min(peers(figures), key=lambda key: figures[key]["median"])
+
+
+def ratio(figures: Figures, peer: str, figure: str = "median") -> float:
+    return figures[peer][figure] / figures["burnish"][figure]
+
+
+def summary(models: dict[str, Figures]) -> str:
+    contests = {
+        ENGINES[key].title: [(figures, key) for figures in models.values() if key in peers(figures)] for key in ENGINES
+    }
+    if sum(map(bool, contests.values())) > 1:
+        contests["the fastest on each"] = [(figures, fastest_peer(figures)) for figures in models.values() if peers(figures)]
+    line = "{:22}{:>7}{:>8}{:>13}{:>14}{:>13}\n"
+    text = "\nGeometric means of the peer's figure over burnish's; above 1, burnish is better.\n"
+    text += line.format("peer", "models", "time", "worst model", "first result", "peak memory")
+    for title, pairs in contests.items():
+        if pairs:
+            times, firsts, peaks = ([ratio(*pair, f) for pair in pairs] for f in ("median", "first_result", "peak_bytes"))
+            cells = geometric_mean(times), min(times), geometric_mean(firsts), geometric_mean(peaks)
+            text += line.format(title, len(pairs), *(f"{cell:.2f}" for cell in cells))
+    return text
+
+
+LABEL_WIDTH, BAR_WIDTH, CHART_WIDTH, LINE = 135, 340, 760, 22
+
+
+def text_element(x: float, y: float, text: str, style: str = "") -> str:
+    return f'<text x="{x:.0f}" y="{y:.0f}" {style}>{escape(text)}</text>'
+
+
+def chart_panel(title: str, models: dict[str, Figures], top: int, unit: float) -> list[str]:
+    """A bar for each model: burnish's speed, where the dashed line is the peer's."""
+    parts = [text_element(16, top, title, 'font-weight="bold"')]
+    for index, (model, figures) in enumerate(models.items(), 1):
+        y, peer = top + index * LINE, fastest_peer(figures)
+        gain = ratio(figures, peer)
+        ours, theirs = (1e3 * figures[key]["median"] for key in ("burnish", peer))
+        digits = 1 if ours < 100 else 0
+        times = f"{ours:.{digits}f} ms; {ENGINES[peer].title} {theirs:.{digits}f} ms"
+        color = "#c8702a" if gain >= 1 else "#8c959f"
+        parts += [
+            text_element(LABEL_WIDTH - 8, y, TITLES.get(model, model), 'text-anchor="end"'),
+            f'<rect x="{LABEL_WIDTH}" y="{y - 12}" width="{gain * unit:.1f}" height="15" fill="{color}"/>',
+            text_element(LABEL_WIDTH + max(gain, 1) * unit + 6, y, f"{gain:.2f}×", 'font-weight="bold"'),
+            text_element(LABEL_WIDTH + BAR_WIDTH + 60, y, times, 'fill="#57606a"'),
+        ]
+    line = f"M{LABEL_WIDTH + unit:.1f} {top + 6}v{len(models) * LINE + 2}"
+    return [*parts, f'<path d="{line}" stroke="#24292f" stroke-dasharray="3 3"/>']
+
+
+def chart(report: dict[str, Any]) -> str:
+    titles = {
+        "inference": "Inference at batch {}: speed against the fastest peer on each model",
+        "training": "One SGD step at batch {}: speed against PyTorch",
+    }
+    panels = {
+        titles[mode].format(section["batch"]): {name: row for name, row in section["models"].items() if peers(row)}
+        for mode, section in report["modes"].items()
+    }
+    largest = max([1, *(ratio(row, fastest_peer(row)) for models in panels.values() for row in models.values())])
+    parts, top = [], 28
+    for title, models in panels.items():
+        parts += chart_panel(title, models, top, BAR_WIDTH / largest)
+        top += (len(models) + 2) * LINE - 6
+    parts.append(text_element(16, top - 6, f"The dashed line is the peer. {setting(report)}.", 'fill="#57606a"'))
+    size = f'width="{CHART_WIDTH}" height="{top + 10}"'
+    opening = f'<svg xmlns="http://www.w3.org/2000/svg" {size} font-family="sans-serif" font-size="13" fill="#24292f">'
+    return "\n".join([opening, f'<rect {size} fill="white"/>', *parts, "</svg>\n"])
+
+
+if __name__ == "__main__":
+    print(chart(json.loads(Path(sys.argv[1]).read_text())), end="")

@@ -1,0 +1,37 @@
+# What `cmake --install`, the wheel and the .deb hold.
+
+# The library looks for its modules in its own folder. Each exists only where its dependency was found.
+foreach(module burnish_opencl burnish_mpi)
+  if(TARGET ${module})
+    set_target_properties(${module} PROPERTIES INSTALL_RPATH $ORIGIN)
+    install(TARGETS ${module} DESTINATION ${CMAKE_INSTALL_LIBDIR})
+    add_dependencies(burnish_cli ${module})
+    if(BURNISH_PYTHON)
+      add_dependencies(burnish_python ${module})
+    endif()
+  endif()
+endforeach()
+install(TARGETS burnish_cli)
+install(TARGETS burnish EXPORT burnish)
+
+if(SKBUILD)
+  install(TARGETS burnish_python DESTINATION .)
+  return()
+endif()
+
+include(CMakePackageConfigHelpers)
+set(config_folder ${CMAKE_INSTALL_LIBDIR}/cmake/burnish)
+write_basic_package_version_file(burnishConfigVersion.cmake COMPATIBILITY SameMinorVersion)
+install(EXPORT burnish FILE burnishConfig.cmake NAMESPACE burnish:: DESTINATION ${config_folder})
+install(FILES ${PROJECT_BINARY_DIR}/burnishConfigVersion.cmake DESTINATION ${config_folder})
+install(DIRECTORY include/burnish TYPE INCLUDE)
+install(FILES LICENSE TYPE DOC RENAME copyright)
+
+set(CPACK_GENERATOR DEB)
+set(CPACK_STRIP_FILES ON)
+set(CPACK_PACKAGE_CONTACT "The burnish authors")
+set(CPACK_PACKAGE_DESCRIPTION "A command and a C++ library that fine-tune, optimize and run ONNX models.")
+set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
+set(CPACK_DEBIAN_PACKAGE_SECTION science)
+set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
+include(CPack)

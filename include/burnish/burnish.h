@@ -1,0 +1,20 @@
+// The whole of the C++ API. docs/cpp.md is its reference.
+#pragma once
+
+#include "burnish/compute.h"
+#include "burnish/error.h"
+#include "burnish/files.h"
+#include "burnish/fold.h"
+#include "burnish/inspect.h"
+#include "burnish/machine.h"
+#include "burnish/model.h"
+#include "burnish/optimize.h"
+#include "burnish/optimizer.h"
+#include "burnish/predict.h"
+#include "burnish/recipe.h"
+#include "burnish/replicas.h"
+#include "burnish/schedule.h"
+#include "burnish/session.h"
+#include "burnish/tensor.h"
+#include "burnish/tensor_io.h"
+#include "burnish/trainer.h"
