@@ -74,13 +74,17 @@ def summary(models: dict[str, Figures]) -> str:
         ENGINES[key].title: [(figures, key) for figures in models.values() if key in peers(figures)] for key in ENGINES
     }
     if sum(map(bool, contests.values())) > 1:
-        contests["the fastest on each"] = [(figures, fastest_peer(figures)) for figures in models.values() if peers(figures)]
+        contests["the fastest on each"] = [
+            (figures, fastest_peer(figures)) for figures in models.values() if peers(figures)
+        ]
     line = "{:22}{:>7}{:>8}{:>13}{:>14}{:>13}\n"
     text = "\nGeometric means of the peer's figure over burnish's; above 1, burnish is better.\n"
     text += line.format("peer", "models", "time", "worst model", "first result", "peak memory")
     for title, pairs in contests.items():
         if pairs:
-            times, firsts, peaks = ([ratio(*pair, f) for pair in pairs] for f in ("median", "first_result", "peak_bytes"))
+            times, firsts, peaks = (
+                [ratio(*pair, f) for pair in pairs] for f in ("median", "first_result", "peak_bytes")
+            )
             cells = geometric_mean(times), min(times), geometric_mean(firsts), geometric_mean(peaks)
             text += line.format(title, len(pairs), *(f"{cell:.2f}" for cell in cells))
     return text
