@@ -12,6 +12,8 @@ namespace burnish::lower {
 Value table(Graph& graph, DType dtype, Shape shape, const std::vector<double>& numbers);
 /// Refuses to work out, element by element on the host, a table that no real model needs.
 void check_table_size(int64_t entries);
+/// Refuses sizes that no tensor can have.
+inline void check_sizes(const Shape& sizes) { element_count(sizes); }
 /// All elements as a vector.
 Value flatten(Value x);
 /// The only element of x, with no axes.

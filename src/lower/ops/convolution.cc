@@ -93,8 +93,8 @@ Windows transposed_windows(const Context& node, const Shape& kernel, const Shape
   const Shape& wanted = node.integers("output_shape");
   require(extra.empty() || extra.size() == sizes.size(), "output_padding must have {} entries", sizes.size());
   require(wanted.empty() || wanted.size() >= sizes.size(), "output_shape must have {} entries", sizes.size());
-  element_count(extra);
-  element_count(wanted);
+  check_sizes(extra);
+  check_sizes(wanted);
   for (size_t i = 0; i < windows.size(); ++i) {
     Window& window = windows[i];
     require(sizes[i] > 0 && sizes[i] <= kMaxElements / window.stride, "its input is empty or its result too large");

@@ -13,7 +13,7 @@ ElementType fill_type(const NodeInfo& node, size_t /*output*/) {
 }
 
 Value lower_constant_of_shape(const Context& node) {
-  node.input(0);
+  require(node.has_input(0), "input 0 is missing");
   const Shape shape = node.host_integers(0);
   if (!node.has("value")) return full(node.graph(), DType::Float32, shape, 0);
   const Tensor value = decode(node.tensor("value")).as(working_type(fill_type(node, 0)));

@@ -126,7 +126,7 @@ Value lower_slice(const Context& node) {
 
 Value lower_expand(const Context& node) {
   const Value x = node.input(0);
-  node.input(1);
+  require(node.has_input(1), "input 1 is missing");
   return broadcast_to(x, broadcast_shapes(x.shape(), node.host_integers(1)));
 }
 

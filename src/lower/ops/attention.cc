@@ -1,0 +1,135 @@
+#include "lower/arrays.h"
+#include "lower/operator.h"
+
+namespace burnish::lower {
+namespace {
+
+/// [B, S, H·D] to [B, H, S, D]; four axes stay as they are.
+Value split_heads(const Context& node, size_t index, std::string_view attribute) {
+  if (node.input(index).rank() == 4) return node.input(index);
+  return transpose(split_axis(node.input(index, 3), 2, {node.count(attribute), -1}), {0, 2, 1, 3});
+}
+
+Value join_heads(Value x) { return merge_axes(transpose(x, {0, 2, 1, 3}), 2, 4); }
+
+/// Gives each group of query heads its copy of a key or value head.
+Value share_heads(Value x, int64_t heads) {
+  require(x.dim(1) > 0 && heads % x.dim(1) == 0, "{} query heads cannot share {} others", heads, x.dim(1));
+  return x.dim(1) == heads ? x : merge_axes(repeat_on_new_axis(x, 2, heads / x.dim(1)), 1, 3);
+}
+
+/// What is added to scores of shape [B, H, S, T], from the mask, causality and the lengths together.
+Value score_bias(const Context& node, Value scores, int64_t past_length) {
+  const Value zero = scalar_like(scores, 0);
+  Value bias = zero;
+  if (const Value mask = node.optional_input(3)) {
+    bias = mask.dtype() == DType::Bool ? select(mask, zero, -kInfinity) : cast(mask, scores.dtype());
+    const bool is_short = mask.rank() > 0 && mask.dim(-1) < scores.dim(3) && (node.opset() >= 24 || mask.dim(-1) > 1);
+    if (is_short) bias = pad_axis(bias, -1, 0, scores.dim(3) - mask.dim(-1), -kInfinity);
+  }
+  const Value key = positions(node.graph(), scores.shape(), 3);
+  if (node.flag("is_causal")) {
+    bias = select(less_equal(key, positions(node.graph(), scores.shape(), 2) + past_length), bias, -kInfinity);
+  }
+  if (node.has_input(6)) bias = select(less(key, along_axis(node.input(6), 0, 4)), bias, -kInfinity);
+  require(broadcast_shapes(bias.shape(), scores.shape()) == scores.shape(), "the mask is larger than the scores");
+  return bias;
+}
+
+Values lower_attention(const Context& node) {
+  const Value q = split_heads(node, 0, "q_num_heads");
+  Value k = split_heads(node, 1, "kv_num_heads");
+  Value v = split_heads(node, 2, "kv_num_heads");
+  if (node.has_input(4)) k = concat({node.input(4, 4), k}, 2);
+  if (node.has_input(5)) v = concat({node.input(5, 4), v}, 2);
+
+  const double scale = node.has("scale") ? node.real("scale") : 1 / std::sqrt(static_cast<double>(q.dim(3)));
+  const float cap = node.real("softcap", 0);
+  const Value scores = matmul(q, transposed(share_heads(k, q.dim(1)))) * scale;
+  const Value capped = cap > 0 ? tanh(scores / cap) * cap : scores;
+  const Value masked = capped + score_bias(node, scores, node.has_input(4) ? node.input(4).dim(2) : 0);
+  const Value weights = softmax(masked, -1);
+  const Value y = matmul(weights, cast(share_heads(v, q.dim(1)), q.dtype()));
+
+  const std::array stages{scores, capped, masked, weights};
+  const int64_t shown = node.integer("qk_matmul_output_mode", 0);
+  require(shown >= 0 && shown < std::ssize(stages), "qk_matmul_output_mode cannot be {}", shown);
+  return {node.input(0).rank() == 3 ? join_heads(y) : y, k, v, stages[shown]};
+}
+
+ElementType attention_types(const NodeInfo& node, size_t output) { return node.input_type(output == 2 ? 2 : 0); }
+
+Value lower_rotary_embedding(const Context& node) {
+  const Value given = node.input(0);
+  const bool has_heads = given.rank() == 4;
+  const Value x = has_heads ? given : split_axis(node.input(0, 3), 2, {node.count("num_heads"), -1});
+  const int64_t width = node.integer("rotary_embedding_dim", 0) == 0 ? x.dim(3) : node.count("rotary_embedding_dim");
+  require(width % 2 == 0 && width <= x.dim(3), "it cannot rotate {} of {} features", width, x.dim(3));
+  const auto angles = [&](size_t index) {
+    const Value rows = node.has_input(3) ? gather(node.input(index, 2), node.input(3, 2), 0) : node.input(index, 3);
+    require(rows.dim(2) == width / 2, "its caches must hold {} angles for each position", width / 2);
+    return unsqueeze(rows, has_heads ? 1 : 2);
+  };
+  const Value cos = angles(1);
+  const Value sin = angles(2);
+
+  const int64_t pair_axis = node.flag("interleaved") ? 4 : 3;
+  const Values parts = split(x, 3, {width, x.dim(3) - width});
+  const Value pairs = split_axis(parts[0], 3, pair_axis == 4 ? Shape{-1, 2} : Shape{2, -1});
+  const Value real = entry(pairs, pair_axis, 0);
+  const Value imaginary = entry(pairs, pair_axis, 1);
+  const Value rotated = stack({real * cos - imaginary * sin, real * sin + imaginary * cos}, pair_axis);
+  return reshape(concat({merge_axes(rotated, 3, 5), parts[1]}, 3), given.shape());
+}
+
+/// One token of LinearAttention: the state is [B, H, D, E], and the entries are matrices for each head.
+Values linear_attention_step(Value state, const Values& entries, bool decays, bool corrects) {
+  const Value queries = entries[0];
+  const Value key = entries[1];
+  Value value = entries[2];
+  if (decays) state = state * transposed(entries[3]);
+  if (corrects) value = (value - matmul(key, state)) * entries.back();
+  state = state + transposed(key) * value;
+  return {state, matmul(queries, state)};
+}
+
+Values lower_linear_attention(const Context& node) {
+  const int64_t heads = node.count("kv_num_heads");
+  const int64_t group = node.count("q_num_heads") / heads;
+  require(group * heads == node.count("q_num_heads"), "the query heads do not form equal groups");
+  enum Rule { kGatedDelta, kGated, kDelta, kLinear };
+  const size_t rule = node.choice("update_rule", {"gated_delta", "gated", "delta", "linear"});
+  const bool decays = rule == kGatedDelta || rule == kGated;
+  const bool corrects = rule == kGatedDelta || rule == kDelta;
+
+  const auto by_time = [&](size_t index, const Shape& features) {
+    return move_axis(split_axis(node.input(index, 3), 2, features), 1, 0);
+  };
+  Values sequences{by_time(0, {heads, group, -1}), by_time(1, {heads, 1, -1}), by_time(2, {heads, 1, -1})};
+  if (decays) sequences.push_back(exp(by_time(4, {heads, 1, -1})));
+  if (corrects) sequences.push_back(by_time(5, {-1, 1, 1}));
+
+  const Shape state_shape{sequences[1].dim(1), heads, sequences[1].dim(4), sequences[2].dim(4)};
+  const Value past = node.has_input(3) ? node.input(3) : full(node.graph(), DType::Float32, state_shape, 0);
+  require(past.shape() == state_shape, "the past state does not fit the keys and values");
+  const Values results = scan(node.graph(), sequences[0].dim(0), {past}, sequences, {}, false,
+                              [&](Graph& /*body*/, const Values& state, const Values& entries, const Values& /*none*/) {
+                                return linear_attention_step(state[0], entries, decays, corrects);
+                              });
+  const float given_scale = node.real("scale", 0);
+  const double scale = given_scale != 0 ? given_scale : 1 / std::sqrt(static_cast<double>(state_shape[2]));
+  return {merge_axes(move_axis(results[1], 0, 1), 2, 5) * scale, results[0]};
+}
+
+ElementType linear_attention_types(const NodeInfo& node, size_t output) {
+  return node.input_type(output == 1 && node.has_input(3) ? 3 : 0);
+}
+
+const Family kFamily("Attention", {
+                                      {"Attention", lower_attention, {.types = attention_types}},
+                                      {"RotaryEmbedding", lower_rotary_embedding},
+                                      {"LinearAttention", lower_linear_attention, {.types = linear_attention_types}},
+                                  });
+
+}  // namespace
+}  // namespace burnish::lower

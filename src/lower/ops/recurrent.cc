@@ -1,0 +1,231 @@
+// RNN, GRU and LSTM. The inputs of all time steps are projected in one product; a scan does the rest.
+#include <cctype>
+#include <functional>
+
+#include "lower/arrays.h"
+#include "lower/operator.h"
+#include "lower/ops/activations.h"
+
+namespace burnish::lower {
+namespace {
+
+using Function = std::function<Value(Value)>;
+
+/// Hands out the entries of activation_alpha or activation_beta to the activations that take one.
+class Parameters {
+ public:
+  explicit Parameters(const std::vector<float>& values) : values_(values) {}
+  float next(float fallback) { return used_ < values_.size() ? values_[used_++] : fallback; }
+
+ private:
+  const std::vector<float>& values_;
+  size_t used_ = 0;
+};
+
+Function activation_named(std::string name, Parameters& alphas, Parameters& betas) {
+  for (char& letter : name) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+  if (name == "sigmoid") return sigmoid;
+  if (name == "tanh") return [](Value x) { return tanh(x); };
+  if (name == "relu") return relu;
+  if (name == "softsign") return softsign;
+  if (name == "softplus") return softplus;
+  if (name == "leakyrelu") return [a = alphas.next(0.01F)](Value x) { return leaky_relu(x, a); };
+  if (name == "thresholdedrelu") return [a = alphas.next(1)](Value x) { return thresholded_relu(x, a); };
+  if (name == "elu") return [a = alphas.next(1)](Value x) { return elu(x, a); };
+  if (name == "affine") return [a = alphas.next(1), b = betas.next(0)](Value x) { return x * a + b; };
+  if (name == "scaledtanh") return [a = alphas.next(1), b = betas.next(1)](Value x) { return tanh(x * b) * a; };
+  require(name == "hardsigmoid", "it names the unknown activation \"{}\"", name);
+  return [a = alphas.next(0.2F), b = betas.next(0.5F)](Value x) { return hard_sigmoid(x, a, b); };
+}
+
+/// One direction of a layer.
+struct Direction {
+  const Context& node;
+  int64_t hidden;
+  /// [gates·hidden, hidden], and the bias that belongs to it, zero if there is none.
+  Value recurrence;
+  Value recurrence_bias;
+  Value peepholes;
+  std::span<const Function> activations;
+
+  Value gate(size_t activation, Value x) const {
+    return activations[activation](node.has("clip") ? clamp(x, -node.real("clip"), node.real("clip")) : x);
+  }
+};
+
+/// What tells the three operators apart.
+struct Cell {
+  int64_t gates;
+  size_t states;
+  std::vector<std::string> default_activations;
+  /// The part of the recurrence's bias that can join the input's, outside the scan.
+  Value (*early_bias)(const Direction& direction);
+  /// What each step reads of the weights.
+  Values (*weights)(const Direction& direction);
+  /// The next states, from the projected input [batch, gates·hidden].
+  Values (*step)(const Direction& direction, Value input, const Values& states, const Values& weights);
+};
+
+Value whole_bias(const Direction& direction) { return direction.recurrence_bias; }
+Values whole_recurrence(const Direction& direction) { return {transposed(direction.recurrence), direction.peepholes}; }
+
+Values rnn_step(const Direction& direction, Value input, const Values& states, const Values& weights) {
+  return {direction.gate(0, matmul(states[0], weights[0]) + input)};
+}
+
+Values lstm_step(const Direction& direction, Value input, const Values& states, const Values& weights) {
+  enum { kInput, kOutput, kForget, kCandidate };
+  const Values sums = split(matmul(states[0], weights[0]) + input, 1, Shape(4, direction.hidden));
+  const auto gate = [&](int64_t index, Value cell) {
+    const Value peepholes = weights[1];
+    return direction.gate(0, peepholes ? sums[index] + entry(peepholes, 0, index) * cell : sums[index]);
+  };
+  const Value admitted = gate(kInput, states[1]);
+  const Value kept = direction.node.flag("input_forget") ? 1.0 - admitted : gate(kForget, states[1]);
+  const Value cell = kept * states[1] + admitted * direction.gate(1, sums[kCandidate]);
+  return {gate(kOutput, cell) * direction.activations[2](cell), cell};
+}
+
+bool resets_late(const Direction& direction) { return direction.node.flag("linear_before_reset"); }
+
+Value gru_early_bias(const Direction& direction) {
+  const int64_t late = resets_late(direction) ? direction.hidden : 0;
+  return pad_axis(pad_axis(direction.recurrence_bias, 0, 0, -late, 0), 0, 0, late, 0);
+}
+
+Values gru_weights(const Direction& direction) {
+  const Shape sizes{2 * direction.hidden, direction.hidden};
+  if (resets_late(direction)) return {transposed(direction.recurrence), split(direction.recurrence_bias, 0, sizes)[1]};
+  const Values parts = split(direction.recurrence, 0, sizes);
+  return {transposed(parts[0]), transposed(parts[1])};
+}
+
+Values gru_step(const Direction& direction, Value input, const Values& states, const Values& weights) {
+  const int64_t hidden = direction.hidden;
+  const Values inputs = split(input, 1, Shape(3, hidden));
+  const Value recurred = matmul(states[0], weights[0]);
+  const Value update = direction.gate(0, inputs[0] + slice(recurred, 1, 0, hidden));
+  const Value reset = direction.gate(0, inputs[1] + slice(recurred, 1, hidden, hidden));
+  const Value memory = resets_late(direction) ? reset * (slice(recurred, 1, 2 * hidden, hidden) + weights[1])
+                                              : matmul(reset * states[0], weights[1]);
+  const Value candidate = direction.gate(1, inputs[2] + memory);
+  return {candidate + update * (states[0] - candidate)};
+}
+
+std::vector<Function> read_activations(const Context& node, const Cell& cell, int64_t directions) {
+  const std::vector<std::string>& given = node.texts("activations");
+  const std::vector<std::string>& names = given.empty() ? cell.default_activations : given;
+  const size_t each = cell.default_activations.size();
+  require(names.size() == each || names.size() == 2 * each, "it needs {} activations for each direction", each);
+  Parameters alphas(node.reals("activation_alpha"));
+  Parameters betas(node.reals("activation_beta"));
+  std::vector<Function> functions;
+  for (size_t i = 0; i < each * directions; ++i) {
+    functions.push_back(i < names.size() ? activation_named(names[i], alphas, betas) : functions[i - each]);
+  }
+  return functions;
+}
+
+/// [time, batch, 1]: whether a step lies inside its sample's sequence. Absent if all are known to.
+Value step_mask(const Context& node, int64_t time, int64_t batch) {
+  const Value lengths = node.optional_input(4);
+  if (!lengths) return {};
+  require(lengths.size() == batch, "it needs one length for each of {} samples", batch);
+  if (lengths.is_constant() && node.host_integers(4) == Shape(batch, time)) return {};
+  return less(along_axis(iota(node.graph(), time), 0, 3), along_axis(cast(lengths, DType::Int64), 1, 3));
+}
+
+/// The last states, then the outputs of all steps. A second sequence is the mask.
+Values run_direction(const Cell& cell, const Direction& direction, const Values& initial, const Values& sequences,
+                     bool reverse) {
+  const auto step = [&](Graph& /*body*/, const Values& states, const Values& entries, const Values& weights) {
+    Values next = cell.step(direction, entries[0], states, weights);
+    next.push_back(next[0]);
+    for (size_t i = 0; entries.size() > 1 && i < next.size(); ++i) {
+      next[i] = select(entries[1], next[i], i < states.size() ? Operand(states[i]) : Operand(0.0));
+    }
+    return next;
+  };
+  Graph& graph = direction.node.graph();
+  const int64_t time = sequences[0].dim(0);
+  if (time != 1) return scan(graph, time, initial, sequences, cell.weights(direction), reverse, step);
+  // Streaming models take one step a call.
+  Values entries;
+  for (const Value sequence : sequences) entries.push_back(squeeze(sequence, 0));
+  Values results = step(graph, initial, entries, cell.weights(direction));
+  results.back() = unsqueeze(results.back(), 0);
+  return results;
+}
+
+/// Zeros stand in for an optional input that is omitted.
+Value input_of_shape(const Context& node, size_t index, const Shape& shape) {
+  constexpr size_t kRequiredInputs = 3;
+  if (index >= kRequiredInputs && !node.has_input(index)) return full(node.graph(), node.input(0).dtype(), shape, 0);
+  if (node.input(index).shape() != shape) fail("input {} must have the shape {}", index, to_string(shape));
+  return node.input(index);
+}
+
+Values lower_recurrent(const Context& node, const Cell& cell) {
+  // The first GRU's default is misspelled.
+  enum { kForward, kReverse, kBidirectional };
+  const size_t order = node.choice("direction", {"forward", "reverse", "bidirectional", "foward"});
+  const int64_t directions = order == kBidirectional ? 2 : 1;
+  const bool batch_first = node.flag("layout");
+  const auto swap_if_batch_first = [&](Value x) { return batch_first ? move_axis(x, 0, 1) : x; };
+  const Value x = swap_if_batch_first(node.input(0, 3));
+  const int64_t batch = x.dim(1);
+  const int64_t hidden = node.count("hidden_size", node.input(2, 3).dim(2));
+  const int64_t width = cell.gates * hidden;
+
+  const Value projections = input_of_shape(node, 1, {directions, width, x.dim(2)});
+  const Value recurrences = input_of_shape(node, 2, {directions, width, hidden});
+  const Value biases = split_axis(input_of_shape(node, 3, {directions, 2 * width}), 1, {2, width});
+  const Shape state_shape = batch_first ? Shape{batch, directions, hidden} : Shape{directions, batch, hidden};
+  const std::vector<Function> activations = read_activations(node, cell, directions);
+  const size_t each = cell.default_activations.size();
+
+  std::vector<Values> results(cell.states + 1);
+  for (int64_t d = 0; d < directions; ++d) {
+    Direction direction{node,
+                        hidden,
+                        entry(recurrences, 0, d),
+                        entry(entry(biases, 0, d), 0, 1),
+                        Value(),
+                        std::span(activations).subspan(d * each, each)};
+    if (node.has_input(7)) {
+      direction.peepholes = reshape(entry(input_of_shape(node, 7, {directions, 3 * hidden}), 0, d), {3, hidden});
+    }
+    const Value bias = entry(entry(biases, 0, d), 0, 0) + cell.early_bias(direction);
+    const Value projected = matmul(merge_axes(x, 0, 2), transposed(entry(projections, 0, d))) + bias;
+    Values sequences{split_axis(projected, 0, {x.dim(0), batch})};
+    if (const Value mask = step_mask(node, x.dim(0), batch)) sequences.push_back(mask);
+    Values initial;
+    for (size_t i = 0; i < cell.states; ++i) {
+      initial.push_back(entry(swap_if_batch_first(input_of_shape(node, 5 + i, state_shape)), 0, d));
+    }
+    const Values last = run_direction(cell, direction, initial, sequences, order == kReverse || d == 1);
+    for (size_t i = 0; i < last.size(); ++i) results[i].push_back(last[i]);
+  }
+
+  const Value all_steps = stack(results.back(), 1);
+  Values outputs{batch_first ? move_axis(all_steps, 2, 0) : all_steps};
+  for (size_t i = 0; i < cell.states; ++i) outputs.push_back(swap_if_batch_first(stack(results[i], 0)));
+  return outputs;
+}
+
+Values lower_rnn(const Context& node) {
+  return lower_recurrent(node, {1, 1, {"Tanh"}, whole_bias, whole_recurrence, rnn_step});
+}
+
+Values lower_gru(const Context& node) {
+  return lower_recurrent(node, {3, 1, {"Sigmoid", "Tanh"}, gru_early_bias, gru_weights, gru_step});
+}
+
+Values lower_lstm(const Context& node) {
+  return lower_recurrent(node, {4, 2, {"Sigmoid", "Tanh", "Tanh"}, whole_bias, whole_recurrence, lstm_step});
+}
+
+const Family kFamily("Recurrent layers", {{"RNN", lower_rnn}, {"GRU", lower_gru}, {"LSTM", lower_lstm}});
+
+}  // namespace
+}  // namespace burnish::lower

@@ -1,0 +1,286 @@
+// Resize and Upsample, one axis after another: each output is a weighted sum of a few gathered entries.
+#include "lower/arrays.h"
+#include "lower/spatial.h"
+
+namespace burnish::lower {
+namespace {
+
+enum class Filter { Nearest, Linear, Cubic };
+enum class Mapping { HalfPixel, HalfPixelSymmetric, PyTorchHalfPixel, AlignCorners, Asymmetric, CropAndResize, ForNn };
+enum class Rounding { PreferFloor, PreferCeil, Floor, Ceil, BeforeOpset11 };
+
+struct Method {
+  Filter filter = Filter::Nearest;
+  Mapping mapping = Mapping::Asymmetric;
+  Rounding rounding = Rounding::BeforeOpset11;
+  double cubic_a = 0;
+  bool antialias = false;
+  bool exclude_outside = false;
+  double extrapolation = 0;
+};
+
+Method read_method(const Context& node) {
+  if (node.opset() < 11) {
+    return {node.choice("mode", {"nearest", "linear", "bilinear"}) == 0 ? Filter::Nearest : Filter::Linear};
+  }
+  return {
+      static_cast<Filter>(node.choice("mode", {"nearest", "linear", "cubic"})),
+      static_cast<Mapping>(node.choice("coordinate_transformation_mode",
+                                       {"half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners",
+                                        "asymmetric", "tf_crop_and_resize", "tf_half_pixel_for_nn"})),
+      static_cast<Rounding>(node.choice("nearest_mode", {"round_prefer_floor", "round_prefer_ceil", "floor", "ceil"})),
+      node.real("cubic_coeff_a", -0.75F),
+      node.flag("antialias"),
+      node.flag("exclude_outside"),
+      node.real("extrapolation_value", 0)};
+}
+
+/// What happens to one axis. The scale is a fraction, so that a position halfway between two entries is exactly there.
+struct Stretch {
+  int64_t from;
+  int64_t to;
+  double numerator = 1;
+  double denominator = 1;
+  double roi_start = 0;
+  double roi_end = 1;
+
+  double scale() const { return numerator / denominator; }
+  double unscaled(double position) const { return position * denominator / numerator; }
+  /// The output's length before it is rounded.
+  double length() const { return static_cast<double>(from) * numerator / denominator; }
+  bool is_identity() const { return from == to && numerator == denominator && roi_start == 0 && roi_end == 1; }
+};
+
+/// Where output entry `index` lies in the input.
+double source_position(const Stretch& axis, int64_t index, Mapping mapping) {
+  const auto i = static_cast<double>(index);
+  const auto last = static_cast<double>(axis.from - 1);
+  const double centered = axis.unscaled(i + 0.5) - 0.5;
+  const double across = axis.length() > 1 ? i * last / (axis.length() - 1) : 0;
+  switch (mapping) {
+    case Mapping::HalfPixel: return centered;
+    case Mapping::HalfPixelSymmetric: return centered + (last + 1) / 2 * (1 - axis.to / axis.length());
+    case Mapping::PyTorchHalfPixel: return axis.to > 1 ? centered : 0;
+    case Mapping::AlignCorners: return across;
+    case Mapping::Asymmetric: return axis.unscaled(i);
+    case Mapping::ForNn: return axis.unscaled(i + 0.5);
+    case Mapping::CropAndResize: break;
+  }
+  return axis.roi_start * last + (axis.roi_end - axis.roi_start) * (axis.length() > 1 ? across : last / 2);
+}
+
+int64_t clamped_index(double position, int64_t size) {
+  return position > 0 ? static_cast<int64_t>(std::min(position, static_cast<double>(size - 1))) : 0;
+}
+
+std::vector<int64_t> nearest_indices(const Stretch& axis, const Method& method) {
+  check_table_size(axis.to);
+  std::vector<int64_t> indices;
+  for (int64_t i = 0; i < axis.to; ++i) {
+    double position = source_position(axis, i, method.mapping);
+    // A scale such as 0.6 is only as precise as a float, and must not decide a tie by its rounding error.
+    if (axis.denominator == 1 && axis.from < 1 << 20) position = static_cast<float>(position);
+    switch (method.rounding) {
+      case Rounding::PreferFloor: position = std::ceil(position - 0.5); break;
+      case Rounding::PreferCeil: position += 0.5; break;
+      case Rounding::Floor: break;
+      case Rounding::Ceil: position = std::ceil(position); break;
+      case Rounding::BeforeOpset11: position = axis.scale() < 1 ? std::ceil(position) : position; break;
+    }
+    indices.push_back(clamped_index(position, axis.from));
+  }
+  return indices;
+}
+
+bool repeats_evenly(const std::vector<int64_t>& indices, int64_t from) {
+  const int64_t count = std::ssize(indices);
+  for (int64_t i = 0; i < count; ++i) {
+    if (count % from != 0 || indices[i] != i / (count / from)) return false;
+  }
+  return true;
+}
+
+Value resize_nearest(Value x, const std::vector<Stretch>& axes, const Method& method) {
+  // Whole multiples, on however many axes, are one broadcast.
+  Shape single;
+  Shape repeated;
+  Shape result;
+  for (int64_t axis = 0; axis < x.rank(); ++axis) {
+    if (!axes[axis].is_identity()) {
+      const std::vector<int64_t> indices = nearest_indices(axes[axis], method);
+      if (!repeats_evenly(indices, x.dim(axis))) x = take(x, indices, axis);
+    }
+    single.push_back(x.dim(axis));
+    repeated.push_back(x.dim(axis));
+    result.push_back(axes[axis].to);
+    if (axes[axis].to == x.dim(axis)) continue;
+    single.push_back(1);
+    repeated.push_back(axes[axis].to / x.dim(axis));
+  }
+  return reshape(broadcast_to(reshape(x, single), repeated), result);
+}
+
+double filter_weight(double distance, const Method& method) {
+  const double a = method.cubic_a;
+  if (method.filter == Filter::Linear) return std::max(1 - distance, 0.0);
+  if (distance <= 1) return ((a + 2) * distance - (a + 3)) * distance * distance + 1;
+  return distance < 2 ? a * (((distance - 5) * distance + 8) * distance - 4) : 0;
+}
+
+/// One of the entries that each output reads.
+struct Tap {
+  std::vector<int64_t> indices;
+  std::vector<double> weights;
+};
+
+std::vector<Tap> interpolation_taps(const Stretch& axis, const Method& method) {
+  const double narrowing = method.antialias ? std::min(axis.scale(), 1.0) : 1;
+  const double radius = (method.filter == Filter::Linear ? 1 : 2) / narrowing;
+  const auto count = static_cast<int64_t>(std::ceil(2 * radius));
+  check_table_size(element_count({count, axis.to}));
+  check_tap_count({Window{count}});
+  std::vector<Tap> taps(count);
+  for (int64_t i = 0; i < axis.to; ++i) {
+    const double center = source_position(axis, i, method.mapping);
+    double position = std::floor(center - radius);
+    double total = 0;
+    for (Tap& tap : taps) {
+      position += 1;
+      const bool is_excluded = method.exclude_outside && (position < 0 || position >= static_cast<double>(axis.from));
+      tap.indices.push_back(clamped_index(position, axis.from));
+      tap.weights.push_back(is_excluded ? 0 : filter_weight(std::abs(position - center) * narrowing, method));
+      total += tap.weights.back();
+    }
+    for (Tap& tap : taps) tap.weights.back() /= total != 0 ? total : 1;
+  }
+  return taps;
+}
+
+Value interpolate(Value x, int64_t axis, const Stretch& stretch, const Method& method) {
+  Value total;
+  for (const Tap& tap : interpolation_taps(stretch, method)) {
+    const Value weights = table(x.graph(), x.dtype(), {stretch.to}, tap.weights);
+    const Value term = take(x, tap.indices, axis) * along_axis(weights, axis, x.rank());
+    total = total ? total + term : term;
+  }
+  return total;
+}
+
+Value resize_smoothly(Value x, const std::vector<Stretch>& axes, const Method& method) {
+  const DType dtype = x.dtype();
+  if (!is_float(dtype)) x = cast(x, size_of(dtype) == 1 ? DType::Float32 : DType::Float64);
+  for (int64_t axis = x.rank() - 1; axis >= 0; --axis) {
+    if (!axes[axis].is_identity()) x = interpolate(x, axis, axes[axis], method);
+  }
+  if (is_float(dtype)) return x;
+  x = map(Fn::Round, {x});
+  if (size_of(dtype) == 1) x = dtype == DType::Int8 ? clamp(x, -128, 127) : clamp(x, 0, 255);
+  return cast(x, dtype);
+}
+
+Value fill_outside(Value y, int64_t axis, const Stretch& stretch, const Method& method) {
+  std::vector<double> is_outside;
+  for (int64_t i = 0; i < stretch.to; ++i) {
+    const double position = source_position(stretch, i, method.mapping);
+    is_outside.push_back(position < 0 || position > static_cast<double>(stretch.from - 1) ? 1 : 0);
+  }
+  const Value mask = table(y.graph(), DType::Bool, {stretch.to}, is_outside);
+  return select(along_axis(mask, axis, y.rank()), method.extrapolation, y);
+}
+
+Value resize(Value x, std::vector<Stretch> axes, const Method& method) {
+  Shape shape;
+  for (const Stretch& axis : axes) shape.push_back(axis.to);
+  if (element_count(shape) == 0) return full(x.graph(), x.dtype(), shape, 0);
+  require(x.size() > 0, "an empty tensor cannot grow");
+
+  // Images are resized with their channels last, as the convolutions around hold them.
+  const bool is_image = x.rank() >= 3 && axes[0].is_identity() && axes[1].is_identity();
+  if (is_image) {
+    x = channels_last(x);
+    std::rotate(axes.begin() + 1, axes.begin() + 2, axes.end());
+  }
+  Value y = method.filter == Filter::Nearest ? resize_nearest(x, axes, method) : resize_smoothly(x, axes, method);
+  for (int64_t axis = 0; method.mapping == Mapping::CropAndResize && axis < y.rank(); ++axis) {
+    if (!axes[axis].is_identity()) y = fill_outside(y, axis, axes[axis], method);
+  }
+  return is_image ? channels_first(y) : y;
+}
+
+std::vector<Stretch> unchanged(Value x) {
+  std::vector<Stretch> axes;
+  for (const int64_t size : x.shape()) axes.push_back({size, size});
+  return axes;
+}
+
+void apply_scales(std::vector<Stretch>& axes, const Axes& chosen, const std::vector<double>& scales) {
+  require(scales.size() == chosen.size(), "it needs {} scales", chosen.size());
+  for (size_t i = 0; i < chosen.size(); ++i) {
+    Stretch& axis = axes[chosen[i]];
+    if (scales[i] == 1) continue;
+    // In float, as ONNX's shape inference multiplies: 10 times 0.7 is 7.
+    const float length = static_cast<float>(axis.from) * static_cast<float>(scales[i]);
+    require(scales[i] > 0 && length <= kMaxElements, "a scale cannot be {}", scales[i]);
+    axis.numerator = scales[i];
+    axis.to = static_cast<int64_t>(length);
+  }
+}
+
+void apply_sizes(std::vector<Stretch>& axes, const Axes& chosen, const Shape& sizes, const Context& node) {
+  require(sizes.size() == chosen.size(), "it needs {} sizes", chosen.size());
+  check_sizes(sizes);
+  std::vector<Stretch> asked;
+  for (size_t i = 0; i < chosen.size(); ++i) {
+    const int64_t from = axes[chosen[i]].from;
+    asked.push_back({from, sizes[i], static_cast<double>(sizes[i]), static_cast<double>(from)});
+    axes[chosen[i]] = asked.back();
+  }
+  const size_t policy = node.choice("keep_aspect_ratio_policy", {"stretch", "not_larger", "not_smaller"});
+  if (policy == 0) return;
+  require(node.input(0).size() > 0, "an empty tensor has no aspect ratio");
+  std::sort(asked.begin(), asked.end(), [](const Stretch& a, const Stretch& b) { return a.scale() < b.scale(); });
+  const Stretch& common = policy == 1 ? asked.front() : asked.back();
+  for (const int64_t axis : chosen) {
+    axes[axis].numerator = common.numerator;
+    axes[axis].denominator = common.denominator;
+    axes[axis].to = std::llround(std::min<double>(axes[axis].length(), 2 * kMaxElements));
+  }
+}
+
+Value lower_upsample(const Context& node) {
+  const Value x = node.input(0);
+  std::vector<double> scales = node.host_reals(1);
+  if (node.has("scales")) scales.assign(node.reals("scales").begin(), node.reals("scales").end());
+  if (node.has("height_scale")) scales = {1, 1, node.real("height_scale"), node.real("width_scale")};
+  std::vector<Stretch> axes = unchanged(x);
+  apply_scales(axes, axis_range(0, x.rank()), scales);
+  return resize(x, axes, read_method(node));
+}
+
+Value lower_resize(const Context& node) {
+  if (node.opset() < 11) return lower_upsample(node);
+  const Value x = node.input(0);
+  const Method method = read_method(node);
+  const Axes chosen = node.has("axes") ? normalize_axes(node.integers("axes"), x.rank()) : axis_range(0, x.rank());
+  std::vector<Stretch> axes = unchanged(x);
+  if (const Shape sizes = node.host_integers(3); !sizes.empty()) {
+    apply_sizes(axes, chosen, sizes, node);
+  } else {
+    apply_scales(axes, chosen, node.host_reals(2));
+  }
+  const std::vector<double> roi = method.mapping == Mapping::CropAndResize ? node.host_reals(1) : std::vector<double>();
+  require(roi.empty() || roi.size() == 2 * chosen.size(), "its region needs {} numbers", 2 * chosen.size());
+  for (size_t i = 0; i < roi.size() / 2; ++i) {
+    axes[chosen[i]].roi_start = roi[i];
+    axes[chosen[i]].roi_end = roi[chosen.size() + i];
+  }
+  return resize(x, axes, method);
+}
+
+const Family kFamily("Resizing", {
+                                     {"Resize", lower_resize, {.settings = inputs_at(1, 2, 3)}},
+                                     {"Upsample", lower_upsample, {.settings = inputs_at(1)}},
+                                 });
+
+}  // namespace
+}  // namespace burnish::lower
