@@ -19,9 +19,9 @@ add_library(burnish SHARED ${sources} ${schema}.cc)
 target_include_directories(burnish PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 add_library(burnish::burnish ALIAS burnish)
 target_precompile_headers(burnish PRIVATE ${BURNISH_COMMON_HEADERS})
-# Loops over pixels, which every sample of every epoch passes through.
-set_source_files_properties(data/resize.cc data/input_format.cc PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>
-                                                                           SKIP_PRECOMPILE_HEADERS ON)
+# Loops over pixels, which every sample of every epoch passes through, and over matrices.
+set_source_files_properties(data/resize.cc data/input_format.cc recipe/linear_probe.cc
+                            PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O3> SKIP_PRECOMPILE_HEADERS ON)
 target_compile_features(burnish PUBLIC cxx_std_20)
 target_include_directories(burnish PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
                                           $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)

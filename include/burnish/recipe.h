@@ -34,7 +34,7 @@ using BatchSource = std::function<std::optional<Batch>()>;
 using Data = std::variant<std::filesystem::path, TensorMap, BatchSource>;
 
 struct Progress {
-  /// "reading images", "choosing the scaling", "computing features", "training", "validating" or "evaluating".
+  /// Such as "reading images", "choosing the scaling", "training", "validating" or "evaluating".
   std::string phase;
   /// Counts from 1; both are 0 outside the epochs.
   int epoch = 0;

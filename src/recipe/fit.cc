@@ -1,0 +1,66 @@
+#include "api/model_access.h"
+#include "base/error.h"
+#include "base/hash.h"
+#include "burnish/recipe.h"
+#include "edit/metadata.h"
+#include "recipe/loop.h"
+#include "recipe/probing.h"
+#include "recipe/reading.h"
+#include "recipe/stored.h"
+
+namespace burnish {
+namespace recipe {
+namespace {
+
+/// So that exported models know what they were trained on.
+void describe_images(Trainer& trainer, const Model& model, const TrainingData& data) {
+  onnx::Model entries;
+  edit::set_metadata(entries, kPreprocessKey, to_json(*data.preprocessing));
+  const auto* samples = std::get_if<Samples>(&data.train);
+  if (samples != nullptr && model.labels().empty()) edit::set_labels(entries, samples->class_names);
+  trainer.set_metadata({entries.metadata.begin(), entries.metadata.end()});
+}
+
+}  // namespace
+}  // namespace recipe
+
+std::vector<EpochResult> fit(Trainer& trainer, const Data& data, const FitOptions& options) {
+  using namespace recipe;
+  require(options.epochs >= 0, "epochs is {}; give 1 or more", options.epochs);
+  require(options.batch_size > 0, "batch_size is {}; give 1 or more", options.batch_size);
+  const TrainerOptions told = trainer.options();
+  Job job(told.compute.threads, trainer.replicas(), options.callbacks);
+  const Model model = trainer.export_model();
+  Task task = task_of(model, told);
+  TrainingData read = read_training_data(model, data,
+                                         {options.val, options.val_fraction, options.seed, options.augment,
+                                          options.images, KnownClasses{model.labels(), task.classes}},
+                                         job);
+  require(options.patience <= 0 || read.validation, "patience needs validation data; pass val or val_fraction");
+  match_targets(task, read.train);
+  const auto* samples = std::get_if<Samples>(&read.train);
+  if (samples != nullptr) {
+    job.replicas.agree({{"training data", fmt::format("{:x}", samples->fingerprint())}});
+    if (told.steps_per_epoch == 0) {
+      trainer.set_steps_per_epoch(updates_per_epoch(samples->size(), options.batch_size, told.accumulate));
+    }
+  }
+  if (read.preprocessing) {
+    if (read.preprocessing->normalize.empty() && samples != nullptr && samples->images() != nullptr) {
+      const FeatureExtractor extractor(model, task.output.name, told.compute);
+      read.set_preprocessing(choose_scaling(extractor, *samples, *read.preprocessing, options.augment, job));
+    }
+    require_scaling(*read.preprocessing);
+    describe_images(trainer, model, read);
+  }
+
+  // A second call goes through the samples in new orders.
+  const data::Augmentation augmentation{options.augment, options.flip, hash_combine(options.seed, trainer.updates())};
+  Loop loop(trainer, read.train, read.validation, task,
+            {options.epochs, options.batch_size, options.patience, options.keep_best, options.shuffle, augmentation},
+            {}, job);
+  loop.run();
+  return loop.state().history;
+}
+
+}  // namespace burnish

@@ -1,0 +1,60 @@
+#include "recipe/job.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+
+namespace burnish::recipe {
+
+Job::Job(int threads, Replicas replicas, const Callbacks& callbacks)
+    : replicas(replicas),
+      pool(threads == 0 && replicas.size() > 1 ? replicas.threads() : threads),
+      callbacks_(leads() ? callbacks : Callbacks()) {}
+
+void Job::note(const std::string& message) const {
+  if (callbacks_.on_note) callbacks_.on_note(message);
+}
+
+void Job::warn(const std::string& message) const {
+  if (leads()) burnish::warn(message);
+}
+
+void Job::report(const Progress& progress) const {
+  if (callbacks_.on_progress) callbacks_.on_progress(progress);
+}
+
+bool Job::report(const EpochResult& epoch) const {
+  return !on_any_rank(callbacks_.on_epoch && !callbacks_.on_epoch(epoch));
+}
+
+void Job::poll_interrupt() {
+  interrupted_ = on_any_rank(interrupt_requested());
+  if (interrupted_) throw Interrupted();
+}
+
+bool Job::on_any_rank(bool condition) const {
+  double ranks = condition ? 1 : 0;
+  replicas.sum({&ranks, 1});
+  return ranks > 0;
+}
+
+void Meter::advance_to(int64_t done) {
+  progress_.done = done;
+  progress_.samples_per_second = done / clock_.seconds();
+  if (progress_.total > 0 && done > 0) progress_.seconds_left = (progress_.total - done) / progress_.samples_per_second;
+  job_.report(progress_);
+  // Not the job's collective check: ranks may read different data, which is only found out afterwards.
+  burnish::poll_interrupt();
+}
+
+std::string counted(int64_t count, const std::string& noun) {
+  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : noun.ends_with('s') ? "es" : "s");
+}
+
+std::string listed(const std::vector<std::string>& items, size_t most) {
+  std::string text;
+  for (size_t i = 0; i < std::min(items.size(), most); ++i) text += (i == 0 ? "" : ", ") + items[i];
+  return items.size() > most ? fmt::format("{} and {} more", text, items.size() - most) : text;
+}
+
+}  // namespace burnish::recipe

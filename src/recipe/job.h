@@ -1,0 +1,67 @@
+#pragma once
+
+#include <chrono>
+#include <string>
+#include <vector>
+
+#include "base/thread_pool.h"
+#include "burnish/recipe.h"
+#include "burnish/replicas.h"
+
+namespace burnish::recipe {
+
+/// What all stages of one call share. Only rank 0 speaks; the members that decide something are collective.
+class Job {
+ public:
+  Job(int threads, Replicas replicas, const Callbacks& callbacks);
+
+  bool leads() const { return replicas.rank() == 0; }
+  void note(const std::string& message) const;
+  void warn(const std::string& message) const;
+  void report(const Progress& progress) const;
+  /// Returns whether to go on.
+  bool report(const EpochResult& epoch) const;
+  /// Throws Interrupted on all ranks if any was asked to stop.
+  void poll_interrupt();
+  /// Whether every rank is on its way out with Interrupted, given that this one is.
+  bool all_are_interrupted() const { return replicas.size() == 1 || interrupted_; }
+
+  const Replicas replicas;
+  /// For loading data.
+  ThreadPool pool;
+
+ private:
+  bool on_any_rank(bool condition) const;
+
+  Callbacks callbacks_;
+  bool interrupted_ = false;
+};
+
+class Stopwatch {
+ public:
+  double seconds() const { return std::chrono::duration<double>(Clock::now() - start_).count(); }
+
+ private:
+  using Clock = std::chrono::steady_clock;
+  Clock::time_point start_ = Clock::now();
+};
+
+/// Reports the progress of a phase outside the epochs, and lets the user interrupt it.
+class Meter {
+ public:
+  Meter(Job& job, std::string phase, int64_t total) : job_(job), progress_{.phase = std::move(phase), .total = total} {}
+  void advance_to(int64_t done);
+  void advance_by(int64_t samples) { advance_to(progress_.done + samples); }
+
+ private:
+  Job& job_;
+  Progress progress_;
+  Stopwatch clock_;
+};
+
+/// "1 image", "2 images"; "2 classes".
+std::string counted(int64_t count, const std::string& noun);
+/// "a, b, c and 4 more"
+std::string listed(const std::vector<std::string>& items, size_t most = 5);
+
+}  // namespace burnish::recipe

@@ -1,0 +1,180 @@
+#include "recipe/loop.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "base/error.h"
+#include "base/hash.h"
+
+namespace burnish::recipe {
+namespace {
+
+/// A run has diverged when so many batches in a row have so many times the first loss, or 1 if that is more.
+constexpr int kRunawayBatches = 8;
+constexpr double kRunawayFactor = 25;
+constexpr int64_t kTracePointsPerEpoch = 20;
+
+int64_t size_of(const Feed& feed) {
+  const auto* samples = std::get_if<Samples>(&feed);
+  return samples != nullptr ? samples->size() : 0;
+}
+
+bool is_runaway(double loss, const LoopState& state) {
+  return !std::isfinite(loss) || loss > kRunawayFactor * std::max(1.0, std::abs(state.first_loss.value_or(loss)));
+}
+
+/// By accuracy where there is one; the loss settles ties.
+bool is_better(const EpochResult& a, const EpochResult& b) {
+  return a.val_accuracy != b.val_accuracy ? a.val_accuracy > b.val_accuracy : a.val_loss < b.val_loss;
+}
+
+}  // namespace
+
+bool has_stalled(const LoopState& state, int patience) {
+  return patience > 0 && std::ssize(state.history) - state.best_epoch() >= patience;
+}
+
+int64_t updates_per_epoch(int64_t samples, int batch_size, int accumulate) {
+  return ceil_div(ceil_div(samples, batch_size), accumulate);
+}
+
+Loop::Loop(Trainer& trainer, const Feed& train, const std::optional<Feed>& validation, const Task& task,
+           LoopSettings settings, LoopState state, Job& job)
+    : trainer_(trainer),
+      train_(train),
+      validation_(validation),
+      task_(task),
+      settings_(std::move(settings)),
+      state_(std::move(state)),
+      job_(job) {}
+
+bool Loop::is_finished() const { return epoch() > settings_.epochs || has_stalled(state_, settings_.patience); }
+
+void Loop::run() {
+  try {
+    for (bool go_on = true; go_on && !is_finished();) {
+      train_epoch();
+      const EpochResult result = finish_epoch();
+      if (settings_.save) settings_.save(state_);
+      go_on = job_.report(result);
+    }
+  } catch (const Interrupted&) {
+    if (settings_.save && job_.all_are_interrupted()) settings_.save(state_);
+    throw;
+  }
+  if (settings_.keep_best && state_.best_epoch() < std::ssize(state_.history)) trainer_.restore_snapshot();
+}
+
+void Loop::train_epoch() {
+  data::Augmentation augmentation = settings_.augmentation;
+  augmentation.seed = hash_combine(augmentation.seed, epoch());
+  Pass pass(train_, {settings_.batch_size, settings_.shuffle, augmentation, state_.batches}, job_);
+  const int64_t group = int64_t{trainer_.options().accumulate} * settings_.batch_size;
+  while (true) {
+    const Stopwatch clock;
+    const int64_t before = pass.done();
+    const std::optional<Share> share = pass.next();
+    if (!share) break;
+    if (pass.total() > 0 && trainer_.pending_steps() == 0)
+      trainer_.announce_group(std::min(group, pass.total() - before));
+    state_.lr = trainer_.rate();
+    const double loss = trainer_.step(share->batch.feeds, task_.for_loss(share->batch.target));
+    count_step(loss, pass.done() - before, pass);
+    training_pace_ = {training_pace_.seconds + clock.seconds(), training_pace_.samples + pass.done() - before};
+    state_.seconds += clock.seconds();
+    report("training", pass.done(), pass.total());
+    job_.poll_interrupt();
+  }
+  require(state_.batches > 0, "epoch {} has no batches; pass data that can be read again in every epoch", epoch());
+  trainer_.flush();
+}
+
+void Loop::count_step(double loss, int64_t samples, const Pass& pass) {
+  ++state_.batches;
+  state_.runaway_batches = is_runaway(loss, state_) ? state_.runaway_batches + 1 : 0;
+  if (state_.runaway_batches >= kRunawayBatches) fail_as_diverged(loss);
+  if (!std::isfinite(loss)) return;
+  state_.loss_sum += loss * samples;
+  state_.loss_samples += samples;
+  if (pass.total() == 0) {
+    state_.first_loss = state_.first_loss.value_or(loss);
+    return;
+  }
+  const int64_t stride = ceil_div(ceil_div(pass.total(), settings_.batch_size), kTracePointsPerEpoch);
+  const double newness = state_.first_loss ? 0.3 / stride * samples / settings_.batch_size : 1;
+  state_.recent_loss += newness * (loss - state_.recent_loss);
+  if (!state_.first_loss || state_.batches % stride == 0) {
+    state_.trace.push_back(
+        {epoch() - 1 + static_cast<double>(pass.done()) / pass.total(), state_.recent_loss, state_.lr});
+  }
+  state_.first_loss = state_.first_loss.value_or(loss);
+}
+
+EpochResult Loop::finish_epoch() {
+  const Stopwatch clock;
+  EpochResult result{.epoch = epoch(), .loss = state_.loss_sum / state_.loss_samples, .lr = state_.lr};
+  // An epoch may have too few batches for a long run of bad ones.
+  if (state_.runaway_batches > 0 && is_runaway(result.loss, state_)) fail_as_diverged(result.loss);
+  if (!std::isfinite(result.loss)) result.loss = 0;  // batches without samples
+  if (validation_) {
+    Scores scores = validate();
+    if (!std::isfinite(scores.evaluation.loss)) fail_as_diverged(scores.evaluation.loss);
+    result.val_loss = scores.evaluation.loss;
+    result.val_accuracy = scores.evaluation.accuracy;
+    result.best = state_.history.empty() || is_better(result, state_.history[state_.best_epoch() - 1]);
+    if (result.best && settings_.keep_best) trainer_.take_snapshot();
+    if (result.best || !settings_.keep_best) kept_scores_ = std::move(scores);
+  }
+  result.seconds = state_.seconds + clock.seconds();
+  state_.history.push_back(result);
+  state_.batches = state_.loss_samples = 0;
+  state_.loss_sum = state_.seconds = 0;
+  return result;
+}
+
+Scores Loop::validate() {
+  const Stopwatch clock;
+  return score(trainer_, *validation_, task_, settings_.batch_size, job_, [&](int64_t done) {
+    validation_pace_ = {clock.seconds(), done};
+    report("validating", done, size_of(*validation_));
+    // Ready batches need not come in equal numbers on all ranks.
+    std::holds_alternative<Samples>(*validation_) ? job_.poll_interrupt() : poll_interrupt();
+  });
+}
+
+Scores Loop::final_scores() {
+  if (kept_scores_) return *kept_scores_;
+  Meter meter(job_, "evaluating", size_of(*validation_));
+  return score(trainer_, *validation_, task_, settings_.batch_size, job_,
+               [&](int64_t done) { meter.advance_to(done); });
+}
+
+void Loop::report(const char* phase, int64_t done, int64_t total) {
+  const bool is_training = phase == std::string_view("training");
+  const Pace& pace = is_training ? training_pace_ : validation_pace_;
+  Progress progress{phase, epoch(), settings_.epochs, done, total};
+  if (is_training && state_.loss_samples > 0) progress.loss = state_.loss_sum / state_.loss_samples;
+  progress.samples_per_second = pace.samples / pace.seconds;
+  if (size_of(train_) > 0 && training_pace_.samples > 0) {
+    const double per_trained = training_pace_.seconds / training_pace_.samples;
+    // Until it has been measured: a forward pass is about a third of a step.
+    const double per_validated =
+        validation_pace_.samples > 0 ? validation_pace_.seconds / validation_pace_.samples : per_trained / 3;
+    const double training = per_trained * size_of(train_);
+    const double whole = training + (validation_ ? per_validated * size_of(*validation_) : 0);
+    const double spent = is_training ? per_trained * done : training + per_validated * done;
+    progress.seconds_left = std::max(0.0, whole * (settings_.epochs - epoch() + 1) - spent);
+  }
+  job_.report(progress);
+}
+
+void Loop::fail_as_diverged(double loss) const {
+  require(state_.first_loss.has_value(),
+          "the loss is {} from the first batch on; check the scaling of the inputs, and the model's weights", loss);
+  fail(
+      "training diverged in epoch {}: the loss went from {:.3g} to {:.3g}; lower the learning rate (try --lr {:.1g}), "
+      "clip the gradient (--clip-norm 1), or scale inputs and targets to about 1",
+      epoch(), *state_.first_loss, loss, std::min(state_.lr / 10, 0.01));
+}
+
+}  // namespace burnish::recipe

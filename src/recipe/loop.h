@@ -1,0 +1,69 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+
+#include "burnish/trainer.h"
+#include "recipe/loop_state.h"
+#include "recipe/scoring.h"
+
+namespace burnish::recipe {
+
+struct LoopSettings {
+  int epochs = 1;
+  int batch_size = 1;
+  int patience = 0;
+  bool keep_best = false;
+  bool shuffle = true;
+  /// Each epoch draws its own seed from this one's.
+  data::Augmentation augmentation;
+  /// If set, called after each epoch and on an interrupt.
+  std::function<void(const LoopState&)> save;
+};
+
+/// Runs epochs of training and validation, from wherever its state stands.
+class Loop {
+ public:
+  Loop(Trainer& trainer, const Feed& train, const std::optional<Feed>& validation, const Task& task,
+       LoopSettings settings, LoopState state, Job& job);
+
+  void run();
+
+  const LoopState& state() const { return state_; }
+  /// Of the weights that the trainer was left with. There must be validation data.
+  Scores final_scores();
+
+ private:
+  bool is_finished() const;
+  void train_epoch();
+  void count_step(double loss, int64_t samples, const Pass& pass);
+  EpochResult finish_epoch();
+  Scores validate();
+  void report(const char* phase, int64_t done, int64_t total);
+  [[noreturn]] void fail_as_diverged(double loss) const;
+  int epoch() const { return static_cast<int>(state_.history.size()) + 1; }
+
+  Trainer& trainer_;
+  const Feed& train_;
+  const std::optional<Feed>& validation_;
+  const Task& task_;
+  LoopSettings settings_;
+  LoopState state_;
+  Job& job_;
+  std::optional<Scores> kept_scores_;
+
+  /// For the speed and the time left, measured in this process.
+  struct Pace {
+    double seconds = 0;
+    int64_t samples = 0;
+  };
+  Pace training_pace_;
+  Pace validation_pace_;
+};
+
+/// Whether the last `patience` epochs have brought nothing better.
+bool has_stalled(const LoopState& state, int patience);
+
+int64_t updates_per_epoch(int64_t samples, int batch_size, int accumulate);
+
+}  // namespace burnish::recipe

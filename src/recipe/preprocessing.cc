@@ -1,0 +1,124 @@
+#include "recipe/preprocessing.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "base/error.h"
+#include "base/numbers.h"
+#include "recipe/stored.h"
+
+namespace burnish::recipe {
+namespace {
+
+using data::InputFormat;
+using Layout = InputFormat::Layout;
+
+bool counts_colors(int64_t size) { return size == 1 || size == 3; }
+
+/// Sizes that the model leaves open are -1.
+InputFormat declared_format(const Model& model) {
+  const std::vector<TensorInfo> inputs = model.inputs();
+  require(inputs.size() == 1,
+          "the model has {} inputs, and an image fills one; pass an .npz file with an array for each", inputs.size());
+  const TensorInfo& input = inputs[0];
+  const Shape shape = input.has_shape ? input.shape : Shape(4, -1);
+  const auto format = [&](Layout layout, int64_t channels, int64_t height, int64_t width) {
+    return InputFormat{input.name, input.dtype, layout, channels == 1 ? 1 : 3, {height, width}};
+  };
+  if (is_float(input.dtype) || input.dtype == DType::UInt8 || (shape.size() == 4 && size_of(input.dtype) > 1)) {
+    if (shape.size() == 4 && !counts_colors(shape[1]) && counts_colors(shape[3])) {
+      return format(Layout::ChannelsLast, shape[3], shape[1], shape[2]);
+    }
+    if (shape.size() == 4 && (counts_colors(shape[1]) || shape[1] < 0)) {
+      return format(Layout::ChannelsFirst, shape[1], shape[2], shape[3]);
+    }
+    if (shape.size() == 3 && shape[0] != 3 && shape[2] != 3) return format(Layout::Plane, 1, shape[1], shape[2]);
+    const int64_t side = shape.size() == 2 && shape[1] > 0 ? std::llround(std::sqrt(shape[1])) : 0;
+    if (side > 1 && side * side == shape[1]) return format(Layout::Flat, 1, side, side);
+  }
+  fail("the model's input \"{}\", {} {}, is no batch of gray or color images; pass arrays in an .npz file", input.name,
+       name_of(input.dtype), to_string(shape));
+}
+
+data::Size choose_size(data::Size declared, const ImageOptions& given, const ImageOptions& stored,
+                       std::optional<data::Size> own_size) {
+  const auto choose = [&](int axis, int64_t fixed, int64_t own) {
+    if (given.size && fixed >= 0 && (*given.size)[axis] != fixed) {
+      fail("the model fixes the {} of its input at {}; leave out --size, or give that", axis == 0 ? "height" : "width",
+           fixed);
+    }
+    if (fixed >= 0) return fixed;
+    if (given.size || stored.size) return (given.size ? *given.size : *stored.size)[axis];
+    require(own > 0,
+            "the model leaves the size of its images open; give the one it was made for, as in --size 224x224");
+    return own;
+  };
+  const data::Size own = own_size.value_or(data::Size());
+  const data::Size size{choose(0, declared.height, own.height), choose(1, declared.width, own.width)};
+  require(size.height > 0 && size.width > 0 && size.height <= data::kMaxPixels / size.width,
+          "images cannot be resized to {}x{}; give a size such as --size 224x224", size.height, size.width);
+  return size;
+}
+
+void set_colors(const std::vector<double>& given, const char* option, bool may_be_zero, std::array<double, 3>& colors) {
+  if (given.empty()) return;
+  require(given.size() == 1 || given.size() == 3, "{} has {} values; give one, or three", option, given.size());
+  for (size_t color = 0; color < 3; ++color) {
+    const double value = colors[color] = given[color % given.size()];
+    require(value <= 1 && (value > 0 || (may_be_zero && value == 0)),
+            "{} is {}, but pixels run from 0 to 1 here; give a positive value on that scale", option, value);
+  }
+}
+
+/// Returns whether the options say anything about the scaling.
+bool apply_scaling(const ImageOptions& options, Preprocessing& result) {
+  const bool is_named = options.normalize.value_or("auto") != "auto";
+  const bool is_custom = !options.mean.empty() || !options.std.empty();
+  if (!is_named && !is_custom) return false;
+  result.normalize = is_custom ? "custom" : *options.normalize;
+  data::Scaling& scaling = result.format.scaling = scaling_named(is_named ? *options.normalize : "unit");
+  set_colors(options.mean, "--mean", true, scaling.mean);
+  set_colors(options.std, "--std", false, scaling.deviation);
+  return true;
+}
+
+}  // namespace
+
+const std::vector<std::string>& scaling_names() {
+  static const std::vector<std::string> names = {"imagenet", "unit", "signed", "raw"};
+  return names;
+}
+
+data::Scaling scaling_named(const std::string& name) {
+  if (name == "imagenet") return {{0.485, 0.456, 0.406}, {0.229, 0.224, 0.225}};
+  if (name == "signed") return {{0.5, 0.5, 0.5}, {0.5, 0.5, 0.5}};
+  if (name == "raw") return {{0, 0, 0}, {1.0 / 255, 1.0 / 255, 1.0 / 255}};
+  require(name == "unit", "there is no scaling \"{}\"; give --normalize imagenet, unit, signed, raw or auto", name);
+  return {};
+}
+
+Preprocessing find_preprocessing(const Model& model, const ImageOptions& options, std::optional<data::Size> own_size) {
+  const std::map<std::string, std::string> metadata = model.metadata();
+  const auto entry = metadata.find(kPreprocessKey);
+  const ImageOptions stored = entry == metadata.end() ? ImageOptions() : parse_preprocessing(entry->second);
+  Preprocessing result{.format = declared_format(model)};
+  InputFormat& format = result.format;
+  format.size = choose_size(format.size, options, stored, own_size);
+  const bool is_scaled = apply_scaling(options, result) || apply_scaling(stored, result);
+  format.bgr = format.channels == 3 && options.bgr.value_or(stored.bgr.value_or(false));
+  result.order_is_known = is_scaled || options.bgr || stored.bgr || format.channels == 1;
+  if (!is_float(format.dtype)) {
+    require(!is_scaled || result.normalize == "raw",
+            "the model takes {} pixels, which cannot be scaled; use --normalize raw", name_of(format.dtype));
+    apply_scaling({.normalize = "raw"}, result);
+  }
+  return result;
+}
+
+void require_scaling(const Preprocessing& preprocessing) {
+  require(!preprocessing.normalize.empty(),
+          "the model does not say how its pixels are scaled; give --normalize imagenet, unit (0..1), signed (-1..1) or "
+          "raw (0..255)");
+}
+
+}  // namespace burnish::recipe

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "burnish/model.h"
+#include "burnish/predict.h"
+#include "data/input_format.h"
+
+namespace burnish::recipe {
+
+constexpr const char* kPreprocessKey = "burnish.preprocess";
+
+struct Preprocessing {
+  /// The name of the format's scaling: one of `scaling_names`, "custom", or "" while nobody has said.
+  std::string normalize;
+  /// Whether the channel order was given, or cannot matter.
+  bool order_is_known = false;
+  data::InputFormat format;
+};
+
+/// The most usual first.
+const std::vector<std::string>& scaling_names();
+data::Scaling scaling_named(const std::string& name);
+
+/// From the options, the model's metadata and its input, in that order. `own_size` is that of all the data's images.
+Preprocessing find_preprocessing(const Model& model, const ImageOptions& options,
+                                 std::optional<data::Size> own_size = std::nullopt);
+
+/// For those who do not guess.
+void require_scaling(const Preprocessing& preprocessing);
+
+}  // namespace burnish::recipe

@@ -1,0 +1,195 @@
+#include "recipe/probing.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "base/error.h"
+
+namespace burnish::recipe {
+namespace {
+
+constexpr int64_t kBatch = 16;
+
+/// Each round adds samples, and drops the scalings whose error is more than `reach` times the best.
+struct Round {
+  int64_t samples;
+  double reach;
+};
+constexpr Round kRounds[] = {{32, 1.2}, {64, 1.08}, {96, 1}};
+constexpr size_t kProbedClasses = 6;
+/// Close scores are noise. ImageNet's scaling in RGB is the likeliest, and the best start for an untrained model.
+constexpr double kHeadStart = 0.96;
+
+/// The cost of the fit grows with the cube of its samples.
+constexpr int64_t kHeadSamples = 512;
+constexpr int64_t kMostHeadSamples = 1024;
+constexpr int64_t kHeadSamplesPerClass = 4;
+/// Bounds on a class's weights: on their norm, and on its product with the features' norm. Beyond them, the small steps
+/// of fine-tuning would change the logits wildly.
+constexpr double kMaxNorm = 5;
+constexpr double kMaxGain = 40;
+
+struct Candidate {
+  Preprocessing preprocessing;
+  double handicap = 1;
+  PooledFeatures features;
+  double error = 0;
+  double accuracy = 0;
+};
+
+std::vector<Candidate> all_candidates(const Preprocessing& open) {
+  std::vector<Candidate> candidates;
+  for (const std::string& name : scaling_names()) {
+    for (const bool bgr : {false, true}) {
+      if (open.order_is_known && bgr != open.format.bgr) continue;
+      Candidate& candidate = candidates.emplace_back(Candidate{open, candidates.empty() ? kHeadStart : 1});
+      candidate.preprocessing.normalize = name;
+      candidate.preprocessing.format.scaling = scaling_named(name);
+      candidate.preprocessing.format.bgr = bgr;
+    }
+  }
+  return candidates;
+}
+
+data::Indices batch_at(const Samples& samples, int64_t first, int64_t end) {
+  return data::Indices(samples.indices).subspan(first, std::min(kBatch, end - first));
+}
+
+std::vector<int64_t> classes_of(const Samples& samples) {
+  const Tensor targets = samples.targets().as(DType::Int64);
+  return {targets.values<int64_t>().begin(), targets.values<int64_t>().end()};
+}
+
+/// Numbers the classes that occur from 0, and returns their count.
+int64_t renumber(std::vector<int64_t>& targets) {
+  std::map<int64_t, int64_t> numbers;
+  for (int64_t& target : targets) target = numbers.emplace(target, numbers.size()).first->second;
+  return numbers.size();
+}
+
+double largest_row_norm(const LinearLayer& layer) {
+  const size_t width = layer.weights.size() / layer.bias.size();
+  double largest = 0;
+  for (auto row = layer.weights.begin(); row != layer.weights.end(); row += width) {
+    largest = std::max(largest, std::inner_product(row, row + width, row, 0.0));
+  }
+  return std::sqrt(largest);
+}
+
+void soften(LinearLayer& layer, const PooledFeatures& features) {
+  const std::vector<float>& values = features.values;
+  const double samples = values.size() / static_cast<double>(features.width);
+  const double feature_norm =
+      std::sqrt(std::inner_product(values.begin(), values.end(), values.begin(), 0.0) / samples);
+  const double factor = std::min(1.0, std::min(kMaxNorm, kMaxGain / feature_norm) / largest_row_norm(layer));
+  for (float& weight : layer.weights) weight *= factor;
+  for (float& bias : layer.bias) bias *= factor;
+}
+
+/// A head that scores each position may have a ReLU before its pooling. This lifts all logits clear of it, which a
+/// softmax does not notice.
+void lift(LinearLayer& layer, const PooledFeatures& features) {
+  const double mean_square = features.sum_of_squares / (features.values.size() * features.positions);
+  const double deviation = largest_row_norm(layer) * std::sqrt(mean_square);
+  for (float& bias : layer.bias) bias += 2 * deviation;
+}
+
+/// The layer under the names and in the shapes of the head's tensors; nothing if those are not one matrix and one bias.
+TensorMap as_weights(const LinearLayer& layer, const TensorMap& head) {
+  const int64_t classes = layer.bias.size();
+  const int64_t width = layer.weights.size() / classes;
+  TensorMap result;
+  int64_t elements = 0;
+  for (const auto& [name, tensor] : head) {
+    elements += tensor.size();
+    if (tensor.size() == classes) result[name] = Tensor(tensor.shape(), layer.bias);
+    if (tensor.size() != classes * width || width == 1) continue;
+    std::vector<float> weights = layer.weights;
+    if (tensor.shape()[0] != classes) {
+      for (int64_t i = 0; i < classes * width; ++i) weights[i % width * classes + i / width] = layer.weights[i];
+    }
+    result[name] = Tensor(tensor.shape(), weights);
+  }
+  return result.size() == 2 && elements == classes * (width + 1) ? result : TensorMap();
+}
+
+}  // namespace
+
+Preprocessing choose_scaling(const FeatureExtractor& extractor, const Samples& images, Preprocessing open,
+                             bool will_crop, Job& job) {
+  const Samples sample = balanced_sample(images, std::end(kRounds)[-1].samples, kProbedClasses, 0);
+  std::vector<int64_t> targets = classes_of(sample);
+  const int64_t classes = renumber(targets);
+  std::vector<Candidate> candidates = all_candidates(open);
+  Meter meter(job, "choosing the scaling", sample.size());
+  int64_t done = 0;
+  for (const Round& round : kRounds) {
+    for (const int64_t end = std::min(round.samples, sample.size()); done < end; meter.advance_to(done)) {
+      // Cropped as in training, since the cache holds photos in one form only.
+      const std::vector<data::Image> batch =
+          sample.images()->images(batch_at(sample, done, end), {will_crop}, job.pool);
+      for (Candidate& candidate : candidates) {
+        extractor.add_pooled(stack_images(batch, candidate.preprocessing.format), batch.size(), job,
+                             candidate.features);
+        poll_interrupt();
+      }
+      done += batch.size();
+    }
+    for (Candidate& candidate : candidates) {
+      const LinearProbe probe(candidate.features, std::span(targets).first(done), classes);
+      candidate.error = probe.squared_error() * candidate.handicap;
+      candidate.accuracy = probe.accuracy();
+    }
+    std::stable_sort(candidates.begin(), candidates.end(),
+                     [](const auto& a, const auto& b) { return a.error < b.error; });
+    const double limit = candidates[0].error * round.reach;
+    std::erase_if(candidates, [&](const Candidate& candidate) { return candidate.error > limit; });
+    if (candidates.size() == 1) break;
+  }
+  meter.advance_to(sample.size());
+  const Candidate& best = candidates[0];
+  const data::InputFormat& format = best.preprocessing.format;
+  job.note(fmt::format("Chose --normalize {}{}: it did best in a linear probe on {} ({:.0f}% right)",
+                       best.preprocessing.normalize, format.bgr ? " --bgr" : "", counted(done, "image"),
+                       100 * best.accuracy));
+  return best.preprocessing;
+}
+
+std::optional<FittedHead> fit_head(const FeatureExtractor& extractor, const Samples& train, const Task& task,
+                                   const data::Augmentation& augmentation, bool features_will_move, Job& job) {
+  const int64_t wanted = std::max(kHeadSamples, kHeadSamplesPerClass * task.classes);
+  if (!task.uses(Loss::CrossEntropy) || wanted > kMostHeadSamples || !members_by_class(train)) return std::nullopt;
+  const Samples sample = balanced_sample(train, wanted, task.classes, augmentation.seed);
+  PooledFeatures features;
+  Meter meter(job, "fitting the head", sample.size());
+  for (int64_t first = 0; first < sample.size(); first += kBatch) {
+    const data::Indices batch = batch_at(sample, first, sample.size());
+    extractor.add_pooled(sample.dataset->feeds(batch, augmentation, job.pool), batch.size(), job, features);
+    meter.advance_by(batch.size());
+  }
+  const LinearProbe probe(features, classes_of(sample), task.classes);
+  if (!probe.is_usable()) return std::nullopt;
+  FittedHead head{probe.as_classifier(), probe.accuracy()};
+  if (features_will_move) soften(head.layer, features);
+  if (features.positions > 1) lift(head.layer, features);
+  return head;
+}
+
+void install_head(const FittedHead& head, Trainer& trainer, const Samples& train, int batch_size,
+                  const data::Augmentation& augmentation, Job& job) {
+  const std::vector<std::string> names = trainer.head_weights();
+  TensorMap before = trainer.weights();
+  std::erase_if(before,
+                [&](const auto& entry) { return std::find(names.begin(), names.end(), entry.first) == names.end(); });
+  const TensorMap fitted = as_weights(head.layer, before);
+  if (fitted.empty()) return;
+  const Samples sample = balanced_sample(train, ceil_div(batch_size, job.replicas.size()), SIZE_MAX, augmentation.seed);
+  trainer.set_weights(fitted);
+  const TensorMap feeds = sample.dataset->feeds(sample.indices, augmentation, job.pool);
+  double loss = trainer.evaluate(feeds, sample.targets().as(DType::Int64)).loss / job.replicas.size();
+  job.replicas.sum({&loss, 1});  // so that all ranks decide alike
+  if (!(loss < std::log(head.layer.bias.size()))) trainer.set_weights(before);
+}
+
+}  // namespace burnish::recipe

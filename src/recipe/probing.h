@@ -1,0 +1,34 @@
+// What a linear probe on a model's frozen features tells before training starts.
+#pragma once
+
+#include <optional>
+
+#include "burnish/trainer.h"
+#include "recipe/features.h"
+#include "recipe/preprocessing.h"
+#include "recipe/task.h"
+
+namespace burnish::recipe {
+
+/// Fills in the scaling, and the channel order unless it is known, under which the features tell the classes apart
+/// best.
+Preprocessing choose_scaling(const FeatureExtractor& extractor, const Samples& images, Preprocessing open,
+                             bool will_crop, Job& job);
+
+/// A head that is fitted before the first step saves the first epochs, and spares the trained layers the large
+/// gradients of a random one.
+struct FittedHead {
+  LinearLayer layer;
+  /// On samples that it has not seen.
+  double accuracy = 0;
+};
+
+/// Nothing unless the task is to pick one class for each sample. `features_will_move` makes the head gentler.
+std::optional<FittedHead> fit_head(const FeatureExtractor& extractor, const Samples& train, const Task& task,
+                                   const data::Augmentation& augmentation, bool features_will_move, Job& job);
+
+/// Leaves the head as it was unless its layer has the expected form and the loss confirms the fit.
+void install_head(const FittedHead& head, Trainer& trainer, const Samples& train, int batch_size,
+                  const data::Augmentation& augmentation, Job& job);
+
+}  // namespace burnish::recipe

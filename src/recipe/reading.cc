@@ -1,0 +1,266 @@
+#include "recipe/reading.h"
+
+#include <algorithm>
+#include <charconv>
+#include <unordered_map>
+
+#include "base/error.h"
+#include "data/array_formats.h"
+#include "data/layout.h"
+#include "recipe/arrays.h"
+
+namespace burnish::recipe {
+namespace {
+
+using data::Part;
+using data::Parts;
+
+constexpr size_t kTinyClass = 10;
+constexpr size_t kLopsidedRatio = 5;
+
+void renumber_classes(Samples& samples, const std::vector<int64_t>& new_index, std::vector<std::string> new_names) {
+  for (int64_t& target : samples.dataset->targets.values<int64_t>()) target = new_index[target];
+  samples.class_names = std::move(new_names);
+}
+
+/// Reads the parts of one job. They share a preprocessing, and one budget for decoded photos.
+class Reader {
+ public:
+  enum class Scaling { Required, MayBeOpen };
+
+  Reader(const Model& model, const ImageOptions& options, Scaling scaling, Job& job)
+      : model_(model), options_(options), scaling_(scaling), job_(job) {}
+
+  /// `choose` picks among the parts of a path.
+  Feed read(const Data& data, FunctionRef<Part(const Parts&)> choose, bool will_crop = false) {
+    if (const auto* source = std::get_if<BatchSource>(&data)) return *source;
+    if (const auto* arrays = std::get_if<TensorMap>(&data)) {
+      return all_of(array_dataset(*arrays, model_, "the data"), "the data");
+    }
+    return read(choose(data::find_parts(std::get<std::filesystem::path>(data))), will_crop);
+  }
+
+  Samples read(const Part& part, bool will_crop = false) {
+    const std::string origin = part.path.string();
+    if (part.kind == Part::Kind::ClassFolders) return read_folders(part.path, will_crop);
+    if (part.kind == Part::Kind::Idx) return all_of(read_idx(part), origin);
+    return all_of(array_dataset(read_arrays(part.path, model_), model_, origin), origin);
+  }
+
+  std::optional<Preprocessing> preprocessing;
+
+ private:
+  const data::InputFormat& format(std::optional<data::Size> own_size = std::nullopt) {
+    if (!preprocessing) preprocessing = find_preprocessing(model_, options_, own_size);
+    if (scaling_ == Scaling::Required) require_scaling(*preprocessing);
+    return preprocessing->format;
+  }
+
+  std::shared_ptr<data::Dataset> read_idx(const Part& part) {
+    const Tensor pixels = data::read_array_file(part.path, data::parse_idx);
+    const Tensor classes = data::read_array_file(part.idx_labels, data::parse_idx);
+    const Shape& shape = pixels.shape();
+    require(pixels.size() > 0 && (shape.size() == 3 || (shape.size() == 4 && (shape[3] == 1 || shape[3] == 3))),
+            "{} has the shape {}; use a file of gray or RGB images", part.path.string(), to_string(shape));
+    require(classes.shape() == Shape{shape[0]}, "{} has {}, but {} has the shape {}; use files that belong together",
+            part.path.string(), counted(shape[0], "image"), part.idx_labels.string(), to_string(classes.shape()));
+    return std::make_shared<data::PixelDataset>(pixels, classes.as(DType::Int64), format({{shape[1], shape[2]}}));
+  }
+
+  Samples read_folders(const std::filesystem::path& path, bool will_crop) {
+    data::ClassFolders folders = data::list_class_folders(path);
+    const data::InputFormat& wanted = format();
+    Meter meter(job_, "reading images", folders.photos.size());
+    const auto photos = std::make_shared<data::PhotoDataset>(std::move(folders.photos), wanted, will_crop, budget_,
+                                                             job_.pool, [&](int64_t done) { meter.advance_to(done); });
+    std::vector<std::string> faults;
+    for (const auto& [file, cause] : photos->unreadable()) faults.push_back(fmt::format("\n  {} ({})", file, cause));
+    if (photos->size() == 0) {
+      fail("no image in {} can be read; use whole JPEG, PNG, WebP or BMP files:{}", path.string(), listed(faults, 3));
+    }
+    warn_of_skipped(faults, "that cannot be read", 100);
+    warn_of_skipped(folders.loose_images, "outside the classes' folders", 3);
+    if (!folders.other_files.empty()) {
+      job_.note(fmt::format("Passing over {} without an image: {}", counted(folders.other_files.size(), "file"),
+                            listed(folders.other_files, 3)));
+    }
+    Samples samples = all_of(photos, path.string());
+    name_classes(samples, folders.names);
+    return samples;
+  }
+
+  void warn_of_skipped(const std::vector<std::string>& files, const char* why, size_t most) const {
+    if (files.empty()) return;
+    const char* gap = files[0].starts_with('\n') ? "" : " ";
+    job_.warn(fmt::format("skipped {} {}:{}{}", counted(files.size(), "image"), why, gap, listed(files, most)));
+  }
+
+  /// A folder without a readable image is no class.
+  void name_classes(Samples& samples, const std::vector<std::string>& folders) const {
+    const ClassMembers members = members_by_class(samples).value();
+    std::vector<int64_t> new_index;
+    std::vector<std::string> names;
+    std::vector<std::string> empty;
+    for (const std::string& folder : folders) {
+      const bool has_images = members.contains(new_index.size());
+      new_index.push_back(names.size());
+      (has_images ? names : empty).push_back(folder);
+    }
+    if (!empty.empty())
+      job_.warn(fmt::format("skipped folders in {} without images: {}", samples.origin, listed(empty)));
+    renumber_classes(samples, new_index, std::move(names));
+  }
+
+  const Model& model_;
+  const ImageOptions& options_;
+  Scaling scaling_;
+  Job& job_;
+  std::shared_ptr<data::CacheBudget> budget_ = std::make_shared<data::CacheBudget>();
+};
+
+void match_by_name(Samples& samples, const std::vector<std::string>& labels, const char* whose) {
+  std::vector<int64_t> new_index;
+  std::vector<std::string> unknown;
+  for (const std::string& name : samples.class_names) {
+    new_index.push_back(std::find(labels.begin(), labels.end(), name) - labels.begin());
+    if (new_index.back() == std::ssize(labels)) unknown.push_back(fmt::format("\"{}\"", name));
+  }
+  if (!unknown.empty()) {
+    fail("{} has classes that {} has not: {}; remove those folders, or rename them to one of {}", samples.origin, whose,
+         listed(unknown), listed(labels, 10));
+  }
+  renumber_classes(samples, new_index, labels);
+}
+
+/// Folders that are all named by numbers below `count` stand for those indices.
+bool match_by_number(Samples& samples, int64_t count) {
+  std::vector<int64_t> new_index;
+  for (const std::string& name : samples.class_names) {
+    int64_t& index = new_index.emplace_back();
+    const auto [end, error] = std::from_chars(name.data(), name.data() + name.size(), index);
+    if (error != std::errc() || *end != '\0' || index < 0 || index >= count) return false;
+  }
+  renumber_classes(samples, new_index, {});
+  return true;
+}
+
+void match_classes(Feed& feed, const KnownClasses& classes, const char* whose, const Job& job) {
+  auto* samples = std::get_if<Samples>(&feed);
+  if (samples == nullptr || samples->class_names.empty()) return;
+  if (!classes.labels.empty()) return match_by_name(*samples, classes.labels, whose);
+  if (match_by_number(*samples, classes.count)) return;
+  const int64_t folders = samples->class_names.size();
+  require(classes.count < 0 || classes.count == folders || (classes.count == 1 && folders == 2),
+          "{} has {}, and the model {} without names; name them with --labels FILE, or give a Trainer `classes`",
+          samples->origin, counted(folders, "class"), classes.count);
+  job.note("The model's classes have no names, so they are taken to be the folders in this order: " +
+           listed(samples->class_names, 10));
+}
+
+void warn_of_thin_classes(const Samples& samples, const Job& job) {
+  if (samples.images() == nullptr) return;
+  const ClassMembers members = members_by_class(samples).value();
+  const auto describe = [&](const ClassMembers::value_type& entry) {
+    const std::string name =
+        samples.class_names.empty() ? std::to_string(entry.first) : samples.class_names[entry.first];
+    return fmt::format("{} ({})", name, entry.second.size());
+  };
+  std::vector<std::string> tiny;
+  for (const auto& entry : members) {
+    if (entry.second.size() < kTinyClass) tiny.push_back(describe(entry));
+  }
+  if (!tiny.empty()) {
+    job.warn(fmt::format("tiny classes, with fewer than {} images: {}; add more of them", kTinyClass, listed(tiny)));
+  }
+  const auto [fewest, most] = std::minmax_element(
+      members.begin(), members.end(), [](const auto& a, const auto& b) { return a.second.size() < b.second.size(); });
+  if (most->second.size() >= kLopsidedRatio * fewest->second.size()) {
+    job.warn(
+        fmt::format("the classes are lopsided, from {} to {}; add images to the small ones, or use --balance-classes",
+                    describe(*fewest), describe(*most)));
+  }
+}
+
+int64_t count_leaks(const Samples& train, const Samples& validation, const Job& job) {
+  std::unordered_map<uint64_t, int64_t> trained;
+  for (int64_t i = 0; i < train.size(); ++i) trained.emplace(train.dataset->content_hash(train.indices[i]), i);
+  std::vector<std::string> pairs;
+  for (int64_t i = 0; i < validation.size(); ++i) {
+    const auto twin = trained.find(validation.dataset->content_hash(validation.indices[i]));
+    if (twin != trained.end()) pairs.push_back(validation.name(i) + " = " + train.name(twin->second));
+  }
+  if (!pairs.empty()) {
+    job.warn(fmt::format("the same samples are in both training and validation ({}: {}); remove these duplicates",
+                         pairs.size(), listed(pairs, 3)));
+  }
+  return pairs.size();
+}
+
+Part only_part_or_validation(const Parts& parts) {
+  if (parts.validation) return *parts.validation;
+  if (parts.train && parts.test) {
+    fail("--val holds training and test data, but none for validation; name one folder, or leave --val out");
+  }
+  return parts.train ? *parts.train : *parts.test;
+}
+
+}  // namespace
+
+void TrainingData::set_preprocessing(const Preprocessing& chosen) {
+  preprocessing = chosen;
+  for (const Feed* feed : {&train, validation ? &*validation : nullptr}) {
+    const auto* samples = std::get_if<Samples>(feed);
+    if (samples != nullptr && samples->images() != nullptr) samples->images()->format = chosen.format;
+  }
+}
+
+TrainingData read_training_data(const Model& model, const Data& data, const TrainingRequest& request, Job& job) {
+  const double asked_fraction = request.val_fraction.value_or(0);
+  require(asked_fraction >= 0 && asked_fraction < 1, "--val-fraction is {}; give 0, or a share below 1",
+          asked_fraction);
+  Reader reader(model, request.images, Reader::Scaling::MayBeOpen, job);
+  std::optional<Part> validation_part;
+  const auto choose = [&](const Parts& parts) {
+    require(parts.train.has_value(), "the data has no part to train on; put a folder train/ beside the others");
+    validation_part = parts.validation;
+    return *parts.train;
+  };
+  TrainingData result{reader.read(data, choose, request.will_crop)};
+  auto* train = std::get_if<Samples>(&result.train);
+  if (request.classes) match_classes(result.train, *request.classes, "the model", job);
+  if (train != nullptr) warn_of_thin_classes(*train, job);
+
+  if (request.val) {
+    result.validation = reader.read(*request.val, [](const Parts& parts) { return only_part_or_validation(parts); });
+  } else if (validation_part) {
+    result.validation = reader.read(*validation_part);
+  }
+  if (result.validation) {
+    KnownClasses classes = request.classes.value_or(KnownClasses{model.labels(), INT64_MAX});
+    if (train != nullptr && !train->class_names.empty()) classes.labels = train->class_names;
+    match_classes(*result.validation, classes, "the training data", job);
+    const auto* validation = std::get_if<Samples>(&*result.validation);
+    if (train != nullptr && validation != nullptr) result.leaked = count_leaks(*train, *validation, job);
+  } else if (request.val_fraction != 0) {
+    require(train != nullptr, "ready batches cannot be split; pass validation data of its own");
+    Samples held_out =
+        split_off(*train, request.val_fraction.value_or(std::min(0.2, 5000.0 / train->size())), request.seed);
+    if (held_out.size() > 0) result.validation = std::move(held_out);
+  }
+  result.preprocessing = reader.preprocessing;
+  return result;
+}
+
+Feed read_test_data(const Model& model, const Data& data, const KnownClasses& classes, const ImageOptions& images,
+                    Job& job) {
+  const auto choose = [&](const Parts& parts) {
+    const Part part = parts.test ? *parts.test : parts.validation ? *parts.validation : *parts.train;
+    if (part.path != std::get<std::filesystem::path>(data)) job.note("Evaluating on " + part.path.string());
+    return part;
+  };
+  Feed feed = Reader(model, images, Reader::Scaling::Required, job).read(data, choose);
+  match_classes(feed, classes, "the model", job);
+  return feed;
+}
+
+}  // namespace burnish::recipe

@@ -1,0 +1,49 @@
+// From the user's DATA to samples that fit a model.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "recipe/preprocessing.h"
+#include "recipe/samples.h"
+
+namespace burnish::recipe {
+
+/// The classes that a model's output has, for matching folders to them.
+struct KnownClasses {
+  /// Empty if they have no names.
+  std::vector<std::string> labels;
+  /// -1 if it is not known.
+  int64_t count = -1;
+};
+
+struct TrainingRequest {
+  std::optional<Data> val;
+  /// Unless it is given: a fifth of the samples, and 5,000 at most.
+  std::optional<double> val_fraction;
+  uint64_t seed = 0;
+  bool will_crop = false;
+  ImageOptions images;
+  /// Without these, the training folders decide what the classes are.
+  std::optional<KnownClasses> classes;
+};
+
+struct TrainingData {
+  /// Also gives it to the images.
+  void set_preprocessing(const Preprocessing& chosen);
+
+  Feed train;
+  std::optional<Feed> validation;
+  /// Present for images. The scaling may still be open.
+  std::optional<Preprocessing> preprocessing;
+  /// How many validation samples are training samples too.
+  int64_t leaked = 0;
+};
+
+TrainingData read_training_data(const Model& model, const Data& data, const TrainingRequest& request, Job& job);
+
+Feed read_test_data(const Model& model, const Data& data, const KnownClasses& classes, const ImageOptions& images,
+                    Job& job);
+
+}  // namespace burnish::recipe

@@ -1,0 +1,135 @@
+#include "recipe/samples.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "base/error.h"
+#include "base/hash.h"
+#include "base/numbers.h"
+#include "data/random.h"
+
+namespace burnish::recipe {
+namespace {
+
+/// Marks about `wanted` of the positions. Those with one key are marked together or not at all.
+void mark_some(const std::vector<int64_t>& positions, const std::vector<uint64_t>& keys, size_t wanted,
+               std::vector<bool>& marked) {
+  std::map<uint64_t, std::vector<int64_t>> groups;
+  for (const int64_t position : positions) groups[keys[position]].push_back(position);
+  for (const auto& [key, group] : groups) {
+    if (group.size() > wanted) continue;
+    wanted -= group.size();
+    for (const int64_t position : group) marked[position] = true;
+  }
+}
+
+}  // namespace
+
+Tensor Samples::targets() const { return data::take_rows(dataset->targets, indices); }
+
+std::string Samples::name(int64_t position) const {
+  const std::string file = dataset->file(indices[position]);
+  return file.empty() ? fmt::format("#{}", indices[position]) : file;
+}
+
+uint64_t Samples::fingerprint() const {
+  uint64_t hash = 0;
+  for (const std::string& name : class_names) hash = hash_combine(hash, hash_text(name));
+  for (const int64_t index : indices) {
+    hash = hash_combine(hash_combine(hash, dataset->content_hash(index)), data::hash_row(dataset->targets, index));
+  }
+  return hash;
+}
+
+Samples Samples::subset(const std::vector<int64_t>& positions) const {
+  Samples result{dataset, {}, class_names, origin};
+  for (const int64_t position : positions) result.indices.push_back(indices[position]);
+  return result;
+}
+
+Samples all_of(std::shared_ptr<data::Dataset> dataset, std::string origin) {
+  std::vector<int64_t> indices = axis_range(0, dataset->size());
+  return {std::move(dataset), std::move(indices), {}, std::move(origin)};
+}
+
+std::optional<ClassMembers> members_by_class(const Samples& samples) {
+  const Tensor& all = samples.dataset->targets;
+  if (is_float(all.dtype()) || all.size() != samples.dataset->size()) return std::nullopt;
+  const Tensor targets = samples.targets().as(DType::Int64);
+  ClassMembers members;
+  int64_t position = 0;
+  for (const int64_t target : targets.values<int64_t>()) members[target].push_back(position++);
+  return members;
+}
+
+Samples split_off(Samples& train, double fraction, uint64_t seed) {
+  std::vector<uint64_t> keys;
+  for (const int64_t index : train.indices) {
+    keys.push_back(hash_combine(seed, train.dataset->file(index).empty() ? index : train.dataset->content_hash(index)));
+  }
+  std::optional<ClassMembers> strata = members_by_class(train);
+  // Integers that hardly repeat are quantities, not classes.
+  if (!strata || (train.class_names.empty() && strata->size() > train.indices.size() / 4)) {
+    strata = ClassMembers{{0, axis_range(0, train.size())}};
+  }
+  std::vector<bool> held_out(train.size());
+  for (const auto& [target, positions] : *strata) {
+    const size_t share = std::max<size_t>(1, std::lround(fraction * positions.size()));
+    mark_some(positions, keys, std::min(share, positions.size() - 1), held_out);
+  }
+  std::vector<int64_t> kept;
+  std::vector<int64_t> taken;
+  for (int64_t position = 0; position < train.size(); ++position)
+    (held_out[position] ? taken : kept).push_back(position);
+  Samples validation = train.subset(taken);
+  train = train.subset(kept);
+  return validation;
+}
+
+Samples balanced_sample(const Samples& samples, int64_t count, size_t most_classes, uint64_t seed) {
+  ClassMembers members = members_by_class(samples).value();
+  std::vector<std::vector<int64_t>> classes;
+  data::Random random(seed);
+  for (auto& [target, positions] : members) {
+    random.shuffle(positions);
+    if (target >= 0) classes.push_back(std::move(positions));
+  }
+  std::stable_sort(classes.begin(), classes.end(), [](const auto& a, const auto& b) { return a.size() > b.size(); });
+  classes.resize(std::min(classes.size(), most_classes));
+  std::vector<int64_t> chosen;
+  for (size_t turn = 0; !classes.empty() && turn < classes[0].size() && std::ssize(chosen) < count; ++turn) {
+    for (const std::vector<int64_t>& positions : classes) {
+      if (turn < positions.size() && std::ssize(chosen) < count) chosen.push_back(positions[turn]);
+    }
+  }
+  return samples.subset(chosen);
+}
+
+Pass::Pass(const Feed& feed, const Plan& plan, Job& job) : feed_(feed), plan_(plan), job_(job) {
+  const auto* samples = std::get_if<Samples>(&feed);
+  if (samples == nullptr) return;
+  order_ = samples->indices;
+  if (plan.shuffle) data::Random(mix_bits(plan.augmentation.seed)).shuffle(order_);
+  done_ = std::min(total(), std::clamp<int64_t>(plan.first_batch, 0, total()) * plan.batch_size);
+}
+
+std::optional<Share> Pass::next() {
+  if (const auto* source = std::get_if<BatchSource>(&feed_)) {
+    std::optional<Batch> batch = (*source)();
+    if (!batch) return std::nullopt;
+    require(static_cast<bool>(batch->target), "a batch has no target; give each its feeds and its target");
+    const int64_t count = batch->target.shape().empty() ? 1 : batch->target.shape()[0];
+    return Share{std::move(*batch), std::exchange(done_, done_ + count), count};
+  }
+  const int64_t count = std::min<int64_t>(plan_.batch_size, total() - done_);
+  if (count == 0) return std::nullopt;
+  const auto boundary = [&](int rank) { return done_ + ceil_div(count * rank, job_.replicas.size()); };
+  const int64_t first = boundary(job_.replicas.rank());
+  const data::Indices share(order_.begin() + first, order_.begin() + boundary(job_.replicas.rank() + 1));
+  data::Dataset& dataset = *std::get<Samples>(feed_).dataset;
+  Batch batch{dataset.feeds(share, plan_.augmentation, job_.pool), data::take_rows(dataset.targets, share)};
+  done_ += count;
+  return Share{std::move(batch), first, std::ssize(share)};
+}
+
+}  // namespace burnish::recipe

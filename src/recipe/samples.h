@@ -1,0 +1,85 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "burnish/recipe.h"
+#include "data/image_dataset.h"
+#include "recipe/job.h"
+
+namespace burnish::recipe {
+
+/// Some or all of a data set. A position is an index into `indices`.
+struct Samples {
+  int64_t size() const { return indices.size(); }
+  Tensor targets() const;
+  /// Null for arrays.
+  data::ImageDataset* images() const { return dynamic_cast<data::ImageDataset*>(dataset.get()); }
+  /// The file, or "#N".
+  std::string name(int64_t position) const;
+  /// Changes with any sample, target or class name, and with their order; not with where the files lie.
+  uint64_t fingerprint() const;
+  Samples subset(const std::vector<int64_t>& positions) const;
+
+  std::shared_ptr<data::Dataset> dataset;
+  std::vector<int64_t> indices;
+  /// What the targets of class folders index; empty for other data.
+  std::vector<std::string> class_names;
+  /// For messages.
+  std::string origin;
+};
+
+Samples all_of(std::shared_ptr<data::Dataset> dataset, std::string origin);
+
+/// Positions by class, each list in ascending order.
+using ClassMembers = std::map<int64_t, std::vector<int64_t>>;
+/// Nothing unless each sample has one integer target.
+std::optional<ClassMembers> members_by_class(const Samples& samples);
+
+/// Takes about `fraction` of each class out of `train`, never all of it. Copies of one file stay together.
+Samples split_off(Samples& train, double fraction, uint64_t seed);
+
+/// Up to `count` samples from the largest classes, the classes taking turns: any start of them is balanced too.
+Samples balanced_sample(const Samples& samples, int64_t count, size_t most_classes, uint64_t seed);
+
+/// What a loop reads from.
+using Feed = std::variant<Samples, BatchSource>;
+
+/// This rank's part of a batch. It may be empty.
+struct Share {
+  Batch batch;
+  /// The position of its first sample in this pass.
+  int64_t first = 0;
+  int64_t samples = 0;
+};
+
+/// One pass over a feed. Ready batches come as they are.
+class Pass {
+ public:
+  struct Plan {
+    int batch_size = 1;
+    bool shuffle = false;
+    /// Its seed orders the samples too.
+    data::Augmentation augmentation;
+    int64_t first_batch = 0;
+  };
+
+  Pass(const Feed& feed, const Plan& plan, Job& job);
+
+  std::optional<Share> next();
+  /// Samples, over all ranks; the total is 0 if it is not known.
+  int64_t done() const { return done_; }
+  int64_t total() const { return order_.size(); }
+
+ private:
+  const Feed& feed_;
+  Plan plan_;
+  Job& job_;
+  std::vector<int64_t> order_;
+  int64_t done_ = 0;
+};
+
+}  // namespace burnish::recipe

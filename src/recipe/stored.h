@@ -1,0 +1,34 @@
+// What the recipe keeps as JSON in models and checkpoints. In one file, because the JSON library is slow to compile.
+#pragma once
+
+#include <map>
+#include <string>
+
+#include "burnish/recipe.h"
+#include "recipe/loop_state.h"
+#include "recipe/preprocessing.h"
+
+namespace burnish::recipe {
+
+std::string to_json(const Preprocessing& preprocessing);
+/// Throws ModelError.
+ImageOptions parse_preprocessing(const std::string& json);
+
+/// The options that shape the result and are set, by the name of their flag.
+std::map<std::string, std::string> settings_as_text(const TrainOptions& options);
+
+/// What `train` adds to a Trainer's checkpoint.
+struct SavedRun {
+  /// Complete: the recipe's choices are filled in.
+  TrainOptions settings;
+  uint64_t source_model = 0;
+  uint64_t train_data = 0;
+  uint64_t validation_data = 0;
+  LoopState loop;
+};
+
+std::string to_json(const SavedRun& run);
+/// What does not shape the result, such as paths and callbacks, is taken from `given`.
+SavedRun parse_saved_run(const std::string& json, const TrainOptions& given);
+
+}  // namespace burnish::recipe

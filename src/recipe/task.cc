@@ -1,0 +1,203 @@
+#include "recipe/task.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "api/model_access.h"
+#include "base/error.h"
+#include "base/numbers.h"
+#include "edit/head.h"
+#include "recipe/arrays.h"
+
+namespace burnish::recipe {
+namespace {
+
+constexpr int64_t kIgnoredIndex = -100;
+constexpr int64_t kMaxClasses = int64_t{1} << 24;
+
+constexpr std::pair<std::string_view, Loss> kLosses[] = {{"cross_entropy", Loss::CrossEntropy},
+                                                         {"bce", Loss::BinaryCrossEntropy},
+                                                         {"mse", Loss::MeanSquaredError},
+                                                         {"l1", Loss::L1}};
+
+std::variant<Loss, Model> loss_named(const std::string& name) {
+  for (const auto& [known, loss] : kLosses) {
+    if (name == known) return loss;
+  }
+  std::error_code ignored;
+  require(std::filesystem::exists(name, ignored),
+          "there is no loss \"{}\"; give cross_entropy, bce, mse, l1, or the path of an ONNX model", name);
+  return Model::load(name);
+}
+
+TensorInfo output_named(const Model& model, const std::string& name) {
+  std::vector<std::string> names;
+  for (const TensorInfo& output : model.outputs()) {
+    if (name.empty() || output.name == name) return output;
+    names.push_back(output.name);
+  }
+  fail("the model has no output \"{}\"; choose one of {}", name, listed(names, 10));
+}
+
+int64_t count_outputs(const Model& model, const Task& task) {
+  const Shape& shape = task.output.shape;
+  const int64_t rank = shape.size();
+  if (task.output.has_shape && rank < 2) return 1;
+  if (task.class_axis >= -rank && task.class_axis < rank && shape[normalize_axis(task.class_axis, rank)] > 0) {
+    return shape[normalize_axis(task.class_axis, rank)];
+  }
+  try {
+    return edit::find_head(*ModelAccess::unwrap(model), task.output.name).classes;
+  } catch (const Error&) {
+    return -1;
+  }
+}
+
+int64_t axes_that_vary(const Shape& shape) {
+  return shape.empty() ? 0 : std::count_if(shape.begin() + 1, shape.end(), [](int64_t size) { return size != 1; });
+}
+
+/// Whether the targets have an entry for each class, and not one that picks a class.
+bool spell_out_classes(const Tensor& targets, const Task& task) {
+  return axes_that_vary(targets.shape()) >= (task.output.has_shape ? axes_that_vary(task.output.shape) : 1);
+}
+
+/// Axis 1, unless the shapes leave only the last, as with a class for each token.
+int likely_class_axis(const Shape& output, const Shape& targets) {
+  if (output.size() < 3 || output.back() <= 1) return 1;
+  const bool lacks_last_axis =
+      targets.size() == output.size() - 1 && targets[1] == output[1] && targets.back() != output.back();
+  return output[1] < 0 || lacks_last_axis || (output[1] == 1 && targets.size() == 1) ? -1 : 1;
+}
+
+Loss likely_loss(const Task& task, const Samples& samples) {
+  if (task.activation == Activation::Softmax || task.activation == Activation::LogSoftmax) return Loss::CrossEntropy;
+  const bool is_sigmoid = task.activation == Activation::Sigmoid;
+  if (samples.images() != nullptr) return is_sigmoid ? Loss::BinaryCrossEntropy : Loss::CrossEntropy;
+  const Tensor& targets = samples.dataset->targets;
+  const TargetStatistics values = statistics_of(targets);
+  const bool are_shares = values.least >= 0 && values.greatest <= 1;
+  if (is_sigmoid && are_shares) return Loss::BinaryCrossEntropy;
+  if (!spell_out_classes(targets, task)) {
+    const bool are_indices = !is_float(targets.dtype()) || (values.all_whole && values.greatest < task.classes);
+    return are_indices ? Loss::CrossEntropy : Loss::MeanSquaredError;
+  }
+  const double rows = targets.shape()[0];
+  if (are_shares && targets.size() > rows && std::abs(values.sum - rows) < 1e-5 * rows) return Loss::CrossEntropy;
+  return are_shares && values.all_whole ? Loss::BinaryCrossEntropy : Loss::MeanSquaredError;
+}
+
+Tensor one_hot(const Tensor& indices, const Task& task) {
+  if (task.classes == 1) return indices.as(DType::Float32);
+  require(task.classes > 0, "the model does not declare how many classes it has; use the loss cross_entropy");
+  Tensor result(DType::Float32, {indices.size(), task.classes});
+  float* row = result.values<float>().data();
+  for (const int64_t index : indices.values<int64_t>()) {
+    require(index < task.classes, "the data has a class {}, and the model only {}; train it on this data first", index,
+            task.classes);
+    row[index] = 1;
+    row += task.classes;
+  }
+  return result;
+}
+
+bool takes_indices(const Task& task) {
+  const auto* own = std::get_if<Model>(&task.loss);
+  return own != nullptr ? !is_float(own->inputs().back().dtype) : task.uses(Loss::CrossEntropy);
+}
+
+}  // namespace
+
+Tensor Task::for_loss(const Tensor& targets) const {
+  if (!targets_are_indices) return targets;
+  if (!*targets_are_indices) return uses(Loss::CrossEntropy) ? targets.as(DType::Float32) : targets;
+  return takes_indices(*this) ? targets.as(DType::Int64) : one_hot(targets, *this);
+}
+
+TrainerOptions Task::trainer_options() const {
+  return {.loss = loss, .output = output.name, .class_axis = class_axis, .class_weights = class_weights};
+}
+
+std::string loss_name(const Task& task) {
+  for (const auto& [name, loss] : kLosses) {
+    if (task.uses(loss)) return std::string(name);
+  }
+  return "";
+}
+
+Task task_of(const Model& model, const TrainerOptions& options) {
+  Task task{options.loss, output_named(model, options.output)};
+  const auto* own = std::get_if<Model>(&task.loss);
+  require(own == nullptr || own->inputs().size() == 2, "a loss model must take two inputs: the output and the target");
+  task.activation = edit::find_logits(*ModelAccess::unwrap(model), task.output.name).activation;
+  task.class_axis = options.class_axis;
+  task.classes = count_outputs(model, task);
+  task.class_weights = options.class_weights;
+  return task;
+}
+
+Task choose_task(const Model& model, const LossOptions& options, const Feed& data) {
+  Task task = task_of(model, {.loss = loss_named(options.name.value_or("cross_entropy")),
+                              .output = options.output.value_or(""),
+                              .class_axis = options.class_axis.value_or(1),
+                              .class_weights = {options.class_weights.begin(), options.class_weights.end()}});
+  const auto* samples = std::get_if<Samples>(&data);
+  if (!options.name) {
+    const std::string stored = model.metadata()[kLossKey];
+    const auto* known =
+        std::find_if(std::begin(kLosses), std::end(kLosses), [&](auto& x) { return x.first == stored; });
+    if (known != std::end(kLosses)) {
+      task.loss = known->second;
+    } else if (samples != nullptr) {
+      task.loss = likely_loss(task, *samples);
+    }
+  }
+  if (!options.class_axis && samples != nullptr && task.uses(Loss::CrossEntropy)) {
+    task.class_axis = likely_class_axis(task.output.shape, samples->dataset->targets.shape());
+    task.classes = count_outputs(model, task);
+  }
+  match_targets(task, data);
+  return task;
+}
+
+void match_targets(Task& task, const Feed& data) {
+  const auto* samples = std::get_if<Samples>(&data);
+  if (samples == nullptr) return;
+  const Tensor& targets = samples->dataset->targets;
+  const bool are_images = samples->images() != nullptr;
+  task.targets_are_indices = are_images || (takes_indices(task) && !spell_out_classes(targets, task));
+  if (*task.targets_are_indices && is_float(targets.dtype()) && !statistics_of(targets).all_whole) {
+    fail("the targets in {} are neither class indices nor a probability for each class; for quantities, use --loss mse",
+         samples->origin);
+  }
+}
+
+TargetStatistics statistics_of(const Tensor& targets) {
+  TargetStatistics result{.least = INFINITY, .greatest = -INFINITY};
+  visit_blocks(targets, [&](std::span<const double> block, int64_t /*first*/) {
+    for (const double value : block) {
+      result.least = std::min(result.least, value);
+      result.greatest = std::max(result.greatest, value);
+      result.sum += value;
+      result.all_whole = result.all_whole && value == std::trunc(value);
+    }
+  });
+  return result;
+}
+
+std::vector<int64_t> count_classes(const Samples& samples) {
+  std::vector<int64_t> counts;
+  visit_blocks(samples.targets(), [&](std::span<const double> block, int64_t /*first*/) {
+    for (const double index : block) {
+      if (index == kIgnoredIndex) continue;
+      if (index < 0 || index >= kMaxClasses) {
+        fail("{} has the target {}; number the classes from 0, with -100 for what to ignore", samples.origin, index);
+      }
+      if (index >= counts.size()) counts.resize(index + 1);
+      ++counts[index];
+    }
+  });
+  return counts;
+}
+
+}  // namespace burnish::recipe

@@ -1,0 +1,59 @@
+// What a model is to learn: the loss, and how the data's targets relate to the output.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <variant>
+
+#include "burnish/recipe.h"
+#include "burnish/trainer.h"
+#include "edit/logits.h"
+#include "recipe/samples.h"
+
+namespace burnish::recipe {
+
+/// The metadata entry that names a loss other than cross entropy, for `eval` and `run`.
+constexpr const char* kLossKey = "burnish.loss";
+
+using Activation = edit::Logits::Activation;
+
+struct Task {
+  bool uses(Loss kind) const { return std::holds_alternative<Loss>(loss) && std::get<Loss>(loss) == kind; }
+  /// The data's targets as the loss takes them.
+  Tensor for_loss(const Tensor& targets) const;
+  /// Sets the options that concern the loss.
+  TrainerOptions trainer_options() const;
+
+  std::variant<Loss, Model> loss = Loss::CrossEntropy;
+  TensorInfo output;
+  Activation activation = Activation::None;
+  int class_axis = 1;
+  /// Along that axis; -1 if the model does not say.
+  int64_t classes = -1;
+  std::vector<float> class_weights;
+  /// Absent for ready batches, whose targets reach the loss as they are.
+  std::optional<bool> targets_are_indices;
+};
+
+/// Of a built-in loss; "" for a model.
+std::string loss_name(const Task& task);
+
+/// What the options leave open follows from the model and, unless they are ready batches, the data.
+Task choose_task(const Model& model, const LossOptions& options, const Feed& data);
+/// The task that a Trainer was made for. `model` is its export.
+Task task_of(const Model& model, const TrainerOptions& options);
+/// Looks at the targets to see whether they are class indices.
+void match_targets(Task& task, const Feed& data);
+
+struct TargetStatistics {
+  double least = 0;
+  double greatest = 0;
+  double sum = 0;
+  bool all_whole = true;
+};
+
+TargetStatistics statistics_of(const Tensor& targets);
+/// How often each index from 0 occurs. Throws Error for one that is neither that nor -100.
+std::vector<int64_t> count_classes(const Samples& samples);
+
+}  // namespace burnish::recipe
