@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <array>
 
+#include "base/function_ref.h"
 #include "lower/arrays.h"
 #include "lower/sampling.h"
 #include "lower/spatial.h"
@@ -51,10 +52,10 @@ Value pool_bins(const Context& node, Value image, const BinAxes& axes, Combine c
   };
 
   const double neutral = combine == Combine::Sum ? 0 : -std::numeric_limits<double>::infinity();
-  const Values invariants = {images,        along_axis(checked_indices(image, images.dim(0)), 0, 3),
-                             rows.start,    rows.step,
-                             rows.samples,  columns.start,
-                             columns.step,  columns.samples};
+  const Values invariants = {images,       along_axis(checked_indices(image, images.dim(0)), 0, 3),
+                             rows.start,   rows.step,
+                             rows.samples, columns.start,
+                             columns.step, columns.samples};
   const auto visit = [&](Graph&, const Values& totals, const Values& number, const Values& given) -> Values {
     const BinAxis row{given[2], given[3], given[4]};
     const BinAxis column{given[5], given[6], given[7]};
@@ -85,7 +86,8 @@ Value lower_roi_align(const Context& node) {
   const Value x = node.input(0, 4);
   const Value regions = node.input(1, 2) * node.real("spatial_scale", 1);
   require(regions.dim(1) == 4 && node.input(2, 1).size() == regions.dim(0), "each region needs 4 numbers and an image");
-  const bool shifts = node.opset() >= 16 && node.choice("coordinate_transformation_mode", {"half_pixel", "output_half_pixel"}) == 0;
+  const bool shifts =
+      node.opset() >= 16 && node.choice("coordinate_transformation_mode", {"half_pixel", "output_half_pixel"}) == 0;
   const auto ratio = static_cast<double>(node.integer("sampling_ratio", 0));
   BinAxes axes;
   for (const int64_t axis : {0, 1}) {
@@ -127,7 +129,9 @@ Value lower_max_roi_pool(const Context& node) {
     axes[axis] = {start, scalar_like(start, 1), clamp(origin + ceiling((numbers + 1) * bin), 0, size) - start};
   }
   return pool_bins(node, cast(entry(regions, 1, 0), DType::Int64), axes, Combine::Max,
-                   [](const Sampler& sampler, Value row, Value column) { return sampler.pixels({row, column}); });
+                   [](const Sampler& sampler, Value row, Value column) {
+                     return sampler.pixels({row, column});
+                   });
 }
 
 struct Box {
@@ -175,7 +179,8 @@ struct Suppression {
     for (; !candidates.empty() && std::ssize(kept) < most; candidates.pop_back()) {
       std::pop_heap(candidates.begin(), candidates.end(), is_worse);
       const Box box = read_box(boxes + 4 * candidates.back(), is_centred);
-      if (std::any_of(kept.begin(), kept.end(), [&](const Box& other) { return overlaps(box, other, overlap); })) continue;
+      if (std::any_of(kept.begin(), kept.end(), [&](const Box& other) { return overlaps(box, other, overlap); }))
+        continue;
       kept.push_back(box);
       selected.push_back(candidates.back());
       if (kept.size() % 1024 == 0) poll_interrupt();
@@ -209,7 +214,8 @@ Value lower_non_max_suppression(const Context& node) {
 const Family kFamily("Regions", {
                                     {"RoiAlign", lower_roi_align, {.settings = inputs_at(1)}},
                                     {"MaxRoiPool", lower_max_roi_pool, {.settings = inputs_at(1)}},
-                                    {"NonMaxSuppression", lower_non_max_suppression,
+                                    {"NonMaxSuppression",
+                                     lower_non_max_suppression,
                                      {.types = always<ElementType::Int64>, .differentiable = false}},
                                 });
 
