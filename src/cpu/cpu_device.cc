@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "base/memory.h"
+#include "cpu/products.h"
 #include "cpu/steps.h"
 #include "runtime/program.h"
 
@@ -41,6 +42,10 @@ class CpuDevice final : public Device {
   }
   void read(Address source, void* target, size_t bytes) override { std::memcpy(target, source.as<void>(), bytes); }
   void finish() override {}
+
+  bool can_write(const Step& step) const override {
+    return step.op == Op::Conv && !is_depthwise(step) && conv_can_write(step);
+  }
 
   KernelPtr compile(const Step& step, ConstantOperands& constants) override {
     const Request request{step, constants, pool_, precision_};
