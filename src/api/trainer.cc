@@ -8,6 +8,7 @@
 #include "edit/head.h"
 #include "edit/optimize.h"
 #include "train/learner.h"
+#include "train/prepare_model.h"
 
 namespace burnish {
 

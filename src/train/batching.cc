@@ -47,7 +47,7 @@ GraphPtr lower_or_null(FunctionRef<GraphPtr()> lower) {
   }
 }
 
-/// The results of the nodes that compute on samples, as opposed to moving them.
+/// The results of the nodes that read samples, but for those that only give them another shape.
 Values computed_values(const Graph& graph, const Batch& batch) {
   std::vector<bool> from_samples(graph.value_count());
   for (size_t i = 0; i < batch.batched.size(); ++i) from_samples[graph.inputs()[i].id()] = batch.batched[i];
@@ -56,8 +56,7 @@ Values computed_values(const Graph& graph, const Batch& batch) {
     if (std::none_of(node->inputs.begin(), node->inputs.end(), [&](Value v) { return v && from_samples[v.id()]; }))
       continue;
     for (const Value output : node->outputs) from_samples[output.id()] = true;
-    if (node->op != Op::Reshape && node->op != Op::Broadcast && node->op != Op::Transpose)
-      values.push_back(node->outputs[0]);
+    if (node->op != Op::Reshape && node->op != Op::Broadcast) values.push_back(node->outputs[0]);
   }
   values.push_back(graph.outputs().front());
   return values;

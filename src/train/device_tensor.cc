@@ -35,7 +35,9 @@ void DeviceTensor::write(const Tensor& values) const {
   runtime_->device().finish();
 }
 
-BoundProgram::BoundProgram(Runtime& runtime) : runtime_(runtime), graph_(engine::new_graph()) {}
+BoundProgram::BoundProgram(Runtime& runtime, const char* origin) : runtime_(runtime), graph_(engine::new_graph()) {
+  graph_->set_origin(std::make_shared<std::string>(origin));
+}
 
 Value BoundProgram::read(const DeviceTensor& source) {
   const size_t index = find_address(inputs_, source.address());

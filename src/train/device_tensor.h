@@ -38,7 +38,8 @@ class DeviceTensor {
 /// A program whose operands are always the same device tensors. One that it both reads and writes changes in place.
 class BoundProgram {
  public:
-  explicit BoundProgram(Runtime& runtime);
+  /// `origin` stands for it in profiles.
+  BoundProgram(Runtime& runtime, const char* origin);
 
   /// The tensor's elements as a vector, as they are before the run.
   Value read(const DeviceTensor& source);

@@ -4,7 +4,6 @@
 #include <algorithm>
 
 #include "base/error.h"
-#include "edit/head.h"
 #include "edit/weights.h"
 #include "engine/compile.h"
 
@@ -41,19 +40,6 @@ void require_intact(bool condition, const std::string& what) {
 }
 
 }  // namespace
-
-onnx::Model prepare_model(onnx::Model model, const TrainerOptions& options) {
-  strip_checkpoint(model);
-  edit::untie_weights(model);
-  const auto named = std::ssize(options.labels);
-  require(options.classes >= 0, "classes is {}; give a count of at least 1, or the names", options.classes);
-  require(options.classes == 0 || named == 0 || options.classes == named,
-          "classes is {}, but there are {} labels; give one of the two", options.classes, named);
-  if (const int64_t classes = std::max(options.classes, named); classes > 0) {
-    edit::replace_head(model, {classes, options.labels, options.seed}, options.output);
-  }
-  return model;
-}
 
 Learner::Learner(Checkpoint start, std::vector<TensorInfo> inputs)
     : options_(checked(std::move(start.options))),

@@ -12,10 +12,6 @@
 
 namespace burnish::training {
 
-/// The model that training starts from: no longer a checkpoint, its weights untied, and with the head that is asked
-/// for.
-onnx::Model prepare_model(onnx::Model model, const TrainerOptions& options);
-
 /// What a Trainer does; burnish/trainer.h describes it.
 class Learner {
  public:

@@ -6,7 +6,7 @@
 #include "base/error.h"
 #include "base/memory.h"
 #include "base/numbers.h"
-#include "engine/feeds.h"
+#include "edit/nodes.h"
 #include "graph/ops.h"
 #include "onnx/io.h"
 
@@ -45,20 +45,12 @@ Tensor as_probabilities(const Tensor& target, const Shape& shape) {
 
 Value total(Value x) { return reshape(sum(reshape(x, {x.size()}), {0}), {}); }
 
-std::string checked_output(const onnx::Model& model, const std::string& wanted) {
-  for (const onnx::ValueInfo& output : model.graph.outputs) {
-    if (wanted.empty() || output.name == wanted) return output.name;
-  }
-  fail("the model has no output \"{}\" for the loss to read; its outputs are {}", wanted,
-       engine::quoted_names(model.graph.outputs));
-}
-
 }  // namespace
 
 int64_t sample_count(const Tensor& target) { return target.shape().empty() ? 1 : target.shape().front(); }
 
 Objective::Objective(const onnx::Model& model, const TrainerOptions& options)
-    : output_(checked_output(model, options.output)),
+    : output_(edit::find_output(model, options.output).name),
       logits_(edit::find_logits(model, output_)),
       class_axis_(options.class_axis),
       class_weights_(options.class_weights) {

@@ -9,6 +9,7 @@
 #include "edit/head.h"
 #include "edit/metadata.h"
 #include "edit/weights.h"
+#include "lower/statistics.h"
 #include "lower/weights.h"
 #include "onnx/walk.h"
 #include "train/globs.h"
@@ -36,19 +37,6 @@ std::vector<lower::Weight> weights_of_output(onnx::Model model, const std::strin
   return weights;
 }
 
-/// The names of each BatchNormalization's running mean and variance, as the node reads them.
-using StatisticOperands = std::vector<std::pair<std::string, std::string>>;
-
-StatisticOperands statistic_operands(const onnx::Model& model) {
-  StatisticOperands operands;
-  onnx::for_each_node(model.graph, [&](const onnx::Node& node) {
-    if (node.in_default_domain() && node.op_type == "BatchNormalization" && node.inputs.size() == 5) {
-      operands.emplace_back(node.inputs[3], node.inputs[4]);
-    }
-  });
-  return operands;
-}
-
 }  // namespace
 
 Parameters::Parameters(onnx::Model model, const std::string& output, const TrainerOptions& options, Runtime& runtime)
@@ -67,7 +55,7 @@ void Parameters::choose_weights(const std::string& output, const TrainerOptions&
   const std::vector<std::string> head =
       options.head_only ? edit::find_head(skeleton_, output).weights : std::vector<std::string>();
   for (const auto& [name, tensor] : weights_of_output(skeleton_, output)) {
-    if (tensor.size() == 0 || matches_any(options.freeze, name) || (options.head_only && !contains(head, name))) {
+    if (matches_any(options.freeze, name) || (options.head_only && !contains(head, name))) {
       frozen_names_.push_back(name);
       continue;
     }
@@ -79,22 +67,17 @@ void Parameters::choose_weights(const std::string& output, const TrainerOptions&
 
 void Parameters::choose_statistics(const TrainerOptions& options) {
   const TensorMap stored = edit::stored_tensors(skeleton_);
-  // A model that stores float16 and computes in float32 reads each tensor through a Cast.
-  std::map<std::string, std::string> cast_from;
-  onnx::for_each_node(skeleton_.graph, [&](const onnx::Node& node) {
-    if (node.op_type == "Cast" && !node.inputs.empty() && !node.outputs.empty())
-      cast_from[node.outputs[0]] = node.inputs[0];
-  });
-  const auto source = [&](const std::string& name) { return cast_from.contains(name) ? cast_from[name] : name; };
-  for (const auto& [mean, variance] : statistic_operands(skeleton_)) {
-    if (!stored.contains(source(mean)) || !stored.contains(source(variance))) continue;
-    const bool is_live = options.batch_norm == BatchNormMode::Train && !matches_any(options.freeze, source(mean)) &&
-                         !matches_any(options.freeze, source(variance));
-    for (const std::string& operand : {mean, variance}) {
-      statistic_names_.push_back(source(operand));
-      if (!is_live) continue;
-      statistic_sources_[operand] = source(operand);
-      statistics_[source(operand)] = stored.at(source(operand)).as(DType::Float32).clone();
+  for (const auto& [mean, variance, are_stored] : lower::running_statistics(skeleton_)) {
+    const bool is_live = options.batch_norm == BatchNormMode::Train && !matches_any(options.freeze, mean) &&
+                         !matches_any(options.freeze, variance);
+    if (!are_stored) {
+      if (is_live)
+        warn(fmt::format("\"{}\" is not a tensor that training can update, so its batch norm is frozen", mean));
+      continue;
+    }
+    for (const std::string& name : {mean, variance}) {
+      statistic_names_.push_back(name);
+      if (is_live) statistics_[name] = stored.at(name).as(DType::Float32).clone();
     }
   }
 }
@@ -102,8 +85,7 @@ void Parameters::choose_statistics(const TrainerOptions& options) {
 // The placeholders share one block, so that the trainer does not keep the caller's copy of the weights alive.
 void Parameters::hollow_out() {
   TensorMap changing = edit::stored_tensors(skeleton_);
-  std::erase_if(changing,
-                [&](const auto& entry) { return find(entry.first) < 0 && !statistics_.contains(entry.first); });
+  std::erase_if(changing, [&](const auto& entry) { return find(entry.first) < 0; });
   size_t largest = 1;
   for (const auto& [name, tensor] : changing) largest = std::max(largest, tensor.bytes());
   const std::shared_ptr<void> zeros(std::calloc(largest, 1), std::free);
@@ -119,11 +101,6 @@ int64_t Parameters::find(const std::string& name) const {
 void Parameters::set_live_statistics(TensorMap statistics) {
   statistics_ = std::move(statistics);
   if (!statistics_.empty()) inference_lowerer_.reset();
-}
-
-std::string Parameters::live_statistic(const std::string& operand) const {
-  const auto found = statistic_sources_.find(operand);
-  return found == statistic_sources_.end() ? "" : found->second;
 }
 
 TensorMap Parameters::changing_tensors() const {

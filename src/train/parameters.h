@@ -30,8 +30,6 @@ class Parameters {
   /// The running means and variances that training changes, as float32. The tensors are replaced, never changed.
   const TensorMap& live_statistics() const { return statistics_; }
   void set_live_statistics(TensorMap statistics);
-  /// The name among those of what a BatchNormalization reads, or "" if it is frozen.
-  std::string live_statistic(const std::string& operand) const;
 
   /// What training changes: the weights that learn and the live statistics.
   TensorMap changing_tensors() const;
@@ -42,7 +40,7 @@ class Parameters {
   void check(const TensorMap& tensors) const;
   void assign(const TensorMap& tensors);
 
-  /// The model with zeros for the changing tensors.
+  /// The model, with zeros for the weights that learn and with the statistics that training started from.
   const onnx::Model& skeleton() const { return skeleton_; }
   void set_metadata(const std::string& key, const std::string& value);
   /// Each is replaced when one of its constants changes. The second has the live statistics as constants.
@@ -62,8 +60,6 @@ class Parameters {
   std::vector<std::string> all_names_;
   std::vector<std::string> frozen_names_;
   std::vector<std::string> statistic_names_;
-  /// From a BatchNormalization's operand to the stored tensor behind it.
-  std::map<std::string, std::string> statistic_sources_;
   TensorMap statistics_;
   std::shared_ptr<const lower::Lowerer> training_lowerer_;
   mutable std::shared_ptr<const lower::Lowerer> inference_lowerer_;

@@ -23,7 +23,7 @@ uint64_t hash_type(uint64_t hash, const Tensor& tensor) {
   return hash_combine(hash, hash_bytes(tensor.shape().data(), tensor.shape().size() * sizeof(int64_t)));
 }
 
-Tensor seed_tensor(uint64_t seed) { return Tensor({}, std::vector{static_cast<int64_t>(seed)}); }
+Tensor seed_tensor(uint64_t seed) { return Tensor(Shape{}, std::vector{static_cast<int64_t>(seed)}); }
 
 void require_room(const Program& program, const Request& request, size_t resident_bytes) {
   size_t batch_bytes = program.arena_bytes() + request.target.bytes();
@@ -111,7 +111,7 @@ class StepPrograms::Builder {
       return parameters.find(name) < 0 ? Value() : weight(*graph, parameters.find(name));
     };
     options.uses_batch_statistics = [&](const std::string& mean) {
-      return request_.is_training && !parameters.live_statistic(mean).empty();
+      return request_.is_training && parameters.live_statistics().contains(mean);
     };
     if (request_.is_training && owner_.dropout_) options.dropout_seed = seed;
     engine::StagedRun stages = oracle();
@@ -120,9 +120,9 @@ class StepPrograms::Builder {
     Values outputs = {owner_.objective_.scores(result.outputs[0], result.outputs[1]), result.outputs[0]};
     plan_.statistics.clear();
     for (const lower::BatchStatistics& seen : result.statistics) {
-      for (const auto& [operand, value] :
+      for (const auto& [name, value] :
            {std::pair(seen.running_mean, seen.mean), {seen.running_variance, seen.variance}}) {
-        plan_.statistics.push_back({parameters.live_statistic(operand), value.size(), seen.momentum});
+        plan_.statistics.push_back({name, value.size(), seen.momentum});
         outputs.push_back(value);
       }
     }
@@ -237,7 +237,7 @@ Outcome StepPrograms::run(const Job& job, const std::vector<DeviceTensor>& gradi
     inputs.push_back({uploads.emplace_back(runtime_.device().upload(tensor)).get()});
   };
   const Tensor seed = seed_tensor(job.request.dropout_seed);
-  const Tensor factor_tensor({}, std::vector{static_cast<float>(factor)});
+  const Tensor factor_tensor(Shape{}, std::vector{static_cast<float>(factor)});
   for (const TensorInfo& input : inputs_) upload(job.request.feeds.at(input.name));
   for (const DeviceTensor& weight : parameters_.weights()) inputs.push_back(weight.address());
   upload(seed);

@@ -18,9 +18,9 @@ Updater::Updater(Runtime& runtime, const std::vector<DeviceTensor>& weights, std
       coefficients_(runtime, {DType::Float32, {std::ssize(weights), kCoefficientCount}}),
       norm_scale_(runtime, {DType::Float32, {}}),
       norms_(runtime, {DType::Float32, {std::ssize(weights)}}),
-      accumulation_(runtime),
-      measurement_(runtime),
-      update_(runtime) {
+      accumulation_(runtime, "the optimizer's accumulation"),
+      measurement_(runtime, "the optimizer's norm"),
+      update_(runtime, "the optimizer's update") {
   std::vector<Rule> rules = resolve(spec_, names_, all_weights_);
   const auto any_rule = [&](auto test) { return std::any_of(rules.begin(), rules.end(), test); };
   accumulates_in_velocity_ =
@@ -73,7 +73,7 @@ void Updater::accumulate(const Blend& blend, double loss_scaling, const RunHooks
 }
 
 std::vector<double> Updater::measure(float scale, const RunHooks& hooks) {
-  norm_scale_.write(Tensor({}, std::vector{scale}));
+  norm_scale_.write(Tensor(Shape{}, std::vector{scale}));
   measurement_.run(hooks);
   const Tensor sums = norms_.read();
   std::vector<double> norms;
