@@ -51,8 +51,6 @@ HWY_INLINE void for_each_column(Range rows, int64_t channels, const Body& body) 
   }
 }
 
-HWY_INLINE void prefetch(const float* address) { __builtin_prefetch(address, 0, 2); }
-
 HWY_NOINLINE void end_run(const ChannelSums& sums, int64_t channels) {
   for (int64_t c = 0; c < channels; c += kLanes) {
     add_to_doubles(load(sums.first_run + c), sums.first + c, kLanes);

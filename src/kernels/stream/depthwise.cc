@@ -13,9 +13,10 @@ namespace burnish::kernels {
 /// Visits the tiles of target rows, keeping their table of sources in a worker's memory.
 class Depthwise::RowWalker {
  public:
-  RowWalker(const Depthwise& plan, const float* source, Range channels, std::byte* memory)
+  RowWalker(const Depthwise& plan, const float* source, const float* target, Range channels, std::byte* memory)
       : plan_(plan),
         source_(source),
+        target_(target),
         filter_rows_(reinterpret_cast<int64_t*>(memory)),
         filter_offsets_(filter_rows_ + plan.sliding_.rows.size),
         source_rows_(reinterpret_cast<const float**>(filter_offsets_ + plan.sliding_.rows.size)),
@@ -33,6 +34,8 @@ class Depthwise::RowWalker {
   void walk(int64_t row, const Visit& visit) {
     find_rows(row / plan_.target_height_, row % plan_.target_height_);
     const int64_t channels = plan_.sliding_.channels;
+    const bool prefetches = plan_.groups_ == 1 && tile_.rows > 0;
+    const float* next_target = target_ + (row + 1) * plan_.target_width_ * channels;
     for (const Phase& phase : plan_.phases_) {
       tile_.shape = phase.shape;
       for (int64_t i = 0; i < tile_.rows; ++i) {
@@ -50,6 +53,9 @@ class Depthwise::RowWalker {
         }
         table_is_inside = inside;
         tile_.valid = static_cast<int>(std::min<int64_t>(phase.shape.pixels, phase.count - pixel));
+        tile_.source_ahead = prefetches ? next_source_ + advance * plan_.source_step_ * channels : nullptr;
+        tile_.target_ahead = next_target;
+        next_target += tile_.valid * channels;
         visit(phase.loops, tile_, (row * plan_.target_width_ + phase.first + pixel * plan_.target_step_) * channels);
       }
     }
@@ -58,6 +64,7 @@ class Depthwise::RowWalker {
  private:
   void find_rows(int64_t image, int64_t target_row) {
     const Window& window = plan_.sliding_.rows;
+    const int64_t line = plan_.source_width_ * plan_.sliding_.channels;
     tile_.rows = 0;
     for (int64_t k = 0; k < window.size; ++k) {
       int64_t row = window_start(window, target_row) + k * window.dilation;
@@ -67,9 +74,12 @@ class Depthwise::RowWalker {
       }
       if (row < 0 || row >= plan_.source_height_) continue;
       filter_rows_[tile_.rows] = k;
-      source_rows_[tile_.rows++] =
-          source_ + (image * plan_.source_height_ + row) * plan_.source_width_ * plan_.sliding_.channels;
+      source_rows_[tile_.rows++] = source_ + (image * plan_.source_height_ + row) * line;
     }
+    // The row after the last that the window covers; past the image's end, that is one of the next image.
+    const int64_t next = plan_.is_transposed() ? (target_row + window.pad_before) / window.stride + 1
+                                               : window_start(window, target_row) + window.span();
+    next_source_ = source_ + (image * plan_.source_height_ + next) * line;
   }
 
   void fill_table(const Phase& phase, int64_t advance) {
@@ -87,10 +97,12 @@ class Depthwise::RowWalker {
 
   const Depthwise& plan_;
   const float* source_;
+  const float* target_;
   int64_t* filter_rows_;
   int64_t* filter_offsets_;
   const float** source_rows_;
   const float** table_;
+  const float* next_source_ = nullptr;
   DepthwiseTile tile_{};
 };
 
@@ -198,7 +210,7 @@ void Depthwise::convolve(const float* source, const float* packed, const Depthwi
     const Range rows = share_of(sliding_.batch * target_height_, task / groups_, bands_);
     const Range channels = channels_of(task % groups_);
     const Patch patch{target_width_, channels.size(), sliding_.channels};
-    RowWalker walker(*this, source, channels, scratch + worker * table);
+    RowWalker walker(*this, source, sums, channels, scratch + worker * table);
     for (int64_t row = rows.begin; row < rows.end; ++row) {
       walker.walk(row, [&](const TileLoops& loops, const DepthwiseTile& tile, int64_t offset) {
         const float* residual = epilogue.residual != nullptr ? epilogue.residual + offset : nullptr;
@@ -223,7 +235,7 @@ void Depthwise::filter_gradient(const float* x, const float* dy, float* dfilters
     const Range channels = channels_of(task % groups_);
     float* own = sums + task / groups_ * band_floats;
     std::fill(own + channels.begin * size, own + round_up(channels.end, kFilterBlock) * size, 0.F);
-    RowWalker walker(*this, x, channels, scratch + worker * table);
+    RowWalker walker(*this, x, dy, channels, scratch + worker * table);
     for (int64_t row = rows.begin; row < rows.end; ++row) {
       walker.walk(row, [&](const TileLoops& loops, const DepthwiseTile& tile, int64_t offset) {
         loops.correlate(tile, dy + offset, own);

@@ -14,8 +14,16 @@ namespace {
 
 static_assert(kFilterBlock % kLanes == 0);
 
-HWY_INLINE int64_t filter_offset(const DepthwiseTile& tile, int64_t channel) {
-  return channel / kFilterBlock * tile.block_size + channel % kFilterBlock;
+/// Hides where a pointer came from. The compiler would otherwise keep a counter for each address that is derived from
+/// it, and run out of registers.
+template <typename T>
+HWY_INLINE T* opaque(T* pointer) {
+  asm("" : "+r"(pointer));
+  return pointer;
+}
+
+HWY_INLINE int64_t filter_offset(const DepthwiseTile& tile, uint64_t channel) {
+  return static_cast<int64_t>(channel / kFilterBlock * tile.block_size + channel % kFilterBlock);
 }
 
 template <int kPixels>
@@ -26,15 +34,16 @@ HWY_INLINE void start_sums(const TileOutput& output, int64_t channel, Lanes lane
 
 template <int kPixels>
 HWY_INLINE void load_pixels(const DepthwiseTile& tile, const float* from, Lanes lanes, Floats (&pixels)[kPixels]) {
-  BURNISH_UNROLL for (int p = 0; p < kPixels; ++p, from += tile.pixel_stride) {
+  BURNISH_UNROLL for (int p = 0; p < kPixels; ++p, from = opaque(from + tile.pixel_stride)) {
     pixels[p] = HWY_LIKELY(p < tile.valid) ? lanes.load(from) : zeros();
   }
 }
 
-template <int kPixels>
+/// kWhole promises that all pixels exist, and no residual.
+template <bool kWhole, int kPixels>
 HWY_INLINE void store_sums(const DepthwiseTile& tile, const TileOutput& output, int64_t channel, Lanes lanes,
                            Floats (&sums)[kPixels]) {
-  if (output.residual != nullptr) {
+  if (!kWhole && output.residual != nullptr) {
     Floats residuals[kPixels];
     load_pixels(tile, output.residual + channel, lanes, residuals);
     BURNISH_UNROLL for (int p = 0; p < kPixels; ++p) sums[p] = sums[p] + residuals[p];
@@ -43,8 +52,8 @@ HWY_INLINE void store_sums(const DepthwiseTile& tile, const TileOutput& output, 
     BURNISH_UNROLL for (int p = 0; p < kPixels; ++p) sums[p] = clamp(sums[p], output.low, output.high);
   }
   float* to = output.result + channel;
-  BURNISH_UNROLL for (int p = 0; p < kPixels; ++p, to += tile.pixel_stride) {
-    if (HWY_UNLIKELY(p >= tile.valid)) break;
+  BURNISH_UNROLL for (int p = 0; p < kPixels; ++p, to = opaque(to + tile.pixel_stride)) {
+    if (!kWhole && p >= tile.valid) break;
     lanes.store(sums[p], to);
   }
 }
@@ -68,7 +77,7 @@ HWY_NOINLINE void convolve_any(const DepthwiseTile& tile, const float* filters, 
         }
       }
     }
-    store_sums(tile, output, c, lanes, sums);
+    store_sums<false>(tile, output, c, lanes, sums);
   }
 }
 
@@ -104,6 +113,16 @@ HWY_INLINE DepthwiseTile from_channel(DepthwiseTile tile, int64_t channel) {
   return tile;
 }
 
+template <int kPixels, int kStride>
+HWY_INLINE void prefetch_next_row(const DepthwiseTile& tile, int64_t channel) {
+  if (tile.source_ahead == nullptr) return;
+  constexpr int kSources = kPixels * kStride * kStride;
+  BURNISH_UNROLL for (int i = 0; i < kSources * kLanes; i += kLineFloats)
+      prefetch(tile.source_ahead + channel * kSources + i);
+  BURNISH_UNROLL for (int i = 0; i < kPixels * kLanes; i += kLineFloats)
+      prefetch(tile.target_ahead + channel * kPixels + i);
+}
+
 /// Calls `product(source, pixel, tap)` for every pair, loading each source once.
 template <int kPixels, int kTaps, int kStride, typename Product>
 HWY_INLINE void for_each_product(const float* const* sources, int64_t offset, Lanes lanes, const Product& product) {
@@ -120,23 +139,29 @@ void convolve(const DepthwiseTile& shared_tile, const float* filters, const Tile
   // Copies, which no store can change.
   const DepthwiseTile tile = shared_tile;
   const TileOutput output = shared_output;
+  const bool is_whole = tile.valid == kPixels && output.residual == nullptr;
   const int64_t end = unrolled_end(tile);
   for (int64_t c = tile.first_channel; c < end; c += kLanes) {
     const Lanes lanes(kMasksAreFree ? end - c : kLanes);
     const float* block = filters + filter_offset(tile, c);
     const float* const* sources = tile.sources;
+    prefetch_next_row<kPixels, kStride>(tile, c);
     Floats sums[kPixels];
     start_sums(output, c, lanes, sums);
     for (int64_t row = 0; row < tile.rows; ++row, sources += (kPixels - 1) * kStride + kTaps) {
+      const float* filter_row = opaque(block + tile.filter_offsets[row]);
       Floats weights[kTaps];
-      BURNISH_UNROLL for (int k = 0; k < kTaps; ++k) weights[k] =
-          load(block + tile.filter_offsets[row] + k * kFilterBlock);
+      BURNISH_UNROLL for (int k = 0; k < kTaps; ++k) weights[k] = load(filter_row + k * kFilterBlock);
       for_each_product<kPixels, kTaps, kStride>(sources, tile.shift + c, lanes,
                                                 [&](Floats source, int p, int k) BURNISH_INLINE_LAMBDA {
                                                   sums[p] = hn::MulAdd(source, weights[k], sums[p]);
                                                 });
     }
-    store_sums(tile, output, c, lanes, sums);
+    if (HWY_LIKELY(is_whole)) {
+      store_sums<true>(tile, output, c, lanes, sums);
+    } else {
+      store_sums<false>(shared_tile, shared_output, c, lanes, sums);
+    }
   }
   if (end < tile.end_channel) convolve_any<kPixels>(from_channel(shared_tile, end), filters, shared_output);
 }
@@ -149,6 +174,7 @@ void correlate(const DepthwiseTile& shared_tile, const float* pixels, float* fil
     const Lanes lanes(kMasksAreFree ? end - c : kLanes);
     float* block = filters + filter_offset(tile, c);
     const float* const* sources = tile.sources;
+    prefetch_next_row<kPixels, kStride>(tile, c);
     Floats own[kPixels];
     load_pixels(tile, pixels + c, lanes, own);
     for (int64_t row = 0; row < tile.rows; ++row, sources += (kPixels - 1) * kStride + kTaps) {
@@ -157,7 +183,7 @@ void correlate(const DepthwiseTile& shared_tile, const float* pixels, float* fil
           sources, tile.shift + c, lanes, [&](Floats source, int p, int k) BURNISH_INLINE_LAMBDA {
             sums[k] = p == 0 ? source * own[p] : hn::MulAdd(source, own[p], sums[k]);
           });
-      float* totals = block + tile.filter_offsets[row];
+      float* totals = opaque(block + tile.filter_offsets[row]);
       BURNISH_UNROLL for (int k = 0; k < kTaps; ++k)
           store(sums[k] + load(totals + k * kFilterBlock), totals + k * kFilterBlock);
     }

@@ -35,6 +35,10 @@ struct DepthwiseTile {
   /// How many of the tile's own pixels exist, and the floats between them.
   int valid;
   std::int64_t pixel_stride;
+  /// The tile's share of the memory that the next row of tiles is the first to touch, or null. A tile jumps from pixel
+  /// to pixel, which the processor cannot foresee, so it prefetches these in order as it goes through the channels.
+  const float* source_ahead;
+  const float* target_ahead;
 };
 
 /// What is done to a sum while it is in a register. `bias` and `residual` may be null.

@@ -16,6 +16,11 @@ namespace burnish::kernels::HWY_NAMESPACE {
 /// AVX-512 masks its loads and stores at no cost.
 constexpr bool kMasksAreFree = HWY_TARGET <= HWY_AVX3;
 
+constexpr int kLineFloats = 16;
+
+/// Asks for a line in the second-level cache. The address need not be valid.
+HWY_INLINE void prefetch(const float* address) { __builtin_prefetch(address, 0, 2); }
+
 /// The lanes of a vector that lie inside a row, for a loop that is compiled once for whole and partial vectors.
 class Lanes {
  public:

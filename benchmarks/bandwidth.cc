@@ -1,0 +1,129 @@
+// The fold and each optimizer's update on 25 million weights, as shares of the bandwidth of a plain copy.
+//
+//     build/bin/bandwidth [THREADS]
+//
+// Bytes are those that the equations read and write. Each job alternates with the copy, and the best round counts.
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <chrono>
+#include <cmath>
+#include <cstdlib>
+#include <cstring>
+
+#include "base/function_ref.h"
+#include "base/memory.h"
+#include "engine/compile.h"
+#include "kernels/fold_batch_norm.h"
+#include "train/updater.h"
+
+namespace burnish {
+namespace {
+
+constexpr int64_t kWeights = 25'000'000;
+constexpr int kRounds = 5;
+
+double seconds_of(FunctionRef<void()> job) {
+  const auto start = std::chrono::steady_clock::now();
+  job();
+  return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+}
+
+Tensor filled(int64_t count, float value) {
+  Tensor tensor = uninitialized_tensor(DType::Float32, {count});
+  std::fill_n(tensor.values<float>().data(), count, value);
+  return tensor;
+}
+
+class Bench {
+ public:
+  explicit Bench(int threads) : pool_(threads), runtime_(engine::open_runtime({threads})) {
+    fmt::print("{:<40}{:>8}{:>8}{:>11}{:>8}\n", fmt::format("{} threads", pool_.size()), "ms", "GB/s", "copy GB/s",
+               "share");
+  }
+
+  void fold(const char* name, DType dtype, kernels::FoldShape shape, bool in_place) {
+    Tensor weights = source_.as(dtype).clone();
+    Tensor folded = in_place ? weights : weights.clone();
+    const kernels::BatchNormParameters norm{filled(shape.channels, 0), filled(shape.channels, 1)};
+    measure(name, 2 * weights.bytes(), [&] { kernels::fold_batch_norm(weights, shape, norm, folded, pool_); });
+  }
+
+  void update(const char* name, const Optimizer& optimizer) {
+    training::Updater updater = updater_for(optimizer, false);
+    // The weight and its state are read and written; the gradient is only read.
+    const size_t bytes = 2 * (source_.bytes() + updater.bytes()) - source_.bytes();
+    const training::Updater::Update update{.squared_norms = {1}, .reached = {true}};
+    measure(name, bytes, [&] { updater.update(update, {}); });
+  }
+
+  void norm() {
+    training::Updater updater = updater_for(Sgd{}, false);
+    measure("the gradient's norm", source_.bytes(), [&] { updater.squared_norms({}); });
+  }
+
+  /// Of gradients and state, in units of the weights' size.
+  double copies_held(const Optimizer& optimizer) {
+    return static_cast<double>(updater_for(optimizer, true).bytes()) / static_cast<double>(source_.bytes());
+  }
+
+ private:
+  training::Updater updater_for(const Optimizer& optimizer, bool accumulates) {
+    const training::DeviceTensor weight(*runtime_, {DType::Float32, {kWeights}});
+    weight.write(source_);
+    training::Updater updater(*runtime_, {weight}, {"w"}, {"w"}, optimizer, accumulates);
+    updater.weights()[0].gradient().write(source_);
+    return updater;
+  }
+
+  void copy() {
+    const float* from = source_.values<float>().data();
+    float* to = target_.values<float>().data();
+    pool_.run_ranges(kWeights, ceil_div(kWeights, pool_.size()), [=](int64_t begin, int64_t end, int) {
+      std::memcpy(to + begin, from + begin, (end - begin) * sizeof(float));
+    });
+  }
+
+  void measure(const char* name, size_t bytes, FunctionRef<void()> job) {
+    double best = HUGE_VAL;
+    double best_copy = HUGE_VAL;
+    for (int round = 0; round < kRounds; ++round) {
+      best_copy = std::min(best_copy, seconds_of([this] { copy(); }));
+      best = std::min(best, seconds_of(job));
+    }
+    const double rate = static_cast<double>(bytes) / best / 1e9;
+    const double copy_rate = 2 * static_cast<double>(source_.bytes()) / best_copy / 1e9;
+    fmt::print("{:<40}{:>8.1f}{:>8.1f}{:>11.1f}{:>7.0f}%\n", name, best * 1e3, rate, copy_rate, 100 * rate / copy_rate);
+  }
+
+  ThreadPool pool_;
+  std::shared_ptr<Runtime> runtime_;
+  Tensor source_ = filled(kWeights, 0.5F);
+  Tensor target_ = filled(kWeights, 0);
+};
+
+void run_benchmark(int threads) {
+  Bench bench(threads);
+  const kernels::FoldShape convolution{1, 1000, kWeights / 1000};
+  bench.fold("fold", DType::Float32, convolution, false);
+  bench.fold("fold in place", DType::Float32, convolution, true);
+  bench.fold("fold in place, channels last", DType::Float32, {kWeights / 1000, 1000, 1}, true);
+  bench.fold("fold in place, float16", DType::Float16, convolution, true);
+
+  const Sgd separate{.momentum = 0.9, .weight_decay = 1e-4};
+  const Sgd combined{.momentum = 0.9, .weight_decay = 1e-4, .state = Sgd::State::Combined};
+  bench.update("SGD, no state", Sgd{.weight_decay = 1e-4});
+  bench.update("SGD, separate", separate);
+  bench.update("SGD, separate, Nesterov", Sgd{.momentum = 0.9, .weight_decay = 1e-4, .nesterov = true});
+  bench.update("SGD, separate, float16 velocity", Sgd{.momentum = 0.9, .velocity_type = DType::Float16});
+  bench.update("SGD, combined", combined);
+  bench.update("AdamW", AdamW{});
+  bench.norm();
+  fmt::print("\nUnder accumulation, gradients and state hold {} copies of the weights if separate, {} if combined.\n",
+             bench.copies_held(separate), bench.copies_held(combined));
+}
+
+}  // namespace
+}  // namespace burnish
+
+int main(int argc, char** argv) { burnish::run_benchmark(argc > 1 ? std::atoi(argv[1]) : 0); }
