@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+
 from compare import model_file
 from engines import ENGINES, LEARNING_RATE, MOMENTUM
 
@@ -42,8 +43,9 @@ def burnish_step(arguments: argparse.Namespace, x: np.ndarray, target: np.ndarra
 
 
 def torch_step(arguments: argparse.Namespace, x: np.ndarray, target: np.ndarray) -> Step:
-    import architectures
     import torch
+
+    import architectures
 
     torch.set_num_threads(1)
     module = architectures.create(arguments.model).train().to(memory_format=torch.channels_last)
@@ -102,7 +104,8 @@ def main() -> None:
         add(internal, help=argparse.SUPPRESS)
     arguments = parser.parse_args()
     if arguments.engine:
-        return be_a_rank(arguments)
+        be_a_rank(arguments)
+        return
 
     arguments.file = arguments.file or model_file(arguments.model, "training", arguments.batch, arguments.cache)
     jobs = []

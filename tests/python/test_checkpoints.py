@@ -2,11 +2,12 @@
 
 from pathlib import Path
 
-import burnish
 import numpy as np
 import onnx
 import onnxruntime
 import pytest
+
+import burnish
 from burnish import SGD, AdamW, Const
 from training_models import TARGET_IS_GRADIENT, assert_same, images, offsets, push, small_cnn
 

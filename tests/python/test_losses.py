@@ -1,8 +1,9 @@
 """Each loss and its gradient against its definition, and targets that do not fit."""
 
-import burnish
 import numpy as np
 import pytest
+
+import burnish
 from training_models import floats, model_of, node
 
 RANDOM = np.random.default_rng(0)

@@ -2,9 +2,10 @@
 
 import math
 
-import burnish
 import numpy as np
 import pytest
+
+import burnish
 from burnish import SGD, AdamW, Const
 from training_models import TARGET_IS_GRADIENT, assert_same, offsets, push
 

@@ -3,13 +3,14 @@
 import subprocess
 import sys
 
-import burnish
 import numpy as np
 import onnx
 import onnxruntime
 import pytest
-from burnish import SGD
 from onnx import helper, numpy_helper
+
+import burnish
+from burnish import SGD
 from training_models import assert_same, floats, images, model_of, node, small_cnn, stored
 
 RANDOM = np.random.default_rng(0)
