@@ -8,8 +8,9 @@ using IsShared = FunctionRef<bool(Value)>;
 
 Value parameter_vector(Value value, Value like) {
   if (like.rank() == 0) return {};
+  // Spelled out, since an epilogue's bias has an element for each channel.
   if (value.size() == 1 && value.is_constant() && value.rank() <= like.rank() && like.rank() == 4) {
-    return reshape(value, {});
+    return gather(reshape(value, {1}), full(value.graph(), DType::Int64, {like.dim(-1)}, 0), 0);
   }
   const Value vector = as_channel_vector(value, like);
   return vector && is_parameter(vector) ? vector : Value();
@@ -28,6 +29,10 @@ bool is_product(Value value) {
 Biased parse_layer(Value value, IsShared is_shared) {
   if (is_shared(value)) return {};
   if (is_product(value)) return {value};
+  // A batch norm over tokens sees them flattened.
+  if (value.is(Op::Reshape) && value.rank() > 0 && value.operand(0).rank() > 0 && value.dim(-1) == value.operand(0).dim(-1)) {
+    return parse_layer(value.operand(0), is_shared);
+  }
   if (!value.is(Fn::Add)) return {};
   for (const size_t slot : {0, 1}) {
     const Value product = value.operand(slot);
@@ -39,7 +44,7 @@ Biased parse_layer(Value value, IsShared is_shared) {
 
 Value scaled_weights(Value product, Value scale) {
   const Value weights = product.operand(1);
-  if (product.is(Op::MatMul) || scale.rank() == 0) return weights * scale;
+  if (product.is(Op::MatMul)) return weights * scale;
   if (product.is(Op::Conv)) return weights * reshape(scale, {-1, 1, 1, 1});
   const int64_t groups = product.node().attrs<ConvAttrs>().groups;
   const Value grouped = reshape(weights, {groups, weights.dim(0) / groups, weights.dim(1), -1});
@@ -52,15 +57,15 @@ Value match_weight_scale(Value value, IsShared is_shared) {
   if (!value.is(Fn::Mul) && !value.is(Fn::Add)) return {};
   for (const size_t slot : {0, 1}) {
     const auto [product, bias] = parse_layer(value.operand(slot), is_shared);
-    const Value vector = product ? parameter_vector(value.operand(1 - slot), product) : Value();
+    const Value vector = product ? parameter_vector(value.operand(1 - slot), value.operand(slot)) : Value();
     if (!vector) continue;
-    if (value.is(Fn::Add)) return product + broadcast_to(bias ? bias + vector : vector, {product.dim(-1)});
+    if (value.is(Fn::Add)) return reshape(product + (bias ? bias + vector : vector), value.shape());
     // Frozen weights under a scale that learns would need the gradient that freezing them saves.
     if (product.operand(1).is_constant() && !vector.is_constant()) continue;
     const Node& node = product.node();
     const Value scaled =
         value.graph().add(node.op, node.attributes, {node.inputs[0], scaled_weights(product, vector)})[0];
-    return bias ? scaled + bias * vector : scaled;
+    return reshape(bias ? scaled + bias * vector : scaled, value.shape());
   }
   return {};
 }

@@ -36,7 +36,7 @@ GraphPtr run_stages(const Graph& graph, std::initializer_list<Stage> stages) {
 }  // namespace
 
 GraphPtr simplify(const Graph& graph) {
-  return run_stages(graph, {{"sink_transposes", sink_transposes}, {"recognize_patterns", recognize_patterns}});
+  return run_stages(graph, {{"sink_transposes", sink_transposes}, {"recognize_patterns", recognize_patterns}, {"skip_unread", skip_unread}});
 }
 
 GraphPtr fuse(const Graph& graph) {

@@ -9,6 +9,8 @@ namespace burnish::passes {
 GraphPtr sink_transposes(const Graph& graph);
 /// Replaces what an exporter has spelled out by the primitive, and folds scales, biases and pads into products.
 GraphPtr recognize_patterns(const Graph& graph);
+/// Computes only those entries of a value that a later Slice reads.
+GraphPtr skip_unread(const Graph& graph);
 
 /// Lets products and norms take over the additions and activations around them.
 GraphPtr fuse_epilogues(const Graph& graph);

@@ -98,6 +98,18 @@ TEST_F(Passes, GuardedAttentionGivesZerosForAMaskedRow) {
   EXPECT_EQ(count(*optimized({y}), Op::Attention), 1);
 }
 
+TEST_F(Passes, TokensThatNothingReadsAreNotComputed) {
+  const Value x = input({2, 9, 8});
+  const auto heads = [&] { return transpose(reshape(matmul(x, constant({8, 8})), {2, 9, 2, 4}), {0, 2, 1, 3}); };
+  const Value weights = softmax(matmul(heads(), transposed(heads())) + input({9, 9}), -1);
+  const Value mixed = layer_norm(x + reshape(transpose(matmul(weights, heads()), {0, 2, 1, 3}), {2, 9, 8}), {}, {}, 1e-5F);
+  const Value y = mixed + tanh(matmul(mixed, constant({8, 8})));
+  const GraphPtr result = optimized({slice(y, 1, 3, 1), slice(mixed, 1, 4, 1)});
+  const auto attention = std::ranges::find(result->nodes(), Op::Attention, &Node::op);
+  ASSERT_NE(attention, result->nodes().end());
+  EXPECT_EQ(attention->outputs[0].shape(), (Shape{2, 2, 2, 4}));
+}
+
 TEST_F(Passes, ABatchNormKeepsItsActivationInBothDirections) {
   const Values weights = {input({2, 3, 3, 4}), input({4}), input({4})};
   const Value y = activate(batch_norm(weights[0], weights[1], weights[2], 1e-5F)[0], {Kind::Silu});

@@ -16,6 +16,8 @@ class RandomGraph : public Sample {
       const Value next = step(below(3) > 0 ? values_.back() : any());
       if (next.size() <= 2000 && next.rank() >= 1 && next.rank() <= 6) values_.push_back(next);
     }
+    const int axis = below(values_.back().rank());
+    if (below(2) == 0) values_.back() = slice(values_.back(), axis, below(values_.back().dim(axis)), 1);
     graph->set_outputs({values_.back(), any()});
   }
 
