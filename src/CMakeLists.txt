@@ -14,8 +14,18 @@ add_custom_command(OUTPUT ${schema}.cc ${schema}.h DEPENDS onnx/schema.proto
                            --cpp_out=${CMAKE_CURRENT_BINARY_DIR} burnish/schema.proto)
 set_source_files_properties(${schema}.cc PROPERTIES COMPILE_OPTIONS -O0 SKIP_PRECOMPILE_HEADERS ON)
 
-burnish_sources(sources base graph onnx lower autodiff passes runtime cpu engine edit data train recipe api)
-add_library(burnish SHARED ${sources} ${schema}.cc)
+# The recipe runs a few times for each batch at most. As one unoptimized file it compiles in a third of the time.
+burnish_sources(recipe_sources recipe)
+list(FILTER recipe_sources EXCLUDE REGEX "/(arrays|linear_probe)\\.cc$")
+add_library(burnish_recipe OBJECT ${recipe_sources})
+set_target_properties(burnish_recipe PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+set_source_files_properties(recipe/stored.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+target_compile_options(burnish_recipe PRIVATE -O0)
+target_link_libraries(burnish_recipe PRIVATE burnish_internal)
+
+burnish_sources(sources base graph onnx lower autodiff passes runtime cpu engine edit data train api)
+add_library(burnish SHARED ${sources} ${schema}.cc recipe/arrays.cc recipe/linear_probe.cc
+                           $<TARGET_OBJECTS:burnish_recipe>)
 target_include_directories(burnish PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 add_library(burnish::burnish ALIAS burnish)
 target_precompile_headers(burnish PRIVATE ${BURNISH_COMMON_HEADERS})

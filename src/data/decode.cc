@@ -32,8 +32,9 @@ std::string_view format_of(std::string_view bytes) {
 
 Decoded decode(std::string_view bytes, Size size) {
   const std::string_view format = format_of(bytes);
-  // From twice the wanted size, the filter hides how the JPEG was reduced.
-  if (format == "JPEG") return decode_jpeg(bytes, {2 * size.height, 2 * size.width});
+  // From twice the wanted size, the filter hides how the JPEG was reduced; from 128 pixels, that the last is partial.
+  const auto enough = [](int64_t side) { return std::max<int64_t>(2 * side, 128); };
+  if (format == "JPEG") return decode_jpeg(bytes, {enough(size.height), enough(size.width)});
   if (format == "PNG") return decode_png(bytes);
   if (format == "WebP") return decode_webp(bytes);
   if (format == "BMP") return decode_bmp(bytes);

@@ -73,6 +73,19 @@ void visit_blocks(const Tensor& array, FunctionRef<void(std::span<const double>,
   }
 }
 
+ArrayStatistics statistics_of(const Tensor& array) {
+  ArrayStatistics result{.least = INFINITY, .greatest = -INFINITY};
+  visit_blocks(array, [&](std::span<const double> block, int64_t /*first*/) {
+    for (const double value : block) {
+      result.least = std::min(result.least, value);
+      result.greatest = std::max(result.greatest, value);
+      result.sum += value;
+      result.all_whole = result.all_whole && value == std::trunc(value);
+    }
+  });
+  return result;
+}
+
 TensorMap read_arrays(const std::filesystem::path& path, const Model& model) {
   const std::vector<std::string> wanted = wanted_names(model);
   std::vector<std::string> present;

@@ -11,8 +11,6 @@
 namespace burnish::recipe {
 namespace {
 
-constexpr int kBatch = 16;
-
 bool is_read_by_convolution(const onnx::Model& model, const std::string& value) {
   return std::any_of(model.graph.nodes.begin(), model.graph.nodes.end(), [&](const onnx::Node& node) {
     return node.op_type == "Conv" && !node.inputs.empty() && node.inputs[0] == value;
@@ -54,6 +52,10 @@ bool cut_out(onnx::Graph& graph, const std::string& input, const std::string& ou
 
 }  // namespace
 
+data::Indices batch_at(const Samples& samples, int64_t first, int64_t end) {
+  return data::Indices(samples.indices).subspan(first, std::min(kFeatureBatch, end - first));
+}
+
 FeatureExtractor::FeatureExtractor(const Model& model, const std::string& output, const ComputeOptions& compute)
     : model_(model), output_(output), features_(output) {
   onnx::Model body = *ModelAccess::unwrap(model);
@@ -89,10 +91,8 @@ void FeatureExtractor::add_pooled(const TensorMap& feeds, int64_t samples, const
   std::vector<double> sums(samples * width + 1);  // the last is the sum of squares
   const float* value = features.values<float>().data();
   for (const int64_t sample : own) {
-    for (int64_t i = 0; i < per_sample; ++i, ++value) {
-      sums[sample * width + (channels_first_ ? i / positions : i % width)] += *value;
-      sums.back() += static_cast<double>(*value) * *value;
-    }
+    sums.back() += add_positions(value, positions, channels_first_, std::span(sums).subspan(sample * width, width));
+    value += per_sample;
   }
   job.replicas.sum(sums);
   for (int64_t i = 0; i < samples * width; ++i) pooled.values.push_back(static_cast<float>(sums[i] / positions));
@@ -104,9 +104,8 @@ void FeatureExtractor::add_pooled(const TensorMap& feeds, int64_t samples, const
 std::optional<Samples> FeatureExtractor::compute_all(const Samples& samples, size_t most_bytes, Job& job) const {
   Meter meter(job, "computing features", samples.size());
   Tensor all;
-  for (int64_t first = 0; first < samples.size(); first += kBatch) {
-    const data::Indices batch =
-        data::Indices(samples.indices).subspan(first, std::min<int64_t>(kBatch, samples.size() - first));
+  for (int64_t first = 0; first < samples.size(); first += kFeatureBatch) {
+    const data::Indices batch = batch_at(samples, first, samples.size());
     const Tensor features = run_samples(*session_, samples.dataset->feeds(batch, {}, job.pool), batch.size());
     if (features.bytes() / batch.size() * samples.size() > most_bytes) return std::nullopt;
     place_rows(features, first, samples.size(), all);

@@ -9,6 +9,11 @@
 
 namespace burnish::recipe {
 
+constexpr int64_t kFeatureBatch = 16;
+
+/// The indices of the samples from position `first` on, as many as are run at once and lie before `end`.
+data::Indices batch_at(const Samples& samples, int64_t first, int64_t end);
+
 /// Runs a model up to its head; one without a head, up to its output.
 class FeatureExtractor {
  public:

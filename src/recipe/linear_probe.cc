@@ -46,6 +46,15 @@ void invert(std::vector<double>& matrix, int64_t n) {
 
 }  // namespace
 
+double add_positions(const float* features, int64_t positions, bool channels_first, std::span<double> sums) {
+  const int64_t width = sums.size();
+  for (int64_t position = 0; position < positions; ++position) {
+    for (int64_t k = 0; k < width; ++k)
+      sums[k] += features[channels_first ? k * positions + position : position * width + k];
+  }
+  return dot(features, features, width * positions);
+}
+
 LinearProbe::LinearProbe(const PooledFeatures& features, std::span<const int64_t> targets, int64_t classes)
     : targets_(targets.begin(), targets.end()), classes_(classes), mean_(features.width), centered_(features.values) {
   const int64_t n = targets.size();

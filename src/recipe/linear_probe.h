@@ -16,6 +16,9 @@ struct PooledFeatures {
   double sum_of_squares = 0;
 };
 
+/// Adds one sample's features, [width, positions] or [positions, width], to `sums`. Returns the sum of their squares.
+double add_positions(const float* features, std::int64_t positions, bool channels_first, std::span<double> sums);
+
 /// logit[c] = weights[c] · features + bias[c]
 struct LinearLayer {
   std::vector<float> weights;

@@ -14,7 +14,7 @@ constexpr int kRunawayBatches = 8;
 constexpr double kRunawayFactor = 25;
 constexpr int64_t kTracePointsPerEpoch = 20;
 
-int64_t size_of(const Feed& feed) {
+int64_t sample_count(const Feed& feed) {
   const auto* samples = std::get_if<Samples>(&feed);
   return samples != nullptr ? samples->size() : 0;
 }
@@ -136,7 +136,7 @@ Scores Loop::validate() {
   const Stopwatch clock;
   return score(trainer_, *validation_, task_, settings_.batch_size, job_, [&](int64_t done) {
     validation_pace_ = {clock.seconds(), done};
-    report("validating", done, size_of(*validation_));
+    report("validating", done, sample_count(*validation_));
     // Ready batches need not come in equal numbers on all ranks.
     std::holds_alternative<Samples>(*validation_) ? job_.poll_interrupt() : poll_interrupt();
   });
@@ -144,7 +144,7 @@ Scores Loop::validate() {
 
 Scores Loop::final_scores() {
   if (kept_scores_) return *kept_scores_;
-  Meter meter(job_, "evaluating", size_of(*validation_));
+  Meter meter(job_, "evaluating", sample_count(*validation_));
   return score(trainer_, *validation_, task_, settings_.batch_size, job_,
                [&](int64_t done) { meter.advance_to(done); });
 }
@@ -155,13 +155,13 @@ void Loop::report(const char* phase, int64_t done, int64_t total) {
   Progress progress{phase, epoch(), settings_.epochs, done, total};
   if (is_training && state_.loss_samples > 0) progress.loss = state_.loss_sum / state_.loss_samples;
   progress.samples_per_second = pace.samples / pace.seconds;
-  if (size_of(train_) > 0 && training_pace_.samples > 0) {
+  if (sample_count(train_) > 0 && training_pace_.samples > 0) {
     const double per_trained = training_pace_.seconds / training_pace_.samples;
     // Until it has been measured: a forward pass is about a third of a step.
     const double per_validated =
         validation_pace_.samples > 0 ? validation_pace_.seconds / validation_pace_.samples : per_trained / 3;
-    const double training = per_trained * size_of(train_);
-    const double whole = training + (validation_ ? per_validated * size_of(*validation_) : 0);
+    const double training = per_trained * sample_count(train_);
+    const double whole = training + (validation_ ? per_validated * sample_count(*validation_) : 0);
     const double spent = is_training ? per_trained * done : training + per_validated * done;
     progress.seconds_left = std::max(0.0, whole * (settings_.epochs - epoch() + 1) - spent);
   }

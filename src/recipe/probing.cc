@@ -9,8 +9,6 @@
 namespace burnish::recipe {
 namespace {
 
-constexpr int64_t kBatch = 16;
-
 /// Each round adds samples, and drops the scalings whose error is more than `reach` times the best.
 struct Round {
   int64_t samples;
@@ -20,6 +18,8 @@ constexpr Round kRounds[] = {{32, 1.2}, {64, 1.08}, {96, 1}};
 constexpr size_t kProbedClasses = 6;
 /// Close scores are noise. ImageNet's scaling in RGB is the likeliest, and the best start for an untrained model.
 constexpr double kHeadStart = 0.96;
+/// Added to all errors, so that those near 0 are close too.
+constexpr double kNegligibleError = 0.03;
 
 /// The cost of the fit grows with the cube of its samples.
 constexpr int64_t kHeadSamples = 512;
@@ -50,10 +50,6 @@ std::vector<Candidate> all_candidates(const Preprocessing& open) {
     }
   }
   return candidates;
-}
-
-data::Indices batch_at(const Samples& samples, int64_t first, int64_t end) {
-  return data::Indices(samples.indices).subspan(first, std::min(kBatch, end - first));
 }
 
 std::vector<int64_t> classes_of(const Samples& samples) {
@@ -138,7 +134,7 @@ Preprocessing choose_scaling(const FeatureExtractor& extractor, const Samples& i
     }
     for (Candidate& candidate : candidates) {
       const LinearProbe probe(candidate.features, std::span(targets).first(done), classes);
-      candidate.error = probe.squared_error() * candidate.handicap;
+      candidate.error = (probe.squared_error() + kNegligibleError) * candidate.handicap;
       candidate.accuracy = probe.accuracy();
     }
     std::stable_sort(candidates.begin(), candidates.end(),
@@ -163,7 +159,7 @@ std::optional<FittedHead> fit_head(const FeatureExtractor& extractor, const Samp
   const Samples sample = balanced_sample(train, wanted, task.classes, augmentation.seed);
   PooledFeatures features;
   Meter meter(job, "fitting the head", sample.size());
-  for (int64_t first = 0; first < sample.size(); first += kBatch) {
+  for (int64_t first = 0; first < sample.size(); first += kFeatureBatch) {
     const data::Indices batch = batch_at(sample, first, sample.size());
     extractor.add_pooled(sample.dataset->feeds(batch, augmentation, job.pool), batch.size(), job, features);
     meter.advance_by(batch.size());

@@ -182,11 +182,17 @@ void warn_of_thin_classes(const Samples& samples, const Job& job) {
 }
 
 int64_t count_leaks(const Samples& train, const Samples& validation, const Job& job) {
+  // Equal rows of arrays with other targets are other samples; one photo in two classes is still one photo.
+  const auto key = [](const Samples& samples, int64_t position) {
+    const int64_t index = samples.indices[position];
+    const uint64_t target = samples.images() != nullptr ? 0 : data::hash_row(samples.dataset->targets, index);
+    return samples.dataset->content_hash(index) + target;
+  };
   std::unordered_map<uint64_t, int64_t> trained;
-  for (int64_t i = 0; i < train.size(); ++i) trained.emplace(train.dataset->content_hash(train.indices[i]), i);
+  for (int64_t i = 0; i < train.size(); ++i) trained.emplace(key(train, i), i);
   std::vector<std::string> pairs;
   for (int64_t i = 0; i < validation.size(); ++i) {
-    const auto twin = trained.find(validation.dataset->content_hash(validation.indices[i]));
+    const auto twin = trained.find(key(validation, i));
     if (twin != trained.end()) pairs.push_back(validation.name(i) + " = " + train.name(twin->second));
   }
   if (!pairs.empty()) {
@@ -245,6 +251,7 @@ TrainingData read_training_data(const Model& model, const Data& data, const Trai
     require(train != nullptr, "ready batches cannot be split; pass validation data of its own");
     Samples held_out =
         split_off(*train, request.val_fraction.value_or(std::min(0.2, 5000.0 / train->size())), request.seed);
+    if (!train->class_names.empty()) result.leaked = count_leaks(*train, held_out, job);
     if (held_out.size() > 0) result.validation = std::move(held_out);
   }
   result.preprocessing = reader.preprocessing;

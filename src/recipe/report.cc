@@ -56,7 +56,7 @@ std::string escaped(std::string_view text) {
 }
 
 /// A name from the user. It is isolated, so that a right-to-left script does not reorder the words around it.
-std::string name(std::string_view text) { return fmt::format(R"(<bdi title="{0}">{0}</bdi>)", escaped(text)); }
+std::string user_name(std::string_view text) { return fmt::format(R"(<bdi title="{0}">{0}</bdi>)", escaped(text)); }
 
 std::string percent(std::optional<double> share) { return share ? fmt::format("{:.1f}%", 100 * *share) : "–"; }
 
@@ -115,10 +115,10 @@ std::string confusion_matrix(const Evaluation& evaluation) {
   const std::vector<ClassFigures>& classes = evaluation.classes;
   std::string html = fmt::format(R"(<table id="confusion"{}><thead><tr><th><small>is ↓ taken for →</small></th>)",
                                  classes.size() > 5 ? R"( class="wide")" : "");
-  for (const ClassFigures& figures : classes) html += "<th>" + name(figures.label) + "</th>";
+  for (const ClassFigures& figures : classes) html += "<th>" + user_name(figures.label) + "</th>";
   html += "</tr></thead>\n";
   for (size_t row = 0; row < classes.size(); ++row) {
-    html += "<tr><th>" + name(classes[row].label) + "</th>";
+    html += "<tr><th>" + user_name(classes[row].label) + "</th>";
     for (size_t column = 0; column < classes.size(); ++column) {
       const int64_t count = evaluation.confusion[row][column];
       const double share = count == 0 ? 0 : static_cast<double>(count) / classes[row].samples;
@@ -144,8 +144,8 @@ std::string commonest_confusions(const Evaluation& evaluation) {
   entries.resize(std::min(entries.size(), kMostMatrixClasses));
   std::string html = R"(<table id="confusions"><tr><th>is</th><th>taken for</th><th>times</th></tr>)";
   for (const auto& [count, row, column] : entries) {
-    html += fmt::format("<tr><td>{}</td><td>{}</td><td>{}</td></tr>\n", name(evaluation.classes[row].label),
-                        name(evaluation.classes[column].label), -count);
+    html += fmt::format("<tr><td>{}</td><td>{}</td><td>{}</td></tr>\n", user_name(evaluation.classes[row].label),
+                        user_name(evaluation.classes[column].label), -count);
   }
   return section("Commonest confusions", html + "</table>");
 }
@@ -159,8 +159,8 @@ std::string class_table(std::vector<ClassFigures> classes) {
   }
   std::string html = R"(<table id="classes"><tr><th>class</th><th>samples</th><th>precision</th><th>recall</th></tr>)";
   for (const ClassFigures& figures : classes) {
-    html += fmt::format("<tr><th>{}</th><td>{}</td><td>{}</td><td>{}</td></tr>\n", name(figures.label), figures.samples,
-                        percent(figures.precision), percent(figures.recall));
+    html += fmt::format("<tr><th>{}</th><td>{}</td><td>{}</td><td>{}</td></tr>\n", user_name(figures.label),
+                        figures.samples, percent(figures.precision), percent(figures.recall));
   }
   return section(is_cut ? "Weakest classes" : "Classes", html + "</table>");
 }
@@ -180,7 +180,7 @@ std::string mistakes(const Evaluation& evaluation, const std::vector<data::Image
         R"(<figure title="{}">{}<figcaption><b>{}</b> taken for {} ({:.0f}%)<br><small><bdi>{}</bdi></small>)"
         "</figcaption></figure>\n",
         escaped(mistake.sample), i < pictures.size() && pictures[i] ? thumbnail(pictures[i]) : "",
-        name(evaluation.classes[mistake.target].label), name(evaluation.classes[mistake.predicted].label),
+        user_name(evaluation.classes[mistake.target].label), user_name(evaluation.classes[mistake.predicted].label),
         100 * mistake.probability, escaped(std::filesystem::path(mistake.sample).filename().string()));
   }
   return section("Worst mistakes", html + "</div>");

@@ -11,16 +11,18 @@
 namespace burnish::recipe {
 namespace {
 
-/// Marks about `wanted` of the positions. Those with one key are marked together or not at all.
+/// Marks about `wanted` of the positions. Those with one key stay together, unless none could be marked so.
 void mark_some(const std::vector<int64_t>& positions, const std::vector<uint64_t>& keys, size_t wanted,
                std::vector<bool>& marked) {
   std::map<uint64_t, std::vector<int64_t>> groups;
   for (const int64_t position : positions) groups[keys[position]].push_back(position);
+  size_t left = wanted;
   for (const auto& [key, group] : groups) {
-    if (group.size() > wanted) continue;
-    wanted -= group.size();
+    if (group.size() > left) continue;
+    left -= group.size();
     for (const int64_t position : group) marked[position] = true;
   }
+  for (size_t i = 0; left == wanted && i < wanted; ++i) marked[groups.begin()->second[i]] = true;
 }
 
 }  // namespace

@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "edit/weights.h"
+#include "recipe/arrays.h"
 #include "recipe/loop.h"
 #include "recipe/stored.h"
 
@@ -138,7 +139,7 @@ Statistics batch_norm_statistics(const onnx::Model& model) {
     if (node.op_type != "BatchNormalization" || node.inputs.size() <= kVariance) continue;
     const auto variance = stored.find(node.inputs[kVariance]);
     if (variance == stored.end()) return Statistics::Trained;
-    const TargetStatistics values = statistics_of(variance->second);
+    const ArrayStatistics values = statistics_of(variance->second);
     if (values.least != 1 || values.greatest != 1) return Statistics::Trained;
     found = Statistics::Untrained;
   }

@@ -75,7 +75,7 @@ Loss likely_loss(const Task& task, const Samples& samples) {
   const bool is_sigmoid = task.activation == Activation::Sigmoid;
   if (samples.images() != nullptr) return is_sigmoid ? Loss::BinaryCrossEntropy : Loss::CrossEntropy;
   const Tensor& targets = samples.dataset->targets;
-  const TargetStatistics values = statistics_of(targets);
+  const ArrayStatistics values = statistics_of(targets);
   const bool are_shares = values.least >= 0 && values.greatest <= 1;
   if (is_sigmoid && are_shares) return Loss::BinaryCrossEntropy;
   if (!spell_out_classes(targets, task)) {
@@ -170,19 +170,6 @@ void match_targets(Task& task, const Feed& data) {
     fail("the targets in {} are neither class indices nor a probability for each class; for quantities, use --loss mse",
          samples->origin);
   }
-}
-
-TargetStatistics statistics_of(const Tensor& targets) {
-  TargetStatistics result{.least = INFINITY, .greatest = -INFINITY};
-  visit_blocks(targets, [&](std::span<const double> block, int64_t /*first*/) {
-    for (const double value : block) {
-      result.least = std::min(result.least, value);
-      result.greatest = std::max(result.greatest, value);
-      result.sum += value;
-      result.all_whole = result.all_whole && value == std::trunc(value);
-    }
-  });
-  return result;
 }
 
 std::vector<int64_t> count_classes(const Samples& samples) {

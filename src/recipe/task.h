@@ -45,14 +45,6 @@ Task task_of(const Model& model, const TrainerOptions& options);
 /// Looks at the targets to see whether they are class indices.
 void match_targets(Task& task, const Feed& data);
 
-struct TargetStatistics {
-  double least = 0;
-  double greatest = 0;
-  double sum = 0;
-  bool all_whole = true;
-};
-
-TargetStatistics statistics_of(const Tensor& targets);
 /// How often each index from 0 occurs. Throws Error for one that is neither that nor -100.
 std::vector<int64_t> count_classes(const Samples& samples);
 

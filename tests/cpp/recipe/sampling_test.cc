@@ -1,0 +1,85 @@
+// What the recipe does with data sets before any model is involved.
+#include <gmock/gmock.h>
+
+#include <set>
+
+#include "recipe/linear_probe.h"
+#include "recipe/samples.h"
+#include "support/tensors.h"
+
+namespace burnish::recipe {
+namespace {
+
+/// Each sample's input is its index.
+Samples classes_of_sizes(const std::vector<int>& sizes) {
+  std::vector<int64_t> targets;
+  for (size_t c = 0; c < sizes.size(); ++c) targets.insert(targets.end(), sizes[c], c);
+  const int64_t count = targets.size();
+  std::vector<data::ArrayDataset::Input> inputs = {{"x", Tensor({count}, axis_range(0, count)), DType::Int64}};
+  return all_of(std::make_shared<data::ArrayDataset>(std::move(inputs), Tensor({count}, targets)), "test");
+}
+
+TEST(Split, IsStratifiedSeededAndLeavesEveryClassSomethingToTrainOn) {
+  const auto split = [](uint64_t seed) {
+    Samples train = classes_of_sizes({50, 10, 2, 1});
+    const Samples validation = split_off(train, 0.2, seed);
+    std::set<int64_t> all(train.indices.begin(), train.indices.end());
+    all.insert(validation.indices.begin(), validation.indices.end());
+    EXPECT_EQ(all.size(), 63);
+    EXPECT_EQ(train.size() + validation.size(), 63);
+    return validation;
+  };
+  ClassMembers members = *members_by_class(split(1));
+  EXPECT_THAT((std::array{members[0].size(), members[1].size(), members[2].size(), members[3].size()}),
+              ::testing::ElementsAre(10, 2, 1, 0));
+  EXPECT_EQ(split(1).indices, split(1).indices);
+  EXPECT_NE(split(1).indices, split(2).indices);
+}
+
+TEST(Pass, VisitsEverySampleOnceAndCanStartAtAnyBatch) {
+  Job job(1, {}, {});
+  const Feed feed = classes_of_sizes({11});
+  const auto visit = [&](uint64_t seed, int64_t first_batch) {
+    std::vector<double> seen;
+    Pass pass(feed, {4, true, {.seed = seed}, first_batch}, job);
+    while (const std::optional<Share> share = pass.next()) {
+      for (const double index : testing::to_doubles(share->batch.feeds.at("x"))) seen.push_back(index);
+    }
+    return seen;
+  };
+  const std::vector<double> whole = visit(1, 0);
+  EXPECT_THAT(whole, ::testing::UnorderedElementsAre(0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10));
+  EXPECT_NE(whole, visit(2, 0));
+  EXPECT_EQ(visit(1, 2), std::vector(whole.begin() + 8, whole.end()));
+  EXPECT_TRUE(visit(1, 3).empty());
+}
+
+PooledFeatures features_of(const Tensor& rows) {
+  return {{rows.values<float>().begin(), rows.values<float>().end()}, rows.shape()[1]};
+}
+
+TEST(LinearProbe, IsNotFooledByNoiseThatItCouldLearnByHeart) {
+  std::vector<int64_t> targets;
+  for (int i = 0; i < 60; ++i) targets.push_back(i % 3);
+  EXPECT_LT(LinearProbe(features_of(testing::random_tensor({60, 500}, 1)), targets, 3).accuracy(), 0.5);
+  EXPECT_FALSE(LinearProbe(features_of(Tensor(DType::Float32, {60, 5})), targets, 3).is_usable());
+}
+
+TEST(LinearProbe, FindsAClassifierWhateverTheFeaturesScaleAndOffset) {
+  constexpr int kWidth = 20;
+  std::vector<int64_t> targets;
+  PooledFeatures features = features_of(testing::random_tensor({60, kWidth}, 1, 5000, 5100));
+  for (int i = 0; i < 60; ++i) features.values[i * kWidth + targets.emplace_back(i % 3)] += 300;
+  const LinearProbe probe(features, targets, 3);
+  EXPECT_NEAR(probe.accuracy(), 1, 1e-9);
+  const LinearLayer layer = probe.as_classifier();
+  for (int i = 0; i < 60; ++i) {
+    std::vector<double> logits(layer.bias.begin(), layer.bias.end());
+    for (int k = 0; k < 3 * kWidth; ++k)
+      logits[k / kWidth] += layer.weights[k] * features.values[i * kWidth + k % kWidth];
+    EXPECT_GT(logits[targets[i]], 1 + std::max(logits[(i + 1) % 3], logits[(i + 2) % 3]));
+  }
+}
+
+}  // namespace
+}  // namespace burnish::recipe
