@@ -43,14 +43,6 @@ HWY_INLINE Floats power_of_two(Floats rounded) {
   return hn::BitCast(FloatTag(), hn::ShiftLeft<23>(hn::BitCast(IntTag(), rounded)));
 }
 
-/// e^x for x in [-88, 89].
-HWY_INLINE Floats exp_in_range(Floats x) {
-  const Floats rounded = hn::MulAdd(x, splat(kLog2E), splat(kRounder));
-  const Floats r = hn::NegMulAdd(rounded - splat(kRounder), splat(kLn2), x);
-  return polynomial(r, 1, 0.999999702F, 0.499991477F, 0.166676372F, 0.0418980718F, 0.00829035044F) *
-         power_of_two(rounded);
-}
-
 /// e^(x - n·ln 2) - 1, where n is the integer nearest to x / ln 2.
 HWY_INLINE Floats reduced_expm1(Floats x, Floats n) {
   const Floats r = hn::NegMulAdd(n, splat(kLn2Low), hn::NegMulAdd(n, splat(kLn2High), x));
@@ -60,7 +52,14 @@ HWY_INLINE Floats reduced_expm1(Floats x, Floats n) {
 }  // namespace detail
 
 /// e^x for x <= 0, -inf included, within 5e-7 of the result; 0 below -87.7. For softmax.
-HWY_INLINE Floats exp_nonpositive(Floats x) { return detail::exp_in_range(at_least(x, splat(-88))); }
+HWY_INLINE Floats exp_nonpositive(Floats x) {
+  using namespace detail;
+  x = at_least(x, splat(-88));
+  const Floats rounded = hn::MulAdd(x, splat(kLog2E), splat(kRounder));
+  const Floats r = hn::NegMulAdd(rounded - splat(kRounder), splat(kLn2), x);
+  return polynomial(r, 1, 0.999999702F, 0.499991477F, 0.166676372F, 0.0418980718F, 0.00829035044F) *
+         power_of_two(rounded);
+}
 
 /// e^x over the whole range, subnormal results included.
 HWY_INLINE Floats exp(Floats x) {
@@ -97,9 +96,19 @@ HWY_INLINE Floats tanh(Floats x) {
   return expm1 / (expm1 + splat(2));
 }
 
-/// 1 + e^-x
-HWY_INLINE Floats sigmoid_denominator(Floats x) { return detail::exp_in_range(clamp(hn::Neg(x), -30, 89)) + splat(1); }
-HWY_INLINE Floats sigmoid(Floats x) { return splat(1) / sigmoid_denominator(x); }
+/// factor·sigmoid(x), within 8e-7 of the result. It takes e^-x as a quotient, since it must divide anyway.
+HWY_INLINE Floats times_sigmoid(Floats factor, Floats x) {
+  using namespace detail;
+  // e^-x = 2^(n + 8r). Counting in eighths keeps the quotient's terms below 1, so that no factor overflows.
+  const Floats t = clamp(x, -89, 30);
+  const Floats rounded = hn::MulAdd(t, splat(-kLog2E / 8), splat(kRounder / 8));
+  const Floats r = hn::MulSub(t, splat(-kLog2E / 8), rounded - splat(kRounder / 8));
+  const Floats above = hn::MulAdd(r + splat(1.08472502F), r, splat(0.391234279F));
+  const Floats below = hn::MulAdd(r - splat(1.08472502F), r, splat(0.391234279F));
+  return factor * below / hn::MulAdd(above, power_of_two(rounded), below);
+}
+
+HWY_INLINE Floats sigmoid(Floats x) { return times_sigmoid(splat(1), x); }
 
 /// The normal distribution's mass beyond ±a, for a in [0, 16]: erfc(a/√2).
 HWY_INLINE Floats normal_tails(Floats a) {
@@ -129,8 +138,8 @@ struct Activator {
     if constexpr (kKind == Kind::LeakyRelu) return hn::IfThenElse(x > zeros(), x, x * splat(alpha));
     if constexpr (kKind == Kind::Sigmoid) return sigmoid(x);
     if constexpr (kKind == Kind::Tanh) return tanh(x);
-    if constexpr (kKind == Kind::Silu) return x / sigmoid_denominator(x);
-    if constexpr (kKind == Kind::GeluTanh) return x / sigmoid_denominator(x * polynomial(x * x, kLinear, kCubic));
+    if constexpr (kKind == Kind::Silu) return times_sigmoid(x, x);
+    if constexpr (kKind == Kind::GeluTanh) return times_sigmoid(x, x * polynomial(x * x, kLinear, kCubic));
     if constexpr (kKind == Kind::HardSwish) return x * clamp(polynomial(x, 0.5F, 1.F / 6), 0, 1);
     if constexpr (kKind == Kind::Gelu) {
       const Floats a = at_most(hn::Abs(x), splat(16));
