@@ -164,6 +164,10 @@ const Values& Context::sequence(size_t index) const {
   return *values;
 }
 
+std::string_view Context::producer(size_t index) const {
+  return has_input(index) ? walker_.plan().slots[step().inputs[index]].producer : std::string_view();
+}
+
 bool Context::wants(size_t output) const { return output < output_count() && walker_.needs(step().outputs[output]); }
 
 Tensor Context::host(Value value) const { return walker_.host(value); }

@@ -232,6 +232,7 @@ class Planner {
       const ElementType type = output_type(step, i);
       check_type(type, *step.origin);
       step.outputs.push_back(define(scope, node.outputs[i], type));
+      if (step.outputs.back() != kNoSlot) plan_.slots.back().producer = node.op_type;
     }
   }
 

@@ -23,6 +23,8 @@ constexpr int kNoSlot = -1;
 struct Slot {
   std::string name;
   ElementType type = ElementType::Undefined;
+  /// The operator that computes it, if one does.
+  std::string_view producer;
   /// For an initializer or a Constant node. A bfloat16 or 4-bit one is already in its working type.
   Tensor stored;
   /// Whether it is stored under a name that finds it in the file: outside functions, and in one graph only.

@@ -20,6 +20,7 @@ class Walker {
   /// `needed` marks the slots to compute.
   Walker(const Plan& plan, const std::vector<bool>& needed, Graph& graph, Oracle& oracle, const Options& options);
 
+  const Plan& plan() const { return plan_; }
   /// The main graph, or the body of the scan that is being built.
   Graph& graph() const { return *graph_; }
   bool needs(int slot) const { return slot != kNoSlot && needed_[slot]; }

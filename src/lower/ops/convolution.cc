@@ -18,16 +18,10 @@ Value grouped_product(Value x, Value matrices) {
   return merge_axes(transpose(matmul(by_group, matrices), {1, 0, 2}), 1, 3);
 }
 
-/// x and the result have their channels last.
-Value forward(Value x, Value filters, const Windows& windows, int64_t groups) {
-  if (windows.empty()) return grouped_product(x, transposed(split_axis(filters, 0, {groups, -1})));
-  if (x.dtype() != DType::Float32) {
-    check_tap_count(windows);
-  } else if (windows.size() == 2) {
-    return conv(x, filters, {windows[0], windows[1], groups});
-  } else if (windows.size() == 1) {
-    return squeeze(forward(unsqueeze(x, 1), unsqueeze(filters, 2), with_unit_first(windows), groups), 1);
-  }
+Value forward(Value x, Value filters, const Windows& windows, int64_t groups);
+
+/// The sum of one convolution for each position on the kernel's first axis.
+Value forward_by_slices(Value x, Value filters, const Windows& windows, int64_t groups) {
   const Values taps = axis_taps(x, 1, windows[0], 0);
   Value total;
   for (int64_t tap = 0; tap < windows[0].size; ++tap) {
@@ -35,6 +29,17 @@ Value forward(Value x, Value filters, const Windows& windows, int64_t groups) {
     total = total ? total + term : term;
   }
   return split_axis(total, 0, {x.dim(0), taps[0].dim(1)});
+}
+
+/// x and the result have their channels last.
+Value forward(Value x, Value filters, const Windows& windows, int64_t groups) {
+  if (windows.empty()) return grouped_product(x, transposed(split_axis(filters, 0, {groups, -1})));
+  if (x.dtype() != DType::Float32 || windows.size() > 2) {
+    check_tap_count(windows);
+    return forward_by_slices(x, filters, windows, groups);
+  }
+  if (windows.size() == 2) return conv(x, filters, {windows[0], windows[1], groups});
+  return squeeze(forward(unsqueeze(x, 1), unsqueeze(filters, 2), with_unit_first(windows), groups), 1);
 }
 
 int64_t transposed_size(const Window& window, int64_t size) {
@@ -81,6 +86,15 @@ Shape kernel_of(const Context& node, Value x, Value filters) {
   const Shape& declared = node.integers("kernel_shape");
   require(declared.empty() || declared == kernel, "kernel_shape contradicts the filters");
   return kernel;
+}
+
+void check_fit(Value x, Value filters, const Windows& windows, int64_t groups) {
+  require(groups > 0 && x.dim(1) % groups == 0 && x.dim(1) / groups == filters.dim(1) && filters.dim(0) % groups == 0,
+          "the filters do not fit {} channels in {} groups", x.dim(1), groups);
+  const Shape sizes = spatial_sizes(x);
+  for (size_t i = 0; i < windows.size(); ++i) {
+    require(windows[i].output_size(sizes[i]) > 0, "the input is smaller than the kernel; give a larger one");
+  }
 }
 
 Value lower_conv(const Context& node) { return convolve(node, node.input(0), node.input(1), node.optional_input(2)); }
@@ -155,16 +169,18 @@ const Family kFamily("Convolution", {
 
 Value convolve(const Context& node, Value x, Value filters, Value bias) {
   const Windows windows = read_windows(node, kernel_of(node, x, filters), spatial_sizes(x));
-  return convolve(x, filters, bias, windows, node.count("group", 1));
+  const int64_t groups = node.count("group", 1);
+  check_fit(x, filters, windows, groups);
+  // Sums of quantized values often lie exactly halfway between two steps of the next quantization, and the rounding
+  // errors of Winograd's transforms would decide those ties. A single row of a kernel is always summed directly.
+  const bool sums_directly = node.producer(0) == "DequantizeLinear" && node.producer(1) == "DequantizeLinear" &&
+                             windows.size() == 2 && windows[0].size > 1 && windows[0].stride == 1 && filters.dim(1) > 1;
+  const Value y = (sums_directly ? forward_by_slices : forward)(channels_last(x), filters, windows, groups);
+  return channels_first(with_bias(y, bias));
 }
 
 Value convolve(Value x, Value filters, Value bias, const Windows& windows, int64_t groups) {
-  require(groups > 0 && x.dim(1) % groups == 0 && x.dim(1) / groups == filters.dim(1) && filters.dim(0) % groups == 0,
-          "the filters do not fit {} channels in {} groups", x.dim(1), groups);
-  const Shape sizes = spatial_sizes(x);
-  for (size_t i = 0; i < windows.size(); ++i) {
-    require(windows[i].output_size(sizes[i]) > 0, "the input is smaller than the kernel; give a larger one");
-  }
+  check_fit(x, filters, windows, groups);
   return channels_first(with_bias(forward(channels_last(x), filters, windows, groups), bias));
 }
 
