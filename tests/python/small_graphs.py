@@ -1,10 +1,11 @@
 """Builds and runs the small ONNX models that the operator tests are made of."""
 
-import burnish
 import numpy as np
 import onnx
 import onnxruntime
 from onnx import helper, numpy_helper
+
+import burnish
 
 
 def node(op_type, inputs, outputs="y", **attributes):

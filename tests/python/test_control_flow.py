@@ -1,10 +1,11 @@
 """Branches, loops, sequences and a model's own functions, whose results are worked out in NumPy."""
 
-import burnish
 import numpy as np
 import onnx
 import pytest
 from onnx import helper
+
+import burnish
 from small_graphs import assert_close, assert_gradients, graph, model, node, run
 
 X = np.float32([[0.5, -1, 2]])

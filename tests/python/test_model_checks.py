@@ -3,11 +3,12 @@
 import contextlib
 import random
 
-import burnish
 import numpy as np
 import onnx
 import pytest
 from onnx import helper
+
+import burnish
 from small_graphs import apply, graph, model, node, one_node, run
 from test_operator_cases import CASES, drawn
 

@@ -2,19 +2,33 @@
 
 from pathlib import Path
 
-import burnish
-import burnish.backend
 import numpy as np
 import onnx
 import onnx.backend.test
 import pytest
 from onnx import TensorProto, numpy_helper
 
+import burnish
+import burnish.backend
+
 DATA = Path(onnx.backend.test.__file__).parent / "data"
 SUITES = ("node", "simple", "pytorch-converted", "pytorch-operator")
 NUMPY_TYPES = {
     getattr(TensorProto, name)
-    for name in "FLOAT16 FLOAT DOUBLE BOOL INT8 INT16 INT32 INT64 UINT8 UINT16 UINT32 UINT64".split()
+    for name in [
+        "FLOAT16",
+        "FLOAT",
+        "DOUBLE",
+        "BOOL",
+        "INT8",
+        "INT16",
+        "INT32",
+        "INT64",
+        "UINT8",
+        "UINT16",
+        "UINT32",
+        "UINT64",
+    ]
 }
 
 # Cases that burnish refuses, by how their names begin, with the reason.

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pytest
+
 from small_graphs import assert_as_onnxruntime, assert_close, assert_gradients, model, node, one_node, run
 
 

@@ -1,9 +1,10 @@
 """Corners where engines have gone wrong. The expected values are worked out from the operators' definitions."""
 
-import burnish
 import numpy as np
 import onnx
 import pytest
+
+import burnish
 from small_graphs import apply, model, node, one_node, run, run_in_onnxruntime
 
 

@@ -2,10 +2,11 @@
 
 import math
 
-import burnish
 import numpy as np
 import onnx
 import pytest
+
+import burnish
 from small_graphs import assert_close, assert_gradients, model, node, run, run_in_onnxruntime
 
 
