@@ -10,6 +10,9 @@
 namespace burnish::passes {
 namespace {
 
+// A backward pass that keeps less than this has no concern but time.
+constexpr double kFewKeptElements = 32e6;
+
 struct Stage {
   const char* name;
   GraphPtr (*run)(const Graph&);
@@ -36,11 +39,16 @@ GraphPtr run_stages(const Graph& graph, std::initializer_list<Stage> stages) {
 }  // namespace
 
 GraphPtr simplify(const Graph& graph) {
-  return run_stages(graph, {{"sink_transposes", sink_transposes}, {"recognize_patterns", recognize_patterns}, {"skip_unread", skip_unread}});
+  return run_stages(
+      graph,
+      {{"sink_transposes", sink_transposes}, {"recognize_patterns", recognize_patterns}, {"skip_unread", skip_unread}});
 }
 
 GraphPtr fuse(const Graph& graph) {
-  return run_stages(graph, {{"fuse_epilogues", fuse_epilogues}, {"fuse_pointwise", fuse_pointwise}});
+  return run_stages(graph, {{"fuse_epilogues", fuse_epilogues},
+                            {"recompute_activations",
+                             [](const Graph& fused) { return recompute_activations(fused, kFewKeptElements); }},
+                            {"fuse_pointwise", fuse_pointwise}});
 }
 
 }  // namespace burnish::passes

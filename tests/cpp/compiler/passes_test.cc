@@ -4,6 +4,7 @@
 
 #include "autodiff/autodiff.h"
 #include "compiler/graphs.h"
+#include "passes/stages.h"
 
 namespace burnish::testing {
 namespace {
@@ -102,7 +103,8 @@ TEST_F(Passes, TokensThatNothingReadsAreNotComputed) {
   const Value x = input({2, 9, 8});
   const auto heads = [&] { return transpose(reshape(matmul(x, constant({8, 8})), {2, 9, 2, 4}), {0, 2, 1, 3}); };
   const Value weights = softmax(matmul(heads(), transposed(heads())) + input({9, 9}), -1);
-  const Value mixed = layer_norm(x + reshape(transpose(matmul(weights, heads()), {0, 2, 1, 3}), {2, 9, 8}), {}, {}, 1e-5F);
+  const Value mixed =
+      layer_norm(x + reshape(transpose(matmul(weights, heads()), {0, 2, 1, 3}), {2, 9, 8}), {}, {}, 1e-5F);
   const Value y = mixed + tanh(matmul(mixed, constant({8, 8})));
   const GraphPtr result = optimized({slice(y, 1, 3, 1), slice(mixed, 1, 4, 1)});
   const auto attention = std::ranges::find(result->nodes(), Op::Attention, &Node::op);
@@ -116,6 +118,20 @@ TEST_F(Passes, ABatchNormKeepsItsActivationInBothDirections) {
   Values outputs = autodiff::gradients({y}, {input(y.shape())}, weights);
   outputs.push_back(y);
   EXPECT_EQ(count(*optimized(outputs), Op::Pointwise), 0);
+}
+
+TEST_F(Passes, RecomputedActivationsGiveTheSameGradientsInLessMemory) {
+  Value x = input({128, 96});
+  for (int layer = 0; layer < 3; ++layer) {
+    x = activate(matmul(layer_norm(x, input({96}), {}, 1e-5F), input({96, 96}) * 0.2), {Kind::Gelu});
+    x = matmul(relu(batch_norm(matmul(x, input({96, 96})), input({96}), input({96}), 1e-5F)[0]), input({96, 96}));
+  }
+  graph->set_outputs(autodiff::gradients({x}, {constant(x.shape())}, graph->inputs()));
+  const GraphPtr kept = passes::fuse_epilogues(*graph);
+  const GraphPtr recomputed = passes::recompute_activations(*kept, 0);
+  expect_same_results(reference_run(*recomputed, feeds), 1e-9);
+  const std::shared_ptr<Runtime> runtime = engine::open_runtime({.threads = 1});
+  EXPECT_LT(Program(*recomputed, *runtime).arena_bytes(), Program(*kept, *runtime).arena_bytes());
 }
 
 TEST_F(Passes, AnUpdateWithTwoResultsAndASumIsOnePass) {
