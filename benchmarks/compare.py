@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 import onnx
+
 import reporting
 from engines import ENGINES, Job
 from workers import EngineFailure, Host

@@ -101,7 +101,9 @@ def run_mnn(job: Job) -> Run:
     settings = {"backend": 0, "precision": "high", "numThread": job.threads}
     runtime = MNN.nn.create_runtime_manager((settings,))
     file = str(converted(job, "mnn"))
-    module = MNN.nn.load_module_from_file(file, list(job.feeds), job.outputs, runtime_manager=runtime)
+    module = MNN.nn.load_module_from_file(
+        file, list(job.feeds), job.outputs, runtime_manager=runtime, shape_mutable=False
+    )
 
     def variable(array: np.ndarray) -> Any:
         real = array.dtype.kind == "f"
@@ -163,8 +165,9 @@ def convert_for_torch(job: Job) -> None:
 
 def train_torch(job: Job) -> Run:
     """Eager mode and channels-last, with the allocator settings below."""
-    import architectures
     import torch
+
+    import architectures
 
     torch.set_num_threads(job.threads)
     module = architectures.create(job.name).train()

@@ -122,8 +122,7 @@ class Bench : public Command {
 
   void run() override {
     const Stopwatch since_start;
-    const Workload workload = prepare();
-    workload.run();
+    const Workload workload = start();
     const double first_result = since_start.seconds();
 
     std::vector<double> seconds;
@@ -147,7 +146,8 @@ class Bench : public Command {
   }
 
  private:
-  Workload prepare() {
+  /// Loads the model and runs it once.
+  Workload start() {
     const Model model = Model::load(model_);
     const Inputs given = read_inputs(model, words_);
     if (!given.images.empty()) {
@@ -155,7 +155,23 @@ class Bench : public Command {
     }
     feeds_ = fill_feeds(model, given.arrays, shapes_, batch_);
     batch_ = batch_of(model, feeds_);
-    return (train_ ? training : inference)(model, feeds_, compute_);
+    const Workload workload = (train_ ? training : inference)(model, feeds_, compute_);
+    try {
+      workload.run();
+    } catch (const Error& error) {
+      throw Error(fmt::format("{}\nIf the model needs other inputs than these, give --shape or NAME=FILE.npy:\n{}",
+                              error.what(), feeds_text()));
+    }
+    return workload;
+  }
+
+  std::string feeds_text() const {
+    std::string text;
+    for (const auto& [name, tensor] : feeds_) {
+      text += fmt::format("{}{} {} {}", text.empty() ? "" : ", ", name, name_of(tensor.dtype()),
+                          shape_text(tensor.shape()));
+    }
+    return text;
   }
 
   /// Calls `action` at least once. A profile takes half of the time.
@@ -183,9 +199,7 @@ class Bench : public Command {
       return fmt::format("{:.{}f} ms", 1e3 * seconds, seconds < 0.01 ? 3 : 1);
     };
     Table table("<<");
-    for (const auto& [name, tensor] : feeds_) {
-      table.add({"input", fmt::format("{} {} {}", name, name_of(tensor.dtype()), shape_text(tensor.shape()))});
-    }
+    table.add({"inputs", feeds_text()});
     table.add({"median", fmt::format("{}, of {}", milliseconds(latency.median),
                                      count_text(latency.runs, train_ ? "step" : "run"))});
     table.add({"fastest", milliseconds(latency.fastest)});

@@ -19,8 +19,6 @@ namespace {
 
 using namespace std::chrono_literals;
 
-bool is_silent_rank() { return launcher_rank().value_or(0) != 0; }
-
 bool can_draw_on_stderr() {
   const char* const type = std::getenv("TERM");
   return isatty(STDERR_FILENO) && (type == nullptr || std::string_view(type) != "dumb");
@@ -64,7 +62,7 @@ std::string bar_line(const Progress& progress) {
 Console::Console() : on_terminal_(can_draw_on_stderr()) {}
 
 void Console::print(std::string_view text) {
-  if (is_silent_rank()) return;
+  if (silent) return;
   clear_progress();
   if (std::fwrite(text.data(), 1, text.size(), stdout) != text.size() || std::fflush(stdout) != 0) {
     throw Error(fmt::format("cannot write to standard output: {}; send it elsewhere", std::strerror(errno)));
@@ -74,16 +72,14 @@ void Console::print(std::string_view text) {
 void Console::print_json(const Json& value) { print(value.text() + '\n'); }
 
 void Console::note(std::string_view message) {
-  if (!quiet && !is_silent_rank()) say("", message);
+  if (!quiet && !silent) say("", message);
 }
 
 void Console::warning(std::string_view message) {
-  if (!is_silent_rank()) say("warning: ", message);
+  if (!silent) say("warning: ", message);
 }
 
-void Console::error(std::string_view message) {
-  say(is_silent_rank() ? fmt::format("error on rank {}: ", *launcher_rank()) : "error: ", message);
-}
+void Console::error(std::string_view message) { say("error: ", message); }
 
 void Console::say(std::string_view prefix, std::string_view message) {
   const std::string text = std::string(prefix) + printable(message, /*keep_lines=*/true) + '\n';
@@ -114,13 +110,6 @@ Callbacks Console::callbacks() {
 Console& console() {
   static Console instance;
   return instance;
-}
-
-std::optional<int> launcher_rank() {
-  for (const char* const name : {"OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK"}) {
-    if (const char* const rank = std::getenv(name)) return std::atoi(rank);
-  }
-  return std::nullopt;
 }
 
 }  // namespace burnish::cli

@@ -2,7 +2,6 @@
 
 #include <chrono>
 #include <mutex>
-#include <optional>
 #include <string>
 #include <string_view>
 
@@ -17,6 +16,8 @@ class Console {
   /// --json and --quiet.
   bool json = false;
   bool quiet = false;
+  /// On all ranks of an MPI job but the first: only errors are printed.
+  bool silent = false;
   /// How the user started the command, for suggesting the next one.
   std::string program = "burnish";
 
@@ -48,8 +49,5 @@ class Console {
 };
 
 Console& console();
-
-/// This process's rank if an MPI launcher started it. Ranks above 0 print nothing but their errors.
-std::optional<int> launcher_rank();
 
 }  // namespace burnish::cli

@@ -54,9 +54,10 @@ Tensor read_array(const fs::path& path) {
   return ending_of(path) == ".pb" ? load_tensor_proto(path) : read_npy(path);
 }
 
-std::int64_t usual_size(size_t axis, size_t rank) {
+std::int64_t usual_size(const TensorInfo& input, size_t axis) {
   constexpr std::int64_t kImageSide = 224, kSequenceLength = 128;
-  return axis == 0 ? 1 : rank == 4 ? kImageSide : kSequenceLength;
+  if (axis == 0 || input.dimension_names[axis].starts_with("batch")) return 1;
+  return input.shape.size() == 4 ? kImageSide : kSequenceLength;
 }
 
 std::map<std::string, std::int64_t> named_sizes(const std::vector<TensorInfo>& inputs,
@@ -82,7 +83,7 @@ Shape chosen_shape(const TensorInfo& input, const std::map<std::string, std::int
   Shape shape = input.shape;
   for (size_t axis = 0; axis < shape.size(); ++axis) {
     const auto named = sizes.find(input.dimension_names[axis]);
-    if (shape[axis] < 0) shape[axis] = named != sizes.end() ? named->second : usual_size(axis, shape.size());
+    if (shape[axis] < 0) shape[axis] = named != sizes.end() ? named->second : usual_size(input, axis);
   }
   return shape;
 }

@@ -83,7 +83,7 @@ Json json_of(const std::map<std::string, T>& members) {
 class Inspect : public Command {
  public:
   About about() const override {
-    return {"inspect", "Show inputs, outputs, operators, weights, and what cannot run or train",
+    return {"inspect", "Show inputs, outputs, weights, and what cannot run or train",
             "  burnish inspect model.onnx\n  burnish inspect model.onnx --device opencl\n"};
   }
 

@@ -1,5 +1,6 @@
 #include <clocale>
 #include <csignal>
+#include <cstdlib>
 #include <new>
 
 #include "burnish/error.h"
@@ -27,7 +28,9 @@ int status_of(std::vector<std::string> words) {
     dispatch(std::move(words));
     return 0;
   } catch (const UsageError& error) {
-    if (launcher_rank().value_or(0) == 0) console().error(error.what());
+    // Under mpirun, every rank has the same command line.
+    const char* const rank = std::getenv("OMPI_COMM_WORLD_RANK");
+    if (rank == nullptr || std::atoi(rank) == 0) console().error(error.what());
     return kUsageStatus;
   } catch (const std::bad_alloc&) {
     console().error("out of memory; try a smaller batch or input, or close other programs");

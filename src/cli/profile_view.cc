@@ -53,28 +53,23 @@ class ProfileTable {
   std::optional<MachineLimits> limits_;
 };
 
-/// Kernels of one name may differ in what follows it, such as sizes.
-std::string family_of(const std::string& kernel) { return kernel.substr(0, kernel.find_first_of(" [(")); }
-
 }  // namespace
 
 std::string profile_text(const std::vector<KernelProfile>& kernels, const std::optional<MachineLimits>& limits) {
   if (kernels.empty()) return "The model needs no kernel.\n\n";
-  const bool several_devices = !limits;
-  const auto where = [&](const KernelProfile& k) {
-    return several_devices && k.device == "cpu" ? " (on the CPU)" : "";
-  };
+  // Limits are measured for the CPU, and only beside another device is it worth naming.
+  const auto where = [&](const KernelProfile& k) { return !limits && k.device == "cpu" ? " (on the CPU)" : ""; };
   Total all;
-  std::map<std::string, Total> families;
+  std::map<std::string, Total> by_name;
   for (const KernelProfile& kernel : kernels) {
     all.add(kernel);
-    families[family_of(kernel.kernel) + where(kernel)].add(kernel);
+    by_name[kernel.kernel + where(kernel)].add(kernel);
   }
 
   ProfileTable each("node", all.sum.seconds, limits), summary("calls", all.sum.seconds, limits);
   for (const KernelProfile& kernel : kernels) each.add(kernel.kernel + where(kernel), kernel, kernel.node);
-  std::vector<std::pair<std::string, Total>> ranked(families.begin(), families.end());
-  std::ranges::sort(ranked, {}, [](const auto& family) { return -family.second.sum.seconds; });
+  std::vector<std::pair<std::string, Total>> ranked(by_name.begin(), by_name.end());
+  std::ranges::sort(ranked, {}, [](const auto& entry) { return -entry.second.sum.seconds; });
   ranked.emplace_back("all", all);
   for (const auto& [name, total] : ranked) summary.add(name, total.sum, std::to_string(total.calls));
 

@@ -90,6 +90,7 @@ void declare_schedule(Flags& flags, TrainOptions& options) {
   setting("--cycle", "", "cycle", "polynomial: rise again after the end");
   setting("--decay-factor", "X", "factor", "exponential: what one decay multiplies the rate by");
   setting("--no-staircase", "", "staircase", "exponential: decay at every update", 0);
+  setting("--rate-batch-size", "N", "batch_size", "step: also multiply the rate by N/128, as ML.NET does");
   flags.add("--milestones", "EPOCH:X,...", "step: from each epoch on, the rate is --lr times X",
             [&options](std::string_view text) {
               for (const std::string_view milestone : split(text, ", ")) {
@@ -151,6 +152,7 @@ class Train : public Command {
     options_.distributed = Replicas::launched();
     if (!options_.distributed) return train_and_report();
     const Replicas replicas = Replicas::join();
+    console().silent = replicas.rank() != 0;
     try {
       train_and_report();
     } catch (const Error& error) {

@@ -83,9 +83,13 @@ void take_optimizer(Keywords& keywords, TrainOptions& options) {
 }
 
 void take_schedule(Keywords& keywords, TrainOptions& options) {
-  constexpr std::pair<const char*, const char*> kSettings[] = {{"decay_epochs", "epochs"}, {"end_lr", "end"},
-                                                               {"power", "power"},         {"cycle", "cycle"},
-                                                               {"decay_factor", "factor"}, {"staircase", "staircase"}};
+  constexpr std::pair<const char*, const char*> kSettings[] = {{"decay_epochs", "epochs"},
+                                                               {"end_lr", "end"},
+                                                               {"power", "power"},
+                                                               {"cycle", "cycle"},
+                                                               {"decay_factor", "factor"},
+                                                               {"staircase", "staircase"},
+                                                               {"rate_batch_size", "batch_size"}};
   keywords.take("schedule", options.schedule);
   keywords.take("warmup", options.warmup);
   keywords.take("milestones", options.milestones);

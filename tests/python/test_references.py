@@ -1,0 +1,53 @@
+"""Runs the examples of the three reference pages, in order, in a folder with the files that they name."""
+
+import os
+import re
+import subprocess
+
+import pytest
+
+import toys
+from toys import COMMAND, ROOT
+
+
+def examples(page, language):
+    blocks = re.findall(rf"^```{language}\n(.*?)^```", (ROOT / "docs" / page).read_text(), re.MULTILINE | re.DOTALL)
+    assert blocks
+    return "\n".join(blocks)
+
+
+def run(*words, **options):
+    result = subprocess.run(words, capture_output=True, text=True, **options)
+    assert result.returncode == 0, result.stdout + result.stderr
+    return result.stdout
+
+
+@pytest.fixture(autouse=True)
+def workplace(tmp_path, monkeypatch):
+    toys.fill_workplace(tmp_path)
+    monkeypatch.chdir(tmp_path)
+
+
+def test_the_commands():
+    printed = run("bash", "-ec", examples("command.md", "sh"), env=os.environ | {"PATH": f"{COMMAND.parent}:/usr/bin"})
+    assert re.search(r"new\.jpg +red", printed)
+
+
+def test_python(capsys):
+    exec(examples("python.md", "python"), {})
+    assert "red" in capsys.readouterr().out
+
+
+def test_cpp_in_another_project_against_an_installed_copy(tmp_path):
+    run("cmake", "--install", ROOT / "build", "--prefix", "prefix")
+    (tmp_path / "CMakeLists.txt").write_text(examples("cpp.md", "cmake"))
+    (tmp_path / "main.cc").write_text(examples("cpp.md", "cpp"))
+    run("cmake", "-S", ".", "-B", "build", "-G", "Ninja", f"-DCMAKE_PREFIX_PATH={tmp_path / 'prefix'}")
+    run("cmake", "--build", "build")
+    assert "red" in run("build/example")
+    assert "red" in run("prefix/bin/burnish", "run", "mine.onnx", "new.jpg")
+
+
+def test_the_library_exports_only_its_own_names():
+    names = run("nm", "--dynamic", "--defined-only", "--just-symbols", ROOT / "build/lib/libburnish.so").split()
+    assert names and [name for name in names if not re.match(r"_Z\w{1,3}7burnish", name)] == []
