@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 from onnx import TensorProto, helper
 from PIL import Image
+
 from toys import COLORS, classifier, command, command_json, declare, line, model_of, write_photos
 
 QUICK = ("-o", "out.onnx", "--epochs", 1, "--normalize", "unit")

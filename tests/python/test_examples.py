@@ -6,6 +6,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
+
 from toys import ROOT, command, fill_workplace
 
 EXAMPLES = ROOT / "examples"

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from onnx import TensorProto, helper
 from PIL import Image, ImageOps
+
 from toys import command, declare, model_of
 
 HEIGHT, WIDTH = 12, 20

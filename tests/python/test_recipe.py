@@ -9,6 +9,7 @@ import onnxruntime
 import pytest
 from onnx import TensorProto, helper, numpy_helper
 from PIL import Image
+
 from toys import COLORS, SIDE, classifier, command, command_json, declare, line, model_of, write_photos
 
 OUT = ("-o", "out.onnx")
