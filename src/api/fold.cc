@@ -5,6 +5,8 @@
 #include "base/error.h"
 #include "base/memory.h"
 #include "base/shape.h"
+#include "engine/compile.h"
+#include "graph/ops.h"
 #include "kernels/fold_batch_norm.h"
 
 namespace burnish {
@@ -38,6 +40,22 @@ void check_types(const Tensor& weights, const kernels::BatchNormParameters& para
   }
 }
 
+/// As `kernels::fold_batch_norm`. The vectors must be checked on the host anyway, so only the weights travel.
+Tensor fold_on_device(const Tensor& weights, kernels::FoldShape shape, const kernels::BatchNormParameters& parameters,
+                      Tensor& folded, const std::string& device) {
+  const auto runtime = engine::open_runtime({.device = device});
+  const kernels::FoldedNorm norm = kernels::fold_parameters(parameters, shape.channels);
+  const GraphPtr graph = engine::new_graph();
+  const Value stored = graph->input("weights", weights.dtype(), {shape.outer, shape.channels, shape.inner});
+  const Value scale = graph->input("scale", DType::Float32, {shape.channels, 1});
+  graph->set_outputs({cast(cast(stored, DType::Float32) * scale, weights.dtype())});
+  const std::vector<Tensor> operands = {weights.reshaped(stored.shape()),
+                                        norm.scale.as(DType::Float32).reshaped(scale.shape())};
+  const Tensor result = engine::compile(*graph, *runtime)->run(operands)[0];
+  std::memcpy(folded.data(), result.data(), result.bytes());
+  return norm.bias.as(weights.dtype());
+}
+
 }  // namespace
 
 FoldedWeights fuse_batch_norm(Tensor weights, const Tensor& mean, const Tensor& variance, const FoldOptions& options) {
@@ -45,11 +63,14 @@ FoldedWeights fuse_batch_norm(Tensor weights, const Tensor& mean, const Tensor& 
                                                 options.gamma, options.beta, options.epsilon};
   check_types(weights, parameters);
   const kernels::FoldShape shape = fold_shape(weights.shape(), options);
-  require(options.device == "cpu", "cannot fold on the device \"{}\"; use \"cpu\"", options.device);
 
-  ThreadPool pool(options.threads);
   FoldedWeights folded{options.in_place ? weights : uninitialized_tensor(weights.dtype(), weights.shape())};
-  folded.bias = kernels::fold_batch_norm(weights, shape, parameters, folded.weights, pool);
+  if (options.device == "cpu") {
+    ThreadPool pool(options.threads);
+    folded.bias = kernels::fold_batch_norm(weights, shape, parameters, folded.weights, pool);
+  } else {
+    folded.bias = fold_on_device(weights, shape, parameters, folded.weights, options.device);
+  }
   if (options.in_place && options.bias) {
     Tensor bias = options.bias;
     std::memcpy(bias.data(), folded.bias.data(), bias.bytes());

@@ -1,18 +1,58 @@
+#include <charconv>
+
 #include "base/error.h"
 #include "base/thread_pool.h"
 #include "cpu/cpu_device.h"
 #include "engine/compile.h"
+#include "engine/modules.h"
 #include "kernels/instruction_set.h"
+#include "opencl/module.h"
 
 namespace burnish {
+namespace {
+
+const opencl::Module& opencl_module() {
+  void* entry =
+      engine::load_module("opencl", "burnish_opencl_module",
+                          "install OpenCL (ocl-icd-libopencl1 and your GPU's driver), or use the device \"cpu\"");
+  return *reinterpret_cast<decltype(&burnish_opencl_module)>(entry)();
+}
+
+/// The N of "opencl:N".
+size_t opencl_index(const std::string& name) {
+  constexpr std::string_view kPrefix = "opencl:";
+  if (name == "opencl") return 0;
+  if (name.starts_with(kPrefix)) {
+    size_t index = 0;
+    const auto [end, failure] = std::from_chars(name.data() + kPrefix.size(), name.data() + name.size(), index);
+    if (failure == std::errc() && end == name.data() + name.size()) return index;
+  }
+  fail("there is no device \"{}\"; give cpu, opencl or opencl:N, as `burnish devices` lists them", name);
+}
+
+}  // namespace
 
 std::vector<DeviceInfo> devices() {
-  return {{"cpu", fmt::format("{} threads, {}", available_cores(), kernels::instruction_set())}};
+  std::vector<DeviceInfo> found = {
+      {"cpu", fmt::format("{} threads, {}", available_cores(), kernels::instruction_set())}};
+  const opencl::Module* module = nullptr;
+  try {
+    module = &opencl_module();
+  } catch (const Error&) {
+    return found;  // A system without OpenCL. Asking for the device says why.
+  }
+  for (std::string& description : module->describe_devices()) {
+    found.push_back({fmt::format("opencl:{}", found.size() - 1), std::move(description)});
+  }
+  return found;
 }
 
 std::shared_ptr<Runtime> engine::open_runtime(const ComputeOptions& options) {
-  require(options.device == "cpu", "there is no device \"{}\"; `burnish devices` lists them", options.device);
-  return std::make_shared<Runtime>(cpu::make_device(options.threads, options.precision));
+  if (options.device == "cpu") return std::make_shared<Runtime>(cpu::make_device(options.threads, options.precision));
+  const size_t index = opencl_index(options.device);
+  auto runtime = std::make_shared<Runtime>(opencl_module().open_device(index));
+  if (options.precision == Precision::BFloat16) warn("OpenCL devices have no bf16 here, so this computes in float32");
+  return runtime;
 }
 
 }  // namespace burnish

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "cpu/cpu_device.h"
 #include "graph/ops.h"
 
 namespace burnish::testing {
@@ -30,7 +31,7 @@ class Operands {
   bool has_weights() const { return has_weights_; }
 
  private:
-  Graph graph_;
+  Graph graph_{cpu::fold};
   std::vector<Tensor> feeds_;
   unsigned seed_ = 0;
   bool constant_weights_;

@@ -1,0 +1,107 @@
+#include "opencl/driver.h"
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "base/error.h"
+
+namespace burnish::opencl {
+namespace {
+
+template <typename T>
+T device_number(cl_device_id device, cl_device_info name) {
+  T value{};
+  clGetDeviceInfo(device, name, sizeof value, &value, nullptr);
+  return value;
+}
+
+template <typename Object, typename Query>
+std::string text_of(Query query, Object object, cl_uint name) {
+  size_t size = 0;
+  query(object, name, 0, nullptr, &size);
+  std::string text(size, '\0');
+  query(object, name, size, text.data(), nullptr);
+  return text.c_str();
+}
+
+bool is_gpu(cl_device_id device) {
+  return (device_number<cl_device_type>(device, CL_DEVICE_TYPE) & CL_DEVICE_TYPE_GPU) != 0;
+}
+
+Style style_for(cl_device_id device) {
+  constexpr size_t kBlockThreads = 128;
+  constexpr cl_ulong kBlockBytes = 16 << 10;
+  const bool fits_blocks = device_number<size_t>(device, CL_DEVICE_MAX_WORK_GROUP_SIZE) >= kBlockThreads &&
+                           device_number<cl_ulong>(device, CL_DEVICE_LOCAL_MEM_SIZE) >= kBlockBytes;
+  if (const char* variable = std::getenv("BURNISH_OPENCL_STYLE"); variable != nullptr && *variable != '\0') {
+    const std::string name = variable;
+    require(name == "cpu" || name == "mobile" || name == "desktop",
+            "BURNISH_OPENCL_STYLE is \"{}\"; unset it, or set it to cpu, mobile or desktop", name);
+    return name == "cpu" ? Style::Cpu : name == "desktop" && fits_blocks ? Style::Desktop : Style::Mobile;
+  }
+  if (device_number<cl_device_type>(device, CL_DEVICE_TYPE) == CL_DEVICE_TYPE_CPU) return Style::Cpu;
+  const bool has_local_memory = device_number<cl_device_local_mem_type>(device, CL_DEVICE_LOCAL_MEM_TYPE) == CL_LOCAL;
+  return has_local_memory && fits_blocks ? Style::Desktop : Style::Mobile;
+}
+
+Hardware inspect_device(cl_platform_id platform, cl_device_id id) {
+  const auto text = [id](cl_device_info name) { return text_of(clGetDeviceInfo, id, name); };
+  const auto units = device_number<cl_uint>(id, CL_DEVICE_MAX_COMPUTE_UNITS);
+  const auto memory = device_number<cl_ulong>(id, CL_DEVICE_GLOBAL_MEM_SIZE);
+  const auto floats = device_number<cl_device_fp_config>(id, CL_DEVICE_SINGLE_FP_CONFIG);
+  const Style style = style_for(id);
+  const auto native_width = device_number<cl_uint>(id, CL_DEVICE_NATIVE_VECTOR_WIDTH_FLOAT);
+  return {.platform = platform,
+          .id = id,
+          .description = fmt::format("{} ({}, {} compute units, {:.1f} GB, {})", text(CL_DEVICE_NAME),
+                                     is_gpu(id) ? "GPU" : "not a GPU", units, static_cast<double>(memory) / 1e9,
+                                     text_of(clGetPlatformInfo, platform, CL_PLATFORM_NAME)),
+          .identity =
+              fmt::format("{}\n{}\n{}\n{}\n{}", text(CL_DEVICE_VENDOR), text(CL_DEVICE_NAME), text(CL_DEVICE_VERSION),
+                          text(CL_DRIVER_VERSION), text_of(clGetPlatformInfo, platform, CL_PLATFORM_VERSION)),
+          .style = style,
+          .compute_units = static_cast<int>(std::max(units, 1U)),
+          .vector_width = style == Style::Cpu ? static_cast<int>(std::clamp(native_width, 4U, 16U)) : 4,
+          .largest_group = device_number<size_t>(id, CL_DEVICE_MAX_WORK_GROUP_SIZE),
+          .memory = memory,
+          .largest_buffer = device_number<cl_ulong>(id, CL_DEVICE_MAX_MEM_ALLOC_SIZE),
+          .alignment = std::max<size_t>(device_number<cl_uint>(id, CL_DEVICE_MEM_BASE_ADDR_ALIGN) / 8, 64),
+          .argument_bytes = device_number<size_t>(id, CL_DEVICE_MAX_PARAMETER_SIZE),
+          .has_doubles = text(CL_DEVICE_EXTENSIONS).find("cl_khr_fp64") != std::string::npos,
+          .divides_exactly = (floats & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT) != 0};
+}
+
+}  // namespace
+
+void check(cl_int status, const char* action) {
+  if (status == CL_SUCCESS) return;
+  const bool is_full =
+      status == CL_MEM_OBJECT_ALLOCATION_FAILURE || status == CL_OUT_OF_RESOURCES || status == CL_OUT_OF_HOST_MEMORY;
+  fail("OpenCL could not {} (error {}); {}, or use the device \"cpu\"", action, status,
+       is_full ? "the device is out of memory: use a smaller batch" : "update the device's driver");
+}
+
+std::vector<Hardware> find_hardware() {
+  // A system without platforms and a platform without devices both answer with an error and leave the count at 0.
+  cl_uint count = 0;
+  clGetPlatformIDs(0, nullptr, &count);
+  std::vector<cl_platform_id> platforms(count);
+  if (count > 0) check(clGetPlatformIDs(count, platforms.data(), nullptr), "list its platforms");
+  std::vector<Hardware> found;
+  for (cl_platform_id platform : platforms) {
+    count = 0;
+    clGetDeviceIDs(platform, CL_DEVICE_TYPE_ALL, 0, nullptr, &count);
+    std::vector<cl_device_id> devices(count);
+    if (count > 0)
+      check(clGetDeviceIDs(platform, CL_DEVICE_TYPE_ALL, count, devices.data(), nullptr), "list its devices");
+    for (cl_device_id id : devices) {
+      if (device_number<cl_bool>(id, CL_DEVICE_AVAILABLE) && device_number<cl_bool>(id, CL_DEVICE_COMPILER_AVAILABLE)) {
+        found.push_back(inspect_device(platform, id));
+      }
+    }
+  }
+  std::stable_partition(found.begin(), found.end(), [](const Hardware& hardware) { return is_gpu(hardware.id); });
+  return found;
+}
+
+}  // namespace burnish::opencl

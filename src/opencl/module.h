@@ -1,0 +1,21 @@
+// What libburnish_opencl.so offers. Nothing here needs OpenCL's headers or its library.
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "runtime/device.h"
+
+namespace burnish::opencl {
+
+struct Module {
+  /// One description for each device, GPUs first.
+  std::vector<std::string> (*describe_devices)();
+  /// Throws Error if there is no such device.
+  std::shared_ptr<Device> (*open_device)(size_t index);
+};
+
+}  // namespace burnish::opencl
+
+extern "C" const burnish::opencl::Module* burnish_opencl_module();

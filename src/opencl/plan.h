@@ -1,0 +1,124 @@
+// A step becomes a Plan: a list of kernel launches with their arguments, and the scratch memory that they share.
+#pragma once
+
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "opencl/kernels/layouts.h"
+#include "opencl/queue.h"
+#include "opencl/sources.h"
+
+namespace burnish::opencl {
+
+/// Elements that a kernel reads or writes, whose address may be known only when the step runs.
+struct Array {
+  enum Base { Absent, Input, Output, Scratch, Fixed };
+
+  Base base = Absent;
+  size_t slot = 0;
+  Buffer* buffer = nullptr;
+  int64_t element_size = 4;
+  /// In bytes, from the base.
+  int64_t offset = 0;
+
+  Array operator+(int64_t elements) const {
+    return base == Absent ? *this : Array{base, slot, buffer, element_size, offset + elements * element_size};
+  }
+};
+
+/// Stands for the last two arguments of a kernel that checks indices.
+struct IndexWatch {};
+
+/// Kernels count in 32 bits. Throws Error past that.
+int narrow(int64_t count);
+
+struct Argument {
+  Argument(Array array) : value(array) {}
+  Argument(IndexWatch watch) : value(watch) {}
+  Argument(int64_t number) : Argument(narrow(number)) {}
+  template <typename Plain>
+  Argument(const Plain& plain) : value(std::string(reinterpret_cast<const char*>(&plain), sizeof plain)) {
+    static_assert(std::is_trivially_copyable_v<Plain> && sizeof plain % 4 == 0 && !std::is_same_v<Plain, double>);
+  }
+
+  std::variant<Array, IndexWatch, std::string> value;
+};
+
+using Arguments = std::vector<Argument>;
+
+inline Curve curve_of(const Activation& activation) {
+  return {static_cast<int>(activation.kind), activation.alpha, activation.beta};
+}
+
+class Plan final : public Kernel {
+ public:
+  Plan(Queue& queue, const Step& step);
+
+  std::string name() const override { return name_; }
+  size_t scratch_bytes() const override { return scratch_bytes_; }
+  void run(std::span<const Address> inputs, std::span<const Address> outputs, Address scratch) const override;
+
+ private:
+  friend class Planner;
+
+  struct Launch {
+    const Function* function;
+    size_t items;
+    size_t group;
+    Arguments arguments;
+  };
+
+  Queue& queue_;
+  std::string name_;
+  std::shared_ptr<const std::string> origin_;
+  std::vector<Launch> launches_;
+  std::vector<BufferPtr> kept_;
+  size_t scratch_bytes_ = 0;
+};
+
+/// Writes the Plan of one step.
+class Planner {
+ public:
+  Planner(Plan& plan, const Step& step, ConstantOperands& constants)
+      : plan_(plan), step_(step), constants_(constants), tiling_(plan.queue_.hardware()) {}
+
+  const Step& step() const { return step_; }
+  const Hardware& hardware() const { return plan_.queue_.hardware(); }
+  const Tiling& tiling() const { return tiling_; }
+  void set_name(std::string name) { plan_.name_ = std::move(name); }
+
+  /// Absent for an absent or empty operand.
+  Array input(size_t slot) const { return operand(Array::Input, step_.inputs, slot); }
+  Array output(size_t slot) const { return operand(Array::Output, step_.outputs, slot); }
+  Array scratch(int64_t count, DType dtype = DType::Float32);
+  /// Calls `work`, and lets later launches reuse the scratch memory that it took.
+  void with_own_scratch(FunctionRef<void()> work);
+  Array table(const std::vector<int>& numbers);
+  /// `count` floats that `make` derives from `source`: now, if that is a constant in slot 1, the weights' slot, which
+  /// no launch may then read itself; else in scratch memory at each run. `format` tells apart all such forms.
+  Array derived(Array source, const std::string& format, int64_t count, FunctionRef<void(Array from, Array to)> make);
+
+  const Function& function(std::string_view file, const std::string& name, DType dtype = DType::Float32) const;
+  const Function& generated(const std::string& source, const std::string& name) const;
+  /// At least `items` work-items that do not cooperate.
+  void launch(const Function& function, int64_t items, Arguments arguments);
+  void launch_groups(const Function& function, int64_t groups, int group, Arguments arguments);
+  void launch_teams(const Function& function, int64_t teams, Arguments arguments) {
+    launch_groups(function, teams, tiling_.team, std::move(arguments));
+  }
+  /// How many vectors cover `count` elements.
+  int64_t vectors(int64_t count) const { return ceil_div(count, tiling_.width); }
+
+ private:
+  static Array operand(Array::Base base, const std::vector<View>& views, size_t slot);
+  Array keep(BufferPtr buffer);
+
+  Plan& plan_;
+  const Step& step_;
+  ConstantOperands& constants_;
+  Tiling tiling_;
+  size_t scratch_in_use_ = 0;
+};
+
+}  // namespace burnish::opencl

@@ -1,0 +1,151 @@
+#include "opencl/queue.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "base/fork_safe_mutex.h"
+
+namespace burnish::opencl {
+namespace {
+
+class DeviceBuffer final : public Buffer {
+ public:
+  DeviceBuffer(cl_mem memory, size_t bytes, std::atomic<size_t>& allocated)
+      : Buffer(bytes, nullptr), memory_(memory), allocated_(allocated), fork_generation_(fork_generation()) {
+    allocated_ += bytes;
+  }
+  ~DeviceBuffer() override {
+    allocated_ -= bytes();
+    if (fork_generation_ == fork_generation()) clReleaseMemObject(memory_);
+  }
+
+  cl_mem memory() const { return memory_; }
+
+ private:
+  cl_mem memory_;
+  std::atomic<size_t>& allocated_;
+  int fork_generation_;
+};
+
+/// Written by `checked` in kernels/axes.cl.
+struct IndexFault {
+  /// Counts from 1; 0 while there is no fault.
+  cl_int step;
+  cl_int size;
+  cl_long index;
+};
+
+double megabytes(size_t bytes) { return static_cast<double>(bytes) / 1e6; }
+
+}  // namespace
+
+cl_mem memory_of(const Buffer* buffer) {
+  return buffer != nullptr ? static_cast<const DeviceBuffer*>(buffer)->memory() : nullptr;
+}
+
+Queue::Queue(Hardware hardware) : hardware_(std::move(hardware)), fork_generation_(fork_generation()) {
+  const cl_context_properties properties[] = {CL_CONTEXT_PLATFORM,
+                                              reinterpret_cast<cl_context_properties>(hardware_.platform), 0};
+  cl_int status = CL_SUCCESS;
+  context_.reset(clCreateContext(properties, 1, &hardware_.id, nullptr, nullptr, &status));
+  check(status, "open the device");
+  queue_.reset(clCreateCommandQueue(context_.get(), hardware_.id, 0, &status));
+  check(status, "open the device");
+}
+
+// A driver's threads do not survive a fork, and the child would wait for them for ever.
+void Queue::expect_same_process() const {
+  require(fork_generation_ == fork_generation(),
+          "OpenCL cannot be used in a process forked after its first use; spawn the process, or fork earlier");
+}
+
+BufferPtr Queue::allocate(size_t bytes, const void* contents) {
+  expect_same_process();
+  // Many drivers promise memory that they lack, and fail later with a vaguer error.
+  if (bytes > hardware_.largest_buffer || allocated_ + bytes > hardware_.memory) {
+    fail(
+        "the OpenCL device is out of memory: {:.0f} MB are needed in one block, {:.0f} of its {:.0f} MB are in use, "
+        "and "
+        "its largest block is {:.0f} MB; use a smaller batch, or the device \"cpu\"",
+        megabytes(bytes), megabytes(allocated_), megabytes(hardware_.memory), megabytes(hardware_.largest_buffer));
+  }
+  const bool copies = contents != nullptr && bytes > 0;
+  cl_int status = CL_SUCCESS;
+  cl_mem memory = clCreateBuffer(context_.get(), CL_MEM_READ_WRITE | (copies ? CL_MEM_COPY_HOST_PTR : 0),
+                                 std::max<size_t>(bytes, 1), copies ? const_cast<void*>(contents) : nullptr, &status);
+  check(status, "allocate memory");
+  return std::make_shared<DeviceBuffer>(memory, bytes, allocated_);
+}
+
+void Queue::write(Address target, const void* source, size_t bytes) {
+  expect_same_process();
+  if (bytes == 0) return;
+  check(clEnqueueWriteBuffer(queue_.get(), memory_of(target.buffer), CL_FALSE, target.offset, bytes, source, 0, nullptr,
+                             nullptr),
+        "copy to the device");
+}
+
+void Queue::read(Address source, void* target, size_t bytes) {
+  expect_same_process();
+  if (bytes == 0) return;
+  const cl_int status = clEnqueueReadBuffer(queue_.get(), memory_of(source.buffer), CL_FALSE, source.offset, bytes,
+                                            target, 0, nullptr, nullptr);
+  // The exception frees the targets of earlier reads, which must be over by then.
+  if (status != CL_SUCCESS) clFinish(queue_.get());
+  check(status, "copy from the device");
+}
+
+void Queue::finish() {
+  expect_same_process();
+  Watch watch;
+  {
+    const std::lock_guard lock(launch_mutex_);
+    if (auto own = watches_.extract(std::this_thread::get_id())) watch = std::move(own.mapped());
+  }
+  IndexFault fault{};
+  if (watch.fault) read({watch.fault.get()}, &fault, sizeof fault);
+  check(clFinish(queue_.get()), "finish its work");
+  if (fault.step == 0) return;
+  const std::string& origin = *watch.origins[fault.step - 1];
+  fail("{}{}index {} is out of range for an axis of size {}", origin, origin.empty() ? "" : ": ", fault.index,
+       fault.size);
+}
+
+const Function& Queue::function(const std::string& source, const std::string& name) {
+  expect_same_process();
+  const std::lock_guard lock(programs_mutex_);
+  Built& built = programs_[source];
+  if (!built.program) {
+    poll_interrupt();
+    built.program = build_program(context_.get(), hardware_, source);
+  }
+  Function& function = built.functions[name];
+  if (!function.kernel) {
+    cl_int status = CL_SUCCESS;
+    function.kernel.reset(clCreateKernel(built.program.get(), name.c_str(), &status));
+    check(status, "find a kernel");
+    check(clGetKernelWorkGroupInfo(function.kernel.get(), hardware_.id, CL_KERNEL_WORK_GROUP_SIZE, sizeof(size_t),
+                                   &function.largest_group, nullptr),
+          "describe a kernel");
+  }
+  return function;
+}
+
+void Queue::launch(const Function& function, size_t items, size_t group, FunctionRef<void()> set_arguments) {
+  expect_same_process();
+  const std::lock_guard lock(launch_mutex_);
+  set_arguments();
+  check(clEnqueueNDRangeKernel(queue_.get(), function.kernel.get(), 1, nullptr, &items, &group, 0, nullptr, nullptr),
+        "start a kernel");
+}
+
+std::pair<cl_mem, cl_int> Queue::watch_indices(const std::shared_ptr<const std::string>& origin) {
+  Watch& watch = watches_[std::this_thread::get_id()];
+  const IndexFault none{};
+  if (!watch.fault) watch.fault = allocate(sizeof none, &none);
+  const size_t index = std::find(watch.origins.begin(), watch.origins.end(), origin) - watch.origins.begin();
+  if (index == watch.origins.size()) watch.origins.push_back(origin);
+  return {memory_of(watch.fault.get()), static_cast<cl_int>(index + 1)};
+}
+
+}  // namespace burnish::opencl

@@ -1,0 +1,67 @@
+#pragma once
+
+#include <atomic>
+#include <map>
+#include <mutex>
+#include <thread>
+#include <unordered_map>
+
+#include "opencl/compiler.h"
+#include "runtime/device.h"
+
+namespace burnish::opencl {
+
+cl_mem memory_of(const Buffer* buffer);
+
+/// A kernel function, which all steps that use it share.
+struct Function {
+  Owned<cl_kernel, clReleaseKernel> kernel;
+  size_t largest_group = 0;
+};
+
+/// One device's in-order queue, with its memory and its programs. There is one for each device, for the life of the
+/// process, so that no program is built twice. Safe from many threads.
+class Queue {
+ public:
+  explicit Queue(Hardware hardware);
+
+  const Hardware& hardware() const { return hardware_; }
+
+  /// A copy of `contents`, unless that is null.
+  BufferPtr allocate(size_t bytes, const void* contents = nullptr);
+  void write(Address target, const void* source, size_t bytes);
+  void read(Address source, void* target, size_t bytes);
+  /// Waits, and throws if one of this thread's kernels met an index out of range.
+  void finish();
+
+  const Function& function(const std::string& source, const std::string& name);
+  /// Calls `set_arguments` and starts the kernel, with no other thread between the two.
+  void launch(const Function& function, size_t items, size_t group, FunctionRef<void()> set_arguments);
+  /// For `set_arguments`: where a kernel reports an index out of range, and the number by which it names its step.
+  std::pair<cl_mem, cl_int> watch_indices(const std::shared_ptr<const std::string>& origin);
+
+ private:
+  struct Built {
+    OwnedProgram program;
+    std::map<std::string, Function> functions;
+  };
+  /// What one thread has started since it last waited.
+  struct Watch {
+    BufferPtr fault;
+    std::vector<std::shared_ptr<const std::string>> origins;
+  };
+
+  void expect_same_process() const;
+
+  Hardware hardware_;
+  int fork_generation_;
+  Owned<cl_context, clReleaseContext> context_;
+  Owned<cl_command_queue, clReleaseCommandQueue> queue_;
+  std::atomic<size_t> allocated_ = 0;
+  std::mutex programs_mutex_;
+  std::unordered_map<std::string, Built> programs_;
+  std::mutex launch_mutex_;
+  std::map<std::thread::id, Watch> watches_;
+};
+
+}  // namespace burnish::opencl
