@@ -18,10 +18,16 @@ Value grouped_product(Value x, Value matrices) {
   return merge_axes(transpose(matmul(by_group, matrices), {1, 0, 2}), 1, 3);
 }
 
-Value forward(Value x, Value filters, const Windows& windows, int64_t groups);
-
-/// The sum of one convolution for each position on the kernel's first axis.
-Value forward_by_slices(Value x, Value filters, const Windows& windows, int64_t groups) {
+/// x and the result have their channels last.
+Value forward(Value x, Value filters, const Windows& windows, int64_t groups) {
+  if (windows.empty()) return grouped_product(x, transposed(split_axis(filters, 0, {groups, -1})));
+  if (x.dtype() != DType::Float32) {
+    check_tap_count(windows);
+  } else if (windows.size() == 2) {
+    return conv(x, filters, {windows[0], windows[1], groups});
+  } else if (windows.size() == 1) {
+    return squeeze(forward(unsqueeze(x, 1), unsqueeze(filters, 2), with_unit_first(windows), groups), 1);
+  }
   const Values taps = axis_taps(x, 1, windows[0], 0);
   Value total;
   for (int64_t tap = 0; tap < windows[0].size; ++tap) {
@@ -31,15 +37,15 @@ Value forward_by_slices(Value x, Value filters, const Windows& windows, int64_t 
   return split_axis(total, 0, {x.dim(0), taps[0].dim(1)});
 }
 
-/// x and the result have their channels last.
-Value forward(Value x, Value filters, const Windows& windows, int64_t groups) {
-  if (windows.empty()) return grouped_product(x, transposed(split_axis(filters, 0, {groups, -1})));
-  if (x.dtype() != DType::Float32 || windows.size() > 2) {
-    check_tap_count(windows);
-    return forward_by_slices(x, filters, windows, groups);
-  }
-  if (windows.size() == 2) return conv(x, filters, {windows[0], windows[1], groups});
-  return squeeze(forward(unsqueeze(x, 1), unsqueeze(filters, 2), with_unit_first(windows), groups), 1);
+/// The same with each window's elements side by side as channels, so that the sums are plain dot products.
+Value forward_by_patches(Value x, Value filters, const Windows& windows, int64_t groups) {
+  Values taps = window_taps(x, windows, 0, 1);
+  for (Value& tap : taps) tap = split_axis(tap, -1, {groups, filters.dim(1)});
+  const Value patches = merge_axes(concat(taps, -1), x.rank() - 1, x.rank() + 1);
+  Shape pointwise(x.rank(), 1);
+  pointwise[0] = filters.dim(0);
+  pointwise[1] = element_count(filters.shape(), 1, x.rank());
+  return forward(patches, reshape(channels_last(filters), pointwise), Windows(windows.size()), groups);
 }
 
 int64_t transposed_size(const Window& window, int64_t size) {
@@ -172,10 +178,10 @@ Value convolve(const Context& node, Value x, Value filters, Value bias) {
   const int64_t groups = node.count("group", 1);
   check_fit(x, filters, windows, groups);
   // Sums of quantized values often lie exactly halfway between two steps of the next quantization, and the rounding
-  // errors of Winograd's transforms would decide those ties. A single row of a kernel is always summed directly.
-  const bool sums_directly = node.producer(0) == "DequantizeLinear" && node.producer(1) == "DequantizeLinear" &&
-                             windows.size() == 2 && windows[0].size > 1 && windows[0].stride == 1 && filters.dim(1) > 1;
-  const Value y = (sums_directly ? forward_by_slices : forward)(channels_last(x), filters, windows, groups);
+  // errors of Winograd's transforms would decide those ties. Strided and depthwise convolutions do not use them.
+  const bool is_quantized = node.producer(0) == "DequantizeLinear" && node.producer(1) == "DequantizeLinear";
+  const bool by_patches = is_quantized && windows.back().stride == 1 && filters.dim(1) > 1;
+  const Value y = (by_patches ? forward_by_patches : forward)(channels_last(x), filters, windows, groups);
   return channels_first(with_bias(y, bias));
 }
 
