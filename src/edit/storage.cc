@@ -11,7 +11,7 @@ namespace burnish::edit {
 namespace {
 
 // An Identity node takes about as much room as a smaller tensor.
-constexpr size_t kSmallestSharedTensor = 256;
+constexpr size_t kSmallestSharedTensor = 64;
 
 std::optional<onnx::StoredTensor> stored_by(const onnx::Node& node, const Scope& scope) {
   if (!is(node, "Identity")) return constant_of(node);
