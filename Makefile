@@ -44,7 +44,8 @@ packages-%:
 	@tools/install-packages $(PACKAGES_$*)
 
 demo: all packages-demo
-	build/bin/burnish train examples/fashion_cnn.onnx $(FASHION) -o build/fashion.onnx --report build/fashion.html
+	build/bin/burnish train examples/fashion_cnn.onnx $(FASHION) -o build/fashion.onnx --report build/fashion.html \
+	  --epochs 3 --batch-size 64 --lr 0.1 --no-augment
 	@echo
 	build/bin/burnish eval build/fashion.onnx $(FASHION)
 	@printf '\nTry next:\n'

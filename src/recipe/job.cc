@@ -51,9 +51,9 @@ std::string counted(int64_t count, const std::string& noun) {
   return fmt::format("{} {}{}", count, noun, count == 1 ? "" : noun.ends_with('s') ? "es" : "s");
 }
 
-std::string listed(const std::vector<std::string>& items, size_t most) {
+std::string listed(const std::vector<std::string>& items, size_t most, const char* separator) {
   std::string text;
-  for (size_t i = 0; i < std::min(items.size(), most); ++i) text += (i == 0 ? "" : ", ") + items[i];
+  for (size_t i = 0; i < std::min(items.size(), most); ++i) text += (i == 0 ? "" : separator) + items[i];
   return items.size() > most ? fmt::format("{} and {} more", text, items.size() - most) : text;
 }
 

@@ -62,6 +62,6 @@ class Meter {
 /// "1 image", "2 images"; "2 classes".
 std::string counted(int64_t count, const std::string& noun);
 /// "a, b, c and 4 more"
-std::string listed(const std::vector<std::string>& items, size_t most = 5);
+std::string listed(const std::vector<std::string>& items, size_t most = 5, const char* separator = ", ");
 
 }  // namespace burnish::recipe

@@ -30,10 +30,6 @@ bool is_better(const EpochResult& a, const EpochResult& b) {
 
 }  // namespace
 
-bool has_stalled(const LoopState& state, int patience) {
-  return patience > 0 && std::ssize(state.history) - state.best_epoch() >= patience;
-}
-
 int64_t updates_per_epoch(int64_t samples, int batch_size, int accumulate) {
   return ceil_div(ceil_div(samples, batch_size), accumulate);
 }
@@ -48,7 +44,10 @@ Loop::Loop(Trainer& trainer, const Feed& train, const std::optional<Feed>& valid
       state_(std::move(state)),
       job_(job) {}
 
-bool Loop::is_finished() const { return epoch() > settings_.epochs || has_stalled(state_, settings_.patience); }
+bool Loop::is_finished() const {
+  const int since_best = epoch() - 1 - state_.best_epoch();
+  return epoch() > settings_.epochs || (settings_.patience > 0 && since_best >= settings_.patience);
+}
 
 void Loop::run() {
   try {
@@ -101,7 +100,7 @@ void Loop::count_step(double loss, int64_t samples, const Pass& pass) {
     return;
   }
   const int64_t stride = ceil_div(ceil_div(pass.total(), settings_.batch_size), kTracePointsPerEpoch);
-  const double newness = state_.first_loss ? 0.3 / stride * samples / settings_.batch_size : 1;
+  const double newness = state_.first_loss ? std::min(0.3, 2.0 / stride) * samples / settings_.batch_size : 1;
   state_.recent_loss += newness * (loss - state_.recent_loss);
   if (!state_.first_loss || state_.batches % stride == 0) {
     state_.trace.push_back(
@@ -118,7 +117,8 @@ EpochResult Loop::finish_epoch() {
   if (!std::isfinite(result.loss)) result.loss = 0;  // batches without samples
   if (validation_) {
     Scores scores = validate();
-    if (!std::isfinite(scores.evaluation.loss)) fail_as_diverged(scores.evaluation.loss);
+    // Only this shows what the last update did. The margin is wide, since validation data may be much harder.
+    if (is_runaway(scores.evaluation.loss / 1000, state_)) fail_as_diverged(scores.evaluation.loss);
     result.val_loss = scores.evaluation.loss;
     result.val_accuracy = scores.evaluation.accuracy;
     result.best = state_.history.empty() || is_better(result, state_.history[state_.best_epoch() - 1]);

@@ -61,9 +61,6 @@ class Loop {
   Pace validation_pace_;
 };
 
-/// Whether the last `patience` epochs have brought nothing better.
-bool has_stalled(const LoopState& state, int patience);
-
 int64_t updates_per_epoch(int64_t samples, int batch_size, int accumulate);
 
 }  // namespace burnish::recipe

@@ -74,9 +74,10 @@ class Reader {
     const auto photos = std::make_shared<data::PhotoDataset>(std::move(folders.photos), wanted, will_crop, budget_,
                                                              job_.pool, [&](int64_t done) { meter.advance_to(done); });
     std::vector<std::string> faults;
-    for (const auto& [file, cause] : photos->unreadable()) faults.push_back(fmt::format("\n  {} ({})", file, cause));
+    for (const auto& [file, cause] : photos->unreadable()) faults.push_back(fmt::format("{} ({})", file, cause));
     if (photos->size() == 0) {
-      fail("no image in {} can be read; use whole JPEG, PNG, WebP or BMP files:{}", path.string(), listed(faults, 3));
+      fail("no image in {} can be read; use whole JPEG, PNG, WebP or BMP files:\n  {}", path.string(),
+           listed(faults, 3, "\n  "));
     }
     warn_of_skipped(faults, "that cannot be read", 100);
     warn_of_skipped(folders.loose_images, "outside the classes' folders", 3);
@@ -91,8 +92,7 @@ class Reader {
 
   void warn_of_skipped(const std::vector<std::string>& files, const char* why, size_t most) const {
     if (files.empty()) return;
-    const char* gap = files[0].starts_with('\n') ? "" : " ";
-    job_.warn(fmt::format("skipped {} {}:{}{}", counted(files.size(), "image"), why, gap, listed(files, most)));
+    job_.warn(fmt::format("skipped {} {}:\n  {}", counted(files.size(), "image"), why, listed(files, most, "\n  ")));
   }
 
   /// A folder without a readable image is no class.

@@ -14,8 +14,9 @@ LAYERS = [
     {"engine"},
     {"edit"},
     {"data", "train"},
-    {"mpi", "recipe"},
+    {"mpi"},
     {"api"},
+    {"recipe"},
 ]
 # These stand on include/burnish alone.
 FRONT_ENDS = [{"json"}, {"cli", "python"}]

@@ -43,7 +43,7 @@ def linear(columns, shape=("n",), then=None):
 
 def train_on_arrays(model, *options, **arrays):
     np.savez("data.npz", **arrays)
-    return command_json("train", model, "data.npz", *OUT, "--lr", 0.3, "--epochs", 8, *options)
+    return command_json("train", model, "data.npz", *OUT, "--lr", 0.3, "--momentum", 0.5, "--epochs", 8, *options)
 
 
 def points(*shape):
@@ -187,7 +187,7 @@ def test_balancing_makes_a_rare_class_count_alike():
     options = ("--loss", "cross_entropy", "--val-fraction", 0, "--batch-size", 100, "--epochs", 60)
     for balance, odds in [((), 9), (("--balance-classes",), 1)]:
         train_on_arrays(linear(2), *options, *balance, x=x, target=target)
-        assert np.exp(-np.diff(stored("out.onnx")["b"])) == pytest.approx(odds, rel=0.2)
+        assert np.exp(-np.diff(outputs({"x": np.float32(x)})[0])) == pytest.approx(odds, rel=0.2)
 
 
 def test_eval_lists_the_worst_mistakes_first():
