@@ -3,25 +3,27 @@
 #   make          the command, at build/bin/burnish
 #   make demo     trains a small network on Fashion-MNIST
 #   make test     GoogleTest and pytest
+#   make test-arm the tests of kernels and training on NEON, cross-built and run under qemu
 #   make lint     clang-format, ruff, mypy and clang-tidy; `make format` mends what it can
 #   make bench    times burnish beside its peers; BENCH="--help" lists the options
 #   make wheel    dist/*.whl, with its libraries bundled
 #   make deb      dist/*.deb
 #   make install  under PREFIX
-#   make deps     all of the system's packages that any of these need
+#   make deps     the system's packages for all of these but test-arm
 
 PYTHON ?= python3
 PREFIX ?= /usr/local
 # A Python that has the peers already; otherwise `make bench` installs them in build/peers.
 BENCH_PYTHON ?=
 
-PACKAGES_build := g++ cmake ninja-build ccache pkg-config protobuf-compiler libprotobuf-dev libhwy-dev libfmt-dev \
-  nlohmann-json3-dev libcli11-dev libjpeg-dev libpng-dev libwebp-dev libexif-dev libstb-dev libzip-dev zlib1g-dev \
-  ocl-icd-opencl-dev libopenmpi-dev
+LIBRARIES := libprotobuf-dev libhwy-dev libfmt-dev nlohmann-json3-dev libcli11-dev libjpeg-dev libpng-dev libwebp-dev \
+  libexif-dev libstb-dev libzip-dev zlib1g-dev
+PACKAGES_build := g++ cmake ninja-build ccache pkg-config protobuf-compiler $(LIBRARIES) ocl-icd-opencl-dev libopenmpi-dev
 PACKAGES_demo := dataset-fashion-mnist
 PACKAGES_python := python3-dev python3-venv ca-certificates
 PACKAGES_test := libgtest-dev libgmock-dev pocl-opencl-icd oclgrind openmpi-bin chromium
 PACKAGES_lint := clang-format clang-tidy-16
+PACKAGES_arm := g++-aarch64-linux-gnu qemu-user mmdebstrap
 PACKAGES_package := git patchelf dpkg-dev file
 
 CONFIGURE := cmake -S . -B build -G Ninja --log-level=WARNING
@@ -29,7 +31,7 @@ VENV := $(CURDIR)/.venv/bin
 CXX_FILES = $(shell find $(wildcard include src tests examples benchmarks) -name '*.cc' -o -name '*.h')
 FASHION := /usr/share/datasets/fashion-mnist
 
-.PHONY: all deps demo extension developer-build test lint format bench wheel deb install clean
+.PHONY: all deps demo extension developer-build test test-arm lint format bench wheel deb install clean
 # Ninja runs the jobs; two of these targets at once would share one build folder.
 .NOTPARALLEL:
 
@@ -55,7 +57,7 @@ demo: all packages-demo
 
 .venv/installed: tools/requirements.txt | packages-python
 	$(PYTHON) -m venv .venv
-	$(VENV)/python -m pip install --quiet --disable-pip-version-check -r $<
+	$(VENV)/python -m pip install --quiet --no-compile --disable-pip-version-check -r $<
 	@touch $@
 
 extension: packages-build .venv/installed
@@ -69,6 +71,22 @@ developer-build: packages-test extension
 test: developer-build
 	ctest --test-dir build --output-on-failure --parallel $$(nproc)
 	$(VENV)/python -m pytest -q
+
+ARM_TESTS := dense stream primitives trainer
+
+# Debian's libraries for Arm, unpacked apart from the system's own. Their absolute links must point into the folder.
+build-arm/sysroot: | packages-arm
+	rm -rf $@.part
+	mkdir -p $@.part
+	mmdebstrap --quiet --mode=$$([ $$(id -u) = 0 ] && echo root || echo chrootless) --variant=extract --arch=arm64 \
+	  --include='$(LIBRARIES) libgtest-dev libgmock-dev' bookworm $@.part
+	find $@.part -type l -lname '/*' -exec sh -c 'ln -sfnr "$$0$$(readlink "$$1")" "$$1"' $@.part {} \;
+	mv $@.part $@
+
+test-arm: packages-build build-arm/sysroot
+	@cmake -S . -B build-arm -G Ninja --log-level=WARNING --toolchain cmake/aarch64.cmake -DBURNISH_TESTS=ON
+	@cmake --build build-arm --target $(ARM_TESTS:%=%_test)
+	ctest --test-dir build-arm --output-on-failure --parallel $$(nproc) -R "^($$(echo $(ARM_TESTS) | tr ' ' '|'))$$"
 
 lint: packages-lint developer-build
 	@clang-format --dry-run --Werror $(CXX_FILES)
@@ -104,4 +122,4 @@ install: all
 	cmake --install build --prefix $(PREFIX)
 
 clean:
-	rm -rf build dist .venv
+	rm -rf build build-* dist .venv

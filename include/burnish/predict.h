@@ -53,4 +53,8 @@ struct PredictOptions {
 std::vector<std::vector<Prediction>> predict(const Session& session, const std::vector<ImageSource>& images,
                                              const PredictOptions& options = {});
 
+/// The same for each sample of a first output that you computed yourself, from any kind of input.
+std::vector<std::vector<Prediction>> rank_classes(const Model& model, const Tensor& output,
+                                                  const PredictOptions& options = {});
+
 }  // namespace burnish

@@ -71,18 +71,22 @@ void Console::print(std::string_view text) {
 
 void Console::print_json(const Json& value) { print(value.text() + '\n'); }
 
+std::string Console::paragraph(std::string_view sentence) const {
+  const std::string text = printable(sentence);
+  return (on_terminal_ ? wrapped(text, terminal_columns()) : text) + '\n';
+}
+
 void Console::note(std::string_view message) {
-  if (!quiet && !silent) say("", message);
+  if (!quiet && !silent) say(paragraph(message));
 }
 
 void Console::warning(std::string_view message) {
-  if (!silent) say("warning: ", message);
+  if (!silent) say("warning: " + printable(message, /*keep_lines=*/true) + '\n');
 }
 
-void Console::error(std::string_view message) { say("error: ", message); }
+void Console::error(std::string_view message) { say("error: " + printable(message, /*keep_lines=*/true) + '\n'); }
 
-void Console::say(std::string_view prefix, std::string_view message) {
-  const std::string text = std::string(prefix) + printable(message, /*keep_lines=*/true) + '\n';
+void Console::say(const std::string& text) {
   const std::lock_guard lock(mutex_);
   clear_progress();
   std::fputs(text.c_str(), stderr);

@@ -27,6 +27,9 @@ class Console {
   void print(std::string_view text);
   void print_json(const Json& value);
 
+  /// A sentence made printable, and on a terminal wrapped to its width.
+  std::string paragraph(std::string_view sentence) const;
+
   void note(std::string_view message);
   void warning(std::string_view message);
   void error(std::string_view message);
@@ -40,7 +43,7 @@ class Console {
  private:
   using Clock = std::chrono::steady_clock;
 
-  void say(std::string_view prefix, std::string_view message);
+  void say(const std::string& text);
 
   std::recursive_mutex mutex_;
   const bool on_terminal_;

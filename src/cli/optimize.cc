@@ -76,7 +76,8 @@ class Optimize : public Command {
       feeds = fill_feeds(source);
       before = Session(source, compute_).run(feeds);
     } catch (const Error& error) {
-      console().note(fmt::format("Not compared, since the model does not run on a made-up input: {}", error.what()));
+      console().warning(
+          fmt::format("the outputs were not compared, since a run on made-up input fails: {}", error.what()));
       return std::nullopt;
     }
     return compare(before, Session(result, compute_).run(feeds));

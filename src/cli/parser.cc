@@ -6,6 +6,7 @@
 
 #include "cli/command.h"
 #include "cli/console.h"
+#include "cli/text.h"
 
 namespace burnish::cli {
 namespace {
@@ -15,15 +16,12 @@ constexpr size_t kHelpIndent = 26, kHelpWidth = 80;
 bool is_positional(const Flag& flag) { return !flag.names.starts_with('-'); }
 
 /// One entry of a help page: the term, and beside or below it the text, wrapped.
-std::string help_entry(const std::string& term, std::string_view text) {
-  std::string entry, line = "  " + term;
-  if (line.size() + 2 > kHelpIndent) entry = std::exchange(line, "") + '\n';
-  for (const std::string_view word : split(text, " ")) {
-    if (line.size() + 1 + word.size() > kHelpWidth) entry += std::exchange(line, "") + '\n';
-    line.resize(std::max(line.size() + 1, kHelpIndent), ' ');
-    line += word;
-  }
-  return entry + line + '\n';
+std::string help_entry(const std::string& term, const std::string& text) {
+  const std::string indent(kHelpIndent, ' '), lines = wrapped(text, kHelpWidth - kHelpIndent);
+  std::string entry = "  " + term;
+  std::string gap = entry.size() + 2 > kHelpIndent ? '\n' + indent : indent.substr(entry.size());
+  for (const std::string_view line : split(lines, "\n")) entry += std::exchange(gap, '\n' + indent).append(line);
+  return entry + '\n';
 }
 
 std::string help_page(const Command::About& about, const Flags& flags) {

@@ -54,6 +54,12 @@ bool classifies(const Model& model) {
          std::count_if(shape.begin() + (shape.size() > 1), shape.end(), [](auto n) { return n != 1; }) == 1;
 }
 
+std::vector<std::string> numbered(size_t count) {
+  std::vector<std::string> names;
+  for (size_t i = 0; i < count; ++i) names.push_back(fmt::format("#{}", i));
+  return names;
+}
+
 class Run : public Command {
  public:
   About about() const override {
@@ -70,7 +76,7 @@ class Run : public Command {
                 "Images (JPEG, PNG, WebP, BMP); NAME=FILE.npy or NAME=FILE.pb for each input; or one .npz")
         .many = true;
     flags.option("-o,--output", "OUT.npz", output_, "Write every output, under its name");
-    flags.count("--top", 1, top_, "The likeliest classes to show. Default: 1");
+    flags.count("--top", 1, top_, "The likeliest classes to show. Default: 1 for images");
     declare_labels(flags, labels_);
     declare_images(flags, options_.images);
     declare_compute(flags, compute_);
@@ -84,14 +90,20 @@ class Run : public Command {
     }
     if (!labels_.empty()) options_.labels = read_labels(labels_);
     options_.top = top_.value_or(options_.top);
-    const bool show_classes = !inputs.images.empty() && inputs.arrays.empty() && (top_ || classifies(session.model()));
-    if (!show_classes || !output_.empty()) {
-      const TensorMap outputs = compute(session, inputs);
-      stop_if_ctrl_c_pressed();
-      if (!output_.empty()) write_npz(output_, outputs);
-      if (!show_classes) show_outputs(session.model(), outputs);
+    const Model& model = session.model();
+    const bool show_classes = top_ || !labels_.empty() || (!inputs.images.empty() && classifies(model));
+    std::vector<std::string> sources(inputs.images.begin(), inputs.images.end());
+    if (show_classes && inputs.arrays.empty() && output_.empty()) {
+      return show_predictions(sources, predict(session, {inputs.images.begin(), inputs.images.end()}, options_));
     }
-    if (show_classes) show_predictions(session, inputs.images);
+
+    const TensorMap outputs = compute(session, inputs);
+    std::vector<std::vector<Prediction>> lists;
+    if (show_classes) lists = rank_classes(model, outputs.at(model.outputs().at(0).name), options_);
+    if (sources.size() != lists.size()) sources = numbered(lists.size());
+    stop_if_ctrl_c_pressed();
+    if (!output_.empty()) write_npz(output_, outputs);
+    show_classes ? show_predictions(sources, lists) : show_outputs(model, outputs);
     if (!output_.empty()) console().note("Wrote " + output_.native());
   }
 
@@ -116,9 +128,8 @@ class Run : public Command {
     console().print(outputs_text(model.outputs(), outputs));
   }
 
-  void show_predictions(const Session& session, const std::vector<std::filesystem::path>& images) const {
-    const auto lists = predict(session, {images.begin(), images.end()}, options_);
-    const std::vector<std::string> sources(images.begin(), images.end());
+  static void show_predictions(const std::vector<std::string>& sources,
+                               const std::vector<std::vector<Prediction>>& lists) {
     if (console().json) return console().print_json(predictions_json(sources, lists));
     console().print(predictions_text(sources, lists));
   }

@@ -49,6 +49,19 @@ int display_width(std::string_view text) {
   return width;
 }
 
+std::string wrapped(std::string text, int width) {
+  size_t line = 0, space = text.find(' ');
+  while (space != text.npos) {
+    const size_t next = text.find(' ', space + 1);
+    if (display_width(std::string_view(text).substr(line, next - line)) > width) {
+      text[space] = '\n';
+      line = space + 1;
+    }
+    space = next;
+  }
+  return text;
+}
+
 std::string shell_word(const std::filesystem::path& path) {
   const std::string word = (path.native().starts_with('-') ? "./" : "") + path.native();
   const auto plain = [](unsigned char c) { return std::isalnum(c) || std::string_view("%+,-./:@_").find(c) + 1; };

@@ -16,6 +16,8 @@ namespace burnish::cli {
 std::string printable(std::string_view text, bool keep_lines = false);
 /// The columns that printable text takes.
 int display_width(std::string_view text);
+/// Breaks one long line of printable text at spaces.
+std::string wrapped(std::string text, int width);
 /// The path as one word for a shell, which no program will take for an option.
 std::string shell_word(const std::filesystem::path& path);
 

@@ -184,7 +184,7 @@ class Train : public Command {
     }
     text += ".\n";
     if (!options_.report.empty()) text += "The report is " + printable(options_.report.native()) + ".\n";
-    for (const std::string& advice : result.advice) text += printable(advice) + '\n';
+    for (const std::string& advice : result.advice) text += console().paragraph(advice);
     return text;
   }
 

@@ -97,28 +97,36 @@ TensorMap preprocess(const Model& model, const std::vector<ImageSource>& images,
   return load_images(images, known_format(model, options));
 }
 
+std::vector<std::vector<Prediction>> rank_classes(const Model& model, const Tensor& output,
+                                                  const PredictOptions& options) {
+  require(options.top > 0, "--top is {}; give 1 or more", options.top);
+  const recipe::Task task = recipe::choose_task(model, {}, BatchSource());
+  const Shape& shape = output.shape();
+  const int64_t classes = shape.empty() ? 1 : element_count(shape, 1, shape.size());
+  require(classes > 0 && (classes == 1 || std::find(shape.begin() + 1, shape.end(), classes) != shape.end()),
+          "\"{}\" has the shape {}, which is not one score for each class; save it with -o OUT.npz", task.output.name,
+          to_string(shape));
+  const std::vector<std::string> labels = labels_for(model, options.labels, classes);
+  const Tensor scores = output.as(DType::Float64);
+  std::vector<std::vector<Prediction>> predictions;
+  for (int64_t first = 0; first < scores.size(); first += classes) {
+    const double* row = scores.values<double>().data() + first;
+    const std::vector<double> chances =
+        chances_of({row, row + classes}, task.activation, task.uses(Loss::BinaryCrossEntropy));
+    predictions.push_back(likeliest(chances, options.top, labels));
+  }
+  return predictions;
+}
+
 std::vector<std::vector<Prediction>> predict(const Session& session, const std::vector<ImageSource>& images,
                                              const PredictOptions& options) {
-  require(options.top > 0, "--top is {}; give 1 or more", options.top);
   const Model& model = session.model();
   const data::InputFormat format = known_format(model, options.images);
-  const recipe::Task task = recipe::choose_task(model, {}, BatchSource());
   std::vector<std::vector<Prediction>> predictions;
   for (size_t first = 0; first < images.size(); first += kImagesAtOnce) {
     const auto batch = std::span(images).subspan(first, std::min(kImagesAtOnce, images.size() - first));
-    const Tensor output = recipe::run_samples(session, load_images(batch, format), batch.size()).as(DType::Float64);
-    const Shape& shape = output.shape();
-    const int64_t classes = output.size() / shape[0];
-    require(classes > 0 && (classes == 1 || std::find(shape.begin() + 1, shape.end(), classes) != shape.end()),
-            "\"{}\" has the shape {}, which is not one score for each class; save it with -o OUT.npz", task.output.name,
-            to_string(shape));
-    const std::vector<std::string> labels = labels_for(model, options.labels, classes);
-    for (const double* row = output.values<double>().data(); predictions.size() < first + batch.size();
-         row += classes) {
-      const std::vector<double> chances =
-          chances_of({row, row + classes}, task.activation, task.uses(Loss::BinaryCrossEntropy));
-      predictions.push_back(likeliest(chances, options.top, labels));
-    }
+    const Tensor output = recipe::run_samples(session, load_images(batch, format), batch.size());
+    for (auto& row : rank_classes(model, output, options)) predictions.push_back(std::move(row));
   }
   return predictions;
 }

@@ -101,6 +101,12 @@ def test_run_stacks_the_outputs_of_several_images():
     assert np.load("out.npz")["y"].argmax(1).tolist() == [1, 2]
 
 
+def test_run_ranks_the_classes_of_arrays():
+    y = onnxruntime.InferenceSession("model.onnx").run(None, {"x": np.load("x.npy")})[0]
+    answers = command_json("run", "model.onnx", "x.npy", "--top", 4)
+    assert [[guess["index"] for guess in answer["predictions"]] for answer in answers] == np.argsort(-y).tolist()
+
+
 def test_run_takes_labels_as_people_save_them(workplace):
     (workplace / "names.txt").write_bytes("\ufeffeins\r\nzwei\r\ndrei\r\nvier\r\n".encode())
     (answer,) = command_json("run", "model.onnx", "new.jpg", "--normalize", "unit", "--labels", "names.txt", "--top", 4)
