@@ -54,12 +54,15 @@ void BoundProgram::write(const DeviceTensor& target, Value value) {
   results_.push_back(cast(value, target.type().dtype));
 }
 
+void BoundProgram::compile() {
+  if (program_ != nullptr) return;
+  graph_->set_outputs(results_);
+  program_ = engine::compile(*graph_, runtime_, in_place_);
+  graph_.reset();
+}
+
 void BoundProgram::run(const RunHooks& hooks) {
-  if (program_ == nullptr) {
-    graph_->set_outputs(std::move(results_));
-    program_ = engine::compile(*graph_, runtime_, in_place_);
-    graph_.reset();
-  }
+  compile();
   program_->run(inputs_, outputs_, hooks);
 }
 

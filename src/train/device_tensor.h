@@ -45,7 +45,9 @@ class BoundProgram {
   Value read(const DeviceTensor& source);
   /// Converts the value to the tensor's type.
   void write(const DeviceTensor& target, Value value);
-  /// Starts the work. The first call compiles, and ends the building.
+  /// Ends the building. Further calls do nothing.
+  void compile();
+  /// Starts the work, after compiling if need be.
   void run(const RunHooks& hooks = {});
 
  private:

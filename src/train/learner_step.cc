@@ -56,6 +56,7 @@ void Learner::announce_group(int64_t samples) {
 double Learner::step(const TensorMap& feeds, const Tensor& target, std::vector<KernelProfile>* profile) {
   require(!gradients_.empty(), "no weight is left to train; freeze fewer, or let the loss read another output");
   rate_factor();  // throws now if the schedule cannot be followed, before anything has changed
+  updater_.compile();
   const Request request = training_request(feeds, target);
   Pass pass = ranks_ != nullptr ? run_with_other_ranks(request, profile) : run_alone(request, profile);
   require(std::find(pass.reached.begin(), pass.reached.end(), true) != pass.reached.end(),
@@ -71,6 +72,7 @@ double Learner::step(const TensorMap& feeds, const Tensor& target, std::vector<K
 
 void Learner::flush() {
   if (counters_.group.steps == 0) return;
+  updater_.compile();
   if (counters_.group.kept_steps > 0) merge_accumulators(true);
   end_group({});
   stop_if_stuck();

@@ -82,15 +82,30 @@ void Parameters::choose_statistics(const TrainerOptions& options) {
   }
 }
 
-// The placeholders share one block, so that the trainer does not keep the caller's copy of the weights alive.
+// So that the trainer does not keep the caller's copy of the weights alive. A model's tensors may share one block of
+// memory, so the others are copied too where that frees more than it takes.
 void Parameters::hollow_out() {
-  TensorMap changing = edit::stored_tensors(skeleton_);
-  std::erase_if(changing, [&](const auto& entry) { return find(entry.first) < 0; });
+  std::vector<onnx::StoredTensor*> learned;
+  std::vector<onnx::StoredTensor*> others;
   size_t largest = 1;
-  for (const auto& [name, tensor] : changing) largest = std::max(largest, tensor.bytes());
+  int64_t saved_bytes = 0;
+  const auto sort = [&](onnx::StoredTensor& tensor, bool learns) {
+    (learns ? learned : others).push_back(&tensor);
+    saved_bytes += (learns ? 1 : -1) * static_cast<int64_t>(tensor.data.bytes());
+    if (learns) largest = std::max(largest, tensor.data.bytes());
+  };
+  onnx::for_each_graph(skeleton_.graph, [&](onnx::Graph& graph) {
+    for (onnx::StoredTensor& tensor : graph.initializers) sort(tensor, find(tensor.name) >= 0);
+  });
+  onnx::for_each_node(skeleton_.graph, [&](onnx::Node& node) {
+    for (onnx::Attribute& attribute : node.attributes) {
+      for (onnx::StoredTensor& tensor : attribute.tensors) sort(tensor, false);
+    }
+  });
   const std::shared_ptr<void> zeros(std::calloc(largest, 1), std::free);
-  for (auto& [name, tensor] : changing) tensor = Tensor(tensor.dtype(), tensor.shape(), zeros);
-  edit::replace_tensors(skeleton_, changing);
+  for (onnx::StoredTensor* tensor : learned) tensor->data = Tensor(tensor->data.dtype(), tensor->data.shape(), zeros);
+  if (saved_bytes <= 0) return;
+  for (onnx::StoredTensor* tensor : others) tensor->data = tensor->data.clone();
 }
 
 int64_t Parameters::find(const std::string& name) const {

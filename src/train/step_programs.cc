@@ -16,11 +16,18 @@
 namespace burnish::training {
 namespace {
 
-constexpr size_t kCachedPlans = 16;
+constexpr size_t kCachedPlans = 32;
 
 uint64_t hash_type(uint64_t hash, const Tensor& tensor) {
   hash = hash_combine(hash, tensor ? static_cast<uint64_t>(tensor.dtype()) : 0);
   return hash_combine(hash, hash_bytes(tensor.shape().data(), tensor.shape().size() * sizeof(int64_t)));
+}
+
+uint64_t signature(const Request& request) {
+  uint64_t hash = hash_type(request.feeds.size(), request.target);
+  for (const auto& [name, feed] : request.feeds) hash = hash_type(hash_combine(hash, hash_text(name)), feed);
+  for (const std::string& name : request.inputs) hash = hash_combine(hash, hash_text(name));
+  return hash;
 }
 
 Tensor seed_tensor(uint64_t seed) { return Tensor(Shape{}, std::vector{static_cast<int64_t>(seed)}); }
@@ -46,11 +53,11 @@ void require_room(const Program& program, const Request& request, size_t residen
 /// Makes the graph of one StepPlan.
 class StepPrograms::Builder {
  public:
-  Builder(StepPrograms& owner, const Request& request, std::shared_ptr<const lower::Lowerer> lowerer)
+  Builder(StepPrograms& owner, const Request& request, const lower::Lowerer& lowerer)
       : owner_(owner),
         request_(request),
-        batch_(describe_batch(lowerer->model(), owner.inputs_, request.feeds, sample_count(request.target))) {
-    plan_.lowerer = std::move(lowerer);
+        lowerer_(lowerer),
+        batch_(describe_batch(lowerer.model(), owner.inputs_, request.feeds, sample_count(request.target))) {
     const GraphPtr network = lower_batch(batch_, [this](int64_t samples) { return lower_network(samples); });
     graph_ = engine::new_graph();
     Rewriter rewriter(*network, *graph_);
@@ -115,7 +122,7 @@ class StepPrograms::Builder {
     };
     if (request_.is_training && owner_.dropout_) options.dropout_seed = seed;
     engine::StagedRun stages = oracle();
-    const lower::Result result = plan_.lowerer->lower(*graph, feeds, stages, options);
+    const lower::Result result = lowerer_.lower(*graph, feeds, stages, options);
 
     Values outputs = {owner_.objective_.scores(result.outputs[0], result.outputs[1]), result.outputs[0]};
     plan_.statistics.clear();
@@ -181,6 +188,7 @@ class StepPrograms::Builder {
 
   StepPrograms& owner_;
   const Request& request_;
+  const lower::Lowerer& lowerer_;
   Batch batch_;
   StepPlan plan_;
   Targets targets_;
@@ -195,36 +203,41 @@ StepPrograms::StepPrograms(Runtime& runtime, const Parameters& parameters, const
       objective_(objective),
       inputs_(std::move(inputs)),
       dropout_(dropout),
-      by_signature_(kCachedPlans),
-      by_graph_(kCachedPlans),
       stages_(kCachedPlans) {}
 
-uint64_t StepPrograms::signature(const Request& request, const lower::Lowerer& lowerer) const {
-  uint64_t hash = hash_type(hash_combine(reinterpret_cast<uintptr_t>(&lowerer), request.is_training), request.target);
-  for (const auto& [name, feed] : request.feeds) hash = hash_type(hash_combine(hash, hash_text(name)), feed);
-  for (const std::string& name : request.inputs) hash = hash_combine(hash, hash_text(name));
-  return hash;
+StepPrograms::Plans::Plans(std::shared_ptr<const lower::Lowerer> source)
+    : lowerer(std::move(source)), by_signature(kCachedPlans), by_graph(kCachedPlans) {}
+
+StepPrograms::Plans& StepPrograms::current_plans(bool is_training) {
+  const auto lowerer = is_training ? parameters_.training_lowerer() : parameters_.inference_lowerer();
+  std::optional<Plans>& plans = is_training ? training_ : inference_;
+  if (!plans || plans->lowerer != lowerer) plans.emplace(lowerer);
+  return *plans;
+}
+
+std::shared_ptr<const StepPlan> StepPrograms::find_or_make(const Request& request, size_t resident_bytes) {
+  Plans& plans = current_plans(request.is_training);
+  const uint64_t key = signature(request);
+  if (const auto known = plans.by_signature.find(key)) return *known;
+  const Builder builder(*this, request, *plans.lowerer);
+  if (const auto known = plans.by_graph.find(builder.graph().key())) return *known;
+
+  const auto plan = std::make_shared<StepPlan>(builder.plan());
+  plan->constants = large_constants(builder.graph());
+  plan->program = engine::compile(builder.graph(), runtime_);
+  require_room(*plan->program, request, resident_bytes);
+  if (builder.depends_on_data()) {
+    plans.by_graph.insert(builder.graph().key(), plan);
+  } else {
+    plans.by_signature.insert(key, plan);
+  }
+  return plan;
 }
 
 Job StepPrograms::prepare(const Request& request, size_t resident_bytes) {
   require(static_cast<bool>(request.target), "the target is an absent tensor; give it elements");
   require(sample_count(request.target) > 0, "the batch has no samples; give at least one");
-  const auto lowerer = request.is_training ? parameters_.training_lowerer() : parameters_.inference_lowerer();
-  const uint64_t key = signature(request, *lowerer);
-  std::shared_ptr<const StepPlan> plan = by_signature_.find(key).value_or(nullptr);
-  if (plan == nullptr) {
-    const Builder builder(*this, request, lowerer);
-    const uint64_t graph_key = hash_combine(key, builder.graph().key());
-    plan = by_graph_.find(graph_key).value_or(nullptr);
-    if (plan == nullptr) {
-      auto compiled = std::make_shared<StepPlan>(builder.plan());
-      compiled->constants = large_constants(builder.graph());
-      compiled->program = engine::compile(builder.graph(), runtime_);
-      require_room(*compiled->program, request, resident_bytes);
-      plan = compiled;
-      (builder.depends_on_data() ? by_graph_ : by_signature_).insert(builder.depends_on_data() ? graph_key : key, plan);
-    }
-  }
+  const std::shared_ptr<const StepPlan> plan = find_or_make(request, resident_bytes);
   return {request, plan, objective_.prepare(request.target, plan->scores)};
 }
 

@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -39,8 +40,7 @@ struct StepPlan {
   std::vector<Statistic> statistics;
   /// For each weight, whether the loss depends on it. The others get a gradient of zeros.
   std::vector<bool> reached;
-  /// Cache keys hold the addresses of these, so they must live as long as the plan.
-  std::shared_ptr<const lower::Lowerer> lowerer;
+  /// The graph's key holds the addresses of these, so they must live as long as the plan.
   std::vector<Tensor> constants;
 };
 
@@ -76,7 +76,18 @@ class StepPrograms {
  private:
   class Builder;
 
-  uint64_t signature(const Request& request, const lower::Lowerer& lowerer) const;
+  /// The plans of one Lowerer.
+  struct Plans {
+    explicit Plans(std::shared_ptr<const lower::Lowerer> source);
+
+    std::shared_ptr<const lower::Lowerer> lowerer;
+    BoundedCache<uint64_t, std::shared_ptr<const StepPlan>> by_signature;
+    /// For models whose lowering depends on the data, which are lowered again for every batch.
+    BoundedCache<uint64_t, std::shared_ptr<const StepPlan>> by_graph;
+  };
+
+  Plans& current_plans(bool is_training);
+  std::shared_ptr<const StepPlan> find_or_make(const Request& request, size_t resident_bytes);
   TensorMap moved_statistics(const StepPlan& plan, const float* batch) const;
 
   Runtime& runtime_;
@@ -84,9 +95,8 @@ class StepPrograms {
   const Objective& objective_;
   std::vector<TensorInfo> inputs_;
   bool dropout_;
-  BoundedCache<uint64_t, std::shared_ptr<const StepPlan>> by_signature_;
-  /// For models whose lowering depends on the data, which are lowered again for every batch.
-  BoundedCache<uint64_t, std::shared_ptr<const StepPlan>> by_graph_;
+  std::optional<Plans> training_;
+  std::optional<Plans> inference_;
   engine::ProgramCache stages_;
 };
 

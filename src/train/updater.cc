@@ -60,6 +60,10 @@ size_t Updater::bytes() const {
   return total;
 }
 
+void Updater::compile() {
+  for (BoundProgram* program : {&accumulation_, &measurement_, &update_}) program->compile();
+}
+
 void Updater::run(BoundProgram& program, const std::vector<Coefficients>& table, const RunHooks& hooks) {
   runtime_.device().write(coefficients_.address(), table.data(), coefficients_.bytes());
   runtime_.device().finish();

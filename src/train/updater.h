@@ -26,6 +26,9 @@ class Updater {
   /// Whether each micro-batch goes straight into a velocity, so that it must be checked by itself.
   bool accumulates_in_velocity() const { return accumulates_in_velocity_; }
 
+  /// Compiling can be interrupted or fail, so a step has it done before it changes anything.
+  void compile();
+
   /// Adds the gradients to the accumulators and to Combined velocities.
   void accumulate(const Blend& blend, double loss_scaling, const RunHooks& hooks);
   /// The sum of squares of each weight's accumulator, or of its gradient if there are no accumulators or they are not

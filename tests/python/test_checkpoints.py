@@ -15,11 +15,11 @@ from training_models import TARGET_IS_GRADIENT, assert_same, images, offsets, pu
 VERSION_1 = Path(__file__).parents[1] / "fixtures" / "checkpoint_v1.onnx"
 
 
-def version_1_trainer():
+def version_1_trainer(device="cpu"):
     optimizer = SGD(lr=0.1, momentum=Const(0.9), weight_decay=0.01, clip_norm=1, per_weight={"fc.*": {"lr": 0.2}})
     schedule = burnish.CosineDecay(epochs=2)
     return burnish.Trainer(
-        small_cnn(), optimizer=optimizer, schedule=schedule, steps_per_epoch=4, warmup=2, accumulate=2
+        small_cnn(), optimizer=optimizer, schedule=schedule, steps_per_epoch=4, warmup=2, accumulate=2, device=device
     )
 
 
@@ -68,6 +68,21 @@ def test_ten_steps_equal_four_then_six(model, options, tmp_path):
     assert run(resumed, range(4, 10)) == run(straight, range(4, 10))
     assert_same(everything(resumed), everything(straight))
     assert resumed.export() == straight.export()
+
+
+def test_a_checkpoint_resumes_on_another_device(tmp_path):
+    try:
+        elsewhere = version_1_trainer(device="opencl")
+    except burnish.Error as error:
+        pytest.skip(str(error))
+    straight = version_1_trainer()
+    for step in range(8):
+        straight.step(*images(step))
+        elsewhere.step(*images(step))
+        if step == 4:
+            elsewhere.save(tmp_path / "checkpoint.onnx")
+            elsewhere = burnish.Trainer.resume(tmp_path / "checkpoint.onnx", device="cpu")
+    assert_same(everything(elsewhere), everything(straight), 1e-5)
 
 
 def test_a_loss_model_is_kept(tmp_path):

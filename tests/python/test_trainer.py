@@ -152,6 +152,24 @@ def test_dropout_masks_come_from_the_seed_and_the_step():
     assert len(set(losses(dropout=False))) == 1
 
 
+def test_samples_of_a_file_for_one_get_masks_of_their_own():
+    nodes = [node("Mul", ["x", "w"], ["h"]), node("Dropout", ["h", "ratio"], ["y"])]
+    trainer = burnish.Trainer(model_of(nodes, {"x": [1, 64]}, {"y": [1, 64]}, {"w": [1.0], "ratio": 0.5}), loss="l1")
+    x = np.ones((4, 64), np.float32)
+    masks = trainer.gradients({"x": x}, -x, inputs=["x"])["x"] * x.size
+    assert set(masks.flat) == {0, 2}
+    assert len(np.unique(masks, axis=0)) == 4
+
+
+def test_a_weight_that_only_another_output_reads_is_left_alone():
+    nodes = [node("Mul", ["x", "a"], ["first"]), node("Mul", ["x", "b"], ["second"])]
+    model = model_of(nodes, {"x": [1]}, {"first": [1], "second": [1]}, {"a": [1.0], "b": [1.0]})
+    trainer = burnish.Trainer(model, loss="l1", output="second", optimizer=SGD(weight_decay=1))
+    trainer.step({"x": floats([1])}, floats([0]))
+    assert set(trainer.weights()) == {"b"}
+    assert_same(stored(trainer.export()), {"a": [1], "b": [0.8]}, 1e-6)
+
+
 def shuffling(declared, wired, first_target):
     """A channel shuffle and a flattening, with the batch size `wired` written into their targets."""
     random = np.random.default_rng(1)
