@@ -302,7 +302,7 @@ class Assembler {
     const DType dtype = type_of(reg);
     if (dtype != DType::Float32 && registers_[reg].stored != kNone) return emit_copy(reg, port);
     load(reg);
-    emit(dtype == DType::Bool ? Opcode::StoreBool : Opcode::Store, port);
+    emit(dtype == DType::Bool ? Opcode::StoreBool : Opcode::StoreResult, port);
   }
 
   const Formula& formula_;

@@ -23,6 +23,7 @@ class Workspace {
   }
 
   size_t bytes() const { return (kTermVectors + parts_ * kPartVectors) * pitch_ * sizeof(float); }
+  bool is_large() const { return bypasses_cache(rows_ * pitch_, threads_); }
   int64_t parts() const { return parts_; }
   Range rows_of(int64_t part) const { return share_of(rows_, part, parts_); }
 
@@ -122,7 +123,7 @@ void BatchNorm::forward(const Forward& operands, void* scratch, ThreadPool& pool
     }
   });
   pool.run_ranges(rows, grain_for(channels), [&](int64_t begin, int64_t end, int) {
-    normalize(*this, operands, terms, {begin, end});
+    normalize(*this, operands, terms, {begin, end}, work.is_large());
   });
 }
 
@@ -148,7 +149,7 @@ void BatchNorm::backward(const Backward& operands, void* scratch, ThreadPool& po
     }
   });
   pool.run_ranges(rows, grain_for(channels), [&](int64_t begin, int64_t end, int) {
-    differentiate(*this, operands, terms, {begin, end});
+    differentiate(*this, operands, terms, {begin, end}, work.is_large());
   });
 }
 

@@ -16,39 +16,46 @@ namespace {
 
 using Kind = Activation::Kind;
 
-/// A channel's terms are loaded once for this many rows.
-constexpr int64_t kBlockRows = 8;
+/// Rows are taken from this many places at once, far apart. A channel's terms are then loaded once for all of them,
+/// while memory is still read in the straight runs that the processor prefetches.
+constexpr int64_t kStreams = 4;
 /// Float32 sums go to float64 after this many rows.
-constexpr int64_t kRunRows = 32 * kBlockRows;
+constexpr int64_t kRunRows = 256;
 
-/// One vector of channels in a block of rows: its elements are at first, first + step, ... before end.
+/// One vector of channels in a few rows: its elements are at first, first + step, ... before end.
 struct Column {
   int64_t channel;
   Lanes lanes;
   int64_t first;
   int64_t end;
   int64_t step;
-  /// Where a walk through a later block, in the order of memory, would be now. The processor cannot foresee the order
-  /// of columns, so passes prefetch from here.
-  int64_t ahead;
 
-  /// Calls `body(offset, offset to prefetch)` for each row.
   template <typename Body>
   HWY_INLINE void for_each_row(const Body& body) const {
-    for (int64_t i = first, later = ahead; i < end; i += step, later += kLanes) body(i, later);
+    for (int64_t i = first; i < end; i += step) body(i);
   }
 };
 
-template <typename Body>
-HWY_INLINE void for_each_column(Range rows, int64_t channels, const Body& body) {
-  const int64_t distance = std::max<int64_t>(kBlockRows * channels, 1024);
-  for (int64_t row = rows.begin; row < rows.end; row += kBlockRows) {
-    const int64_t first = row * channels;
-    const int64_t end = std::min(rows.end, row + kBlockRows) * channels;
-    for (int64_t c = 0; c < channels; c += kLanes) {
-      body(Column{c, Lanes(channels - c), first + c, end, channels, first + distance + c * kBlockRows});
+/// Calls `body(column)` until all rows are covered, and `pause()` after every kRunRows rows and at the end.
+template <typename Body, typename Pause>
+HWY_INLINE void for_each_column(Range rows, int64_t channels, const Body& body, const Pause& pause) {
+  // An odd distance keeps the streams out of each other's cache sets.
+  const int64_t distance = ceil_div(rows.size(), kStreams) | 1;
+  const int64_t step = distance * channels;
+  const int64_t end = rows.end * channels;
+  const int64_t each = kRunRows / kStreams;
+  for (int64_t run = 0; run < distance; run += each) {
+    for (int64_t row = run; row < std::min(distance, run + each); ++row) {
+      const int64_t first = (rows.begin + row) * channels;
+      for (int64_t c = 0; c < channels; c += kLanes) body(Column{c, Lanes(channels - c), first + c, end, step});
     }
+    pause();
   }
+}
+
+HWY_INLINE void write(const Column& column, Floats v, float* to, bool streams) {
+  if (streams) return stream(v, to);
+  column.lanes.store(v, to);
 }
 
 HWY_NOINLINE void end_run(const ChannelSums& sums, int64_t channels) {
@@ -63,22 +70,25 @@ HWY_NOINLINE void end_run(const ChannelSums& sums, int64_t channels) {
 /// `add(column, first, second)` adds a column's terms to the two sums.
 template <typename Add>
 HWY_INLINE void sum_columns(Range rows, int64_t channels, const ChannelSums sums, const Add& add) {
-  for (int64_t row = rows.begin; row < rows.end; row += kRunRows) {
-    for_each_column({row, std::min(rows.end, row + kRunRows)}, channels,
-                    [&](const Column& column) BURNISH_INLINE_LAMBDA {
-                      Floats first = zeros();
-                      Floats second = zeros();
-                      add(column, first, second);
-                      store(first + load(sums.first_run + column.channel), sums.first_run + column.channel);
-                      store(second + load(sums.second_run + column.channel), sums.second_run + column.channel);
-                    });
-    end_run(sums, channels);
-  }
+  const auto add_column = [&](const Column& column) BURNISH_INLINE_LAMBDA {
+    Floats first = zeros();
+    Floats second = zeros();
+    add(column, first, second);
+    store(first + load(sums.first_run + column.channel), sums.first_run + column.channel);
+    store(second + load(sums.second_run + column.channel), sums.second_run + column.channel);
+  };
+  for_each_column(rows, channels, add_column, [&]() BURNISH_INLINE_LAMBDA { end_run(sums, channels); });
+}
+
+template <typename Body>
+HWY_INLINE void write_columns(Range rows, int64_t channels, const Body& body) {
+  for_each_column(rows, channels, body, [] {});
+  finish_streaming();
 }
 
 void moments_pass(const BatchNorm& norm, const float* x, Range rows, float* origin, const ChannelSums& sums) {
   const int64_t channels = norm.channels;
-  const int64_t samples = std::min(rows.size(), kBlockRows);
+  const int64_t samples = std::min<int64_t>(rows.size(), 8);
   const int64_t spacing = rows.size() / samples * channels;
   for (int64_t c = 0; c < channels; c += kLanes) {
     const Lanes lanes(channels - c);
@@ -91,8 +101,7 @@ void moments_pass(const BatchNorm& norm, const float* x, Range rows, float* orig
   }
   sum_columns(rows, channels, sums, [&](const Column& column, Floats& sum, Floats& squares) BURNISH_INLINE_LAMBDA {
     const Floats center = load(origin + column.channel);
-    column.for_each_row([&](int64_t i, int64_t later) BURNISH_INLINE_LAMBDA {
-      prefetch(x + later);
+    column.for_each_row([&](int64_t i) BURNISH_INLINE_LAMBDA {
       const Floats deviation = column.lanes.load(x + i) - center;
       sum = sum + deviation;
       squares = hn::MulAdd(deviation, deviation, squares);
@@ -102,27 +111,24 @@ void moments_pass(const BatchNorm& norm, const float* x, Range rows, float* orig
 
 template <typename Function>
 HWY_NOINLINE void normalize_with(const Function activate, int64_t channels, const BatchNorm::Forward op,
-                                 const ChannelTerms terms, Range rows) {
-  for_each_column(rows, channels, [&](const Column& column) BURNISH_INLINE_LAMBDA {
+                                 const ChannelTerms terms, Range rows, bool streams) {
+  write_columns(rows, channels, [&](const Column& column) BURNISH_INLINE_LAMBDA {
     const Floats mean = load(terms.mean + column.channel);
     const Floats factor = load(terms.factor + column.channel);
     const Floats bias = load(terms.bias + column.channel);
-    column.for_each_row([&](int64_t i, int64_t later) BURNISH_INLINE_LAMBDA {
-      prefetch(op.x + later);
-      prefetch(op.y + later);
+    column.for_each_row([&](int64_t i) BURNISH_INLINE_LAMBDA {
       Floats z = hn::MulAdd(column.lanes.load(op.x + i) - mean, factor, bias);
-      if (op.residual != nullptr) {
-        prefetch(op.residual + later);
-        z = z + column.lanes.load(op.residual + i);
-      }
-      column.lanes.store(activate(z), op.y + i);
+      if (op.residual != nullptr) z = z + column.lanes.load(op.residual + i);
+      write(column, activate(z), op.y + i, streams);
     });
   });
 }
 
-void normalize_pass(const BatchNorm& norm, const BatchNorm::Forward& operands, const ChannelTerms& terms, Range rows) {
+void normalize_pass(const BatchNorm& norm, const BatchNorm::Forward& operands, const ChannelTerms& terms, Range rows,
+                    bool is_large) {
+  const bool streams = is_large && operands.y != operands.residual && can_stream(operands.y, norm.channels);
   visit_activation(norm.activation, [&](auto activator) BURNISH_INLINE_LAMBDA {
-    normalize_with(activator, norm.channels, operands, terms, rows);
+    normalize_with(activator, norm.channels, operands, terms, rows, streams);
   });
 }
 
@@ -135,9 +141,7 @@ HWY_NOINLINE void sum_gradients_with(const Function activator, int64_t channels,
     const Floats mean = load(terms.mean + column.channel);
     const Floats factor = load(terms.factor + column.channel);
     const Floats bias = load(terms.bias + column.channel);
-    column.for_each_row([&](int64_t i, int64_t later) BURNISH_INLINE_LAMBDA {
-      prefetch(op.x + later);
-      prefetch(op.dy + later);
+    column.for_each_row([&](int64_t i) BURNISH_INLINE_LAMBDA {
       const Floats deviation = column.lanes.load(op.x + i) - mean;
       const Floats g = activator.gradient_at(column.lanes.load(op.dy + i), hn::MulAdd(deviation, factor, bias));
       if constexpr (keeps_gradient(Function::kind)) column.lanes.store(g, op.dx + i);
@@ -156,30 +160,31 @@ void gradients_pass(const BatchNorm& norm, const BatchNorm::Backward& operands, 
 
 template <typename Function>
 HWY_NOINLINE void differentiate_with(const Function activator, int64_t channels, const BatchNorm::Backward op,
-                                     const ChannelTerms terms, Range rows) {
-  for_each_column(rows, channels, [&](const Column& column) BURNISH_INLINE_LAMBDA {
+                                     const ChannelTerms terms, Range rows, bool streams) {
+  write_columns(rows, channels, [&](const Column& column) BURNISH_INLINE_LAMBDA {
     const Floats mean = load(terms.mean + column.channel);
     const Floats factor = load(terms.factor + column.channel);
     const Floats bias = load(terms.bias + column.channel);
     const Floats slope = load(terms.slope + column.channel);
     const Floats offset = load(terms.offset + column.channel);
-    column.for_each_row([&](int64_t i, int64_t later) BURNISH_INLINE_LAMBDA {
-      prefetch(op.x + later);
-      prefetch(op.dy + later);
-      if (op.dx != op.dy) prefetch(op.dx + later);
+    column.for_each_row([&](int64_t i) BURNISH_INLINE_LAMBDA {
       const Floats deviation = column.lanes.load(op.x + i) - mean;
       const Floats g = activator.gradient_at(column.lanes.load(op.dy + i), hn::MulAdd(deviation, factor, bias));
-      column.lanes.store(hn::MulAdd(g, factor, hn::MulAdd(deviation, slope, offset)), op.dx + i);
+      write(column, hn::MulAdd(g, factor, hn::MulAdd(deviation, slope, offset)), op.dx + i, streams);
     });
   });
 }
 
-void differentiate_pass(const BatchNorm& norm, BatchNorm::Backward operands, const ChannelTerms& terms, Range rows) {
+void differentiate_pass(const BatchNorm& norm, BatchNorm::Backward operands, const ChannelTerms& terms, Range rows,
+                        bool is_large) {
   const auto [kind, low, high] = norm.activation;
-  if (kind == Kind::Clamp)
-    return differentiate_with(Activator<Kind::Clamp>{low, high}, norm.channels, operands, terms, rows);
   if (keeps_gradient(kind)) operands.dy = operands.dx;
-  differentiate_with(Activator<Kind::None>{}, norm.channels, operands, terms, rows);
+  const bool streams = is_large && operands.dx != operands.dy && can_stream(operands.dx, norm.channels);
+  if (kind == Kind::Clamp) {
+    differentiate_with(Activator<Kind::Clamp>{low, high}, norm.channels, operands, terms, rows, streams);
+  } else {
+    differentiate_with(Activator<Kind::None>{}, norm.channels, operands, terms, rows, streams);
+  }
 }
 
 }  // namespace
@@ -198,8 +203,9 @@ void sum_moments(const BatchNorm& norm, const float* x, Range rows, float* origi
   HWY_DYNAMIC_DISPATCH(moments_pass)(norm, x, rows, origin, sums);
 }
 
-void normalize(const BatchNorm& norm, const BatchNorm::Forward& operands, const ChannelTerms& terms, Range rows) {
-  HWY_DYNAMIC_DISPATCH(normalize_pass)(norm, operands, terms, rows);
+void normalize(const BatchNorm& norm, const BatchNorm::Forward& operands, const ChannelTerms& terms, Range rows,
+               bool is_large) {
+  HWY_DYNAMIC_DISPATCH(normalize_pass)(norm, operands, terms, rows, is_large);
 }
 
 void sum_gradients(const BatchNorm& norm, const BatchNorm::Backward& operands, const ChannelTerms& terms, Range rows,
@@ -207,8 +213,9 @@ void sum_gradients(const BatchNorm& norm, const BatchNorm::Backward& operands, c
   HWY_DYNAMIC_DISPATCH(gradients_pass)(norm, operands, terms, rows, sums);
 }
 
-void differentiate(const BatchNorm& norm, const BatchNorm::Backward& operands, const ChannelTerms& terms, Range rows) {
-  HWY_DYNAMIC_DISPATCH(differentiate_pass)(norm, operands, terms, rows);
+void differentiate(const BatchNorm& norm, const BatchNorm::Backward& operands, const ChannelTerms& terms, Range rows,
+                   bool is_large) {
+  HWY_DYNAMIC_DISPATCH(differentiate_pass)(norm, operands, terms, rows, is_large);
 }
 
 }  // namespace burnish::kernels

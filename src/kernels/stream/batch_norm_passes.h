@@ -27,11 +27,14 @@ struct ChannelSums {
 /// Sets `origin` to a value near each channel's mean, and sums x - origin and its square: squares of x itself would
 /// cancel where the mean is large.
 void sum_moments(const BatchNorm& norm, const float* x, Range rows, float* origin, const ChannelSums& sums);
-void normalize(const BatchNorm& norm, const BatchNorm::Forward& operands, const ChannelTerms& terms, Range rows);
+/// `is_large` is `bypasses_cache` of the whole result.
+void normalize(const BatchNorm& norm, const BatchNorm::Forward& operands, const ChannelTerms& terms, Range rows,
+               bool is_large);
 
 /// Sums g and g·(x - mean). Where the slope is dear to compute, g is left in dx for `differentiate`.
 void sum_gradients(const BatchNorm& norm, const BatchNorm::Backward& operands, const ChannelTerms& terms, Range rows,
                    const ChannelSums& sums);
-void differentiate(const BatchNorm& norm, const BatchNorm::Backward& operands, const ChannelTerms& terms, Range rows);
+void differentiate(const BatchNorm& norm, const BatchNorm::Backward& operands, const ChannelTerms& terms, Range rows,
+                   bool is_large);
 
 }  // namespace burnish::kernels

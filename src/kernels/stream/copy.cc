@@ -29,7 +29,24 @@ template <typename T>
   }
 }
 
-/// For rows of 16 bytes or more.
+// These two take rows of 16 bytes or more, and end each with a move that overlaps the one before.
+
+template <typename T>
+void copy_rows(const T* source, T* target, const Plane plane) {
+  constexpr int64_t kRun = 16 / sizeof(T);
+  constexpr int64_t kWorthACall = 8 * kRun;
+  for (int64_t row = 0; row < plane.rows; ++row) {
+    const T* from = source + row * plane.source_row;
+    T* to = target + row * plane.target_row;
+    if (plane.columns > kWorthACall) {
+      std::memcpy(to, from, plane.columns * sizeof(T));
+      continue;
+    }
+    for (int64_t i = 0; i < plane.columns - kRun; i += kRun) std::memcpy(to + i, from + i, 16);
+    std::memcpy(to + plane.columns - kRun, from + plane.columns - kRun, 16);
+  }
+}
+
 template <typename T>
 void fill_rows(const T* source, T* target, const Plane plane) {
   constexpr int64_t kRun = 16 / sizeof(T);
@@ -118,12 +135,7 @@ void copy_plane_of(const void* untyped_source, void* untyped_target, const Plane
   const size_t row_bytes = plane.columns * sizeof(T);
   if (plane.target_column == 1 && row_bytes >= 16) {
     if (plane.source_column == 0) return fill_rows(source, target, plane);
-    if (plane.source_column == 1) {
-      for (int64_t row = 0; row < plane.rows; ++row) {
-        std::memcpy(target + row * plane.target_row, source + row * plane.source_row, row_bytes);
-      }
-      return;
-    }
+    if (plane.source_column == 1) return copy_rows(source, target, plane);
   }
   if constexpr (std::is_same_v<T, Word>) {
     if (plane.target_column == 1 && plane.source_row == 1) return transpose(source, target, plane);
@@ -132,6 +144,20 @@ void copy_plane_of(const void* untyped_source, void* untyped_target, const Plane
   copy_elements(
       source, target,
       {plane.columns, plane.rows, plane.source_column, plane.source_row, plane.target_column, plane.target_row});
+}
+
+/// The axis that makes planes with the innermost one; -1 if there is no other.
+int choose_row_axis(const LoopNest& loops) {
+  const int last = loops.rank() - 1;
+  int chosen = last - 1;
+  int longest = chosen;
+  for (int axis = 0; axis < last; ++axis) {
+    if (loops.stride(axis, kSource) == 1 && std::abs(loops.stride(last, kSource)) > 1) chosen = axis;
+    if (loops.size(axis) > loops.size(longest)) longest = axis;
+  }
+  // A tiny plane takes less time to copy than to find.
+  constexpr int64_t kLeastPlane = 64;
+  return chosen >= 0 && loops.size(chosen) * loops.size(last) < kLeastPlane ? longest : chosen;
 }
 
 }  // namespace
@@ -148,15 +174,9 @@ void copy_plane(size_t element_size, const void* source, void* target, const Pla
 StridedCopy::StridedCopy(size_t element_size, const Shape& shape, const Shape& source_strides,
                          const Shape& target_strides)
     : element_size_(element_size), loops_(shape, std::array{&source_strides, &target_strides}) {
-  int row_axis = loops_.rank() - 2;
-  if (std::abs(loops_.stride(loops_.rank() - 1, kSource)) > 1) {
-    for (int axis = 0; axis + 1 < loops_.rank(); ++axis) {
-      if (loops_.stride(axis, kSource) != 1) continue;
-      row_axis = axis;
-      transposes_ = true;
-    }
-  }
-  loops_.move_beside_innermost(row_axis);
+  loops_.move_beside_innermost(choose_row_axis(loops_));
+  transposes_ =
+      loops_.stride(loops_.rank() - 2, kSource) == 1 && std::abs(loops_.stride(loops_.rank() - 1, kSource)) > 1;
 
   constexpr int64_t kTile = 4096;
   const int64_t rows = loops_.size(loops_.rank() - 2);

@@ -54,7 +54,7 @@ class Depthwise::RowWalker {
         table_is_inside = inside;
         tile_.valid = static_cast<int>(std::min<int64_t>(phase.shape.pixels, phase.count - pixel));
         tile_.source_ahead = prefetches ? next_source_ + advance * plan_.source_step_ * channels : nullptr;
-        tile_.target_ahead = next_target;
+        tile_.target_ahead = prefetches && target_ != nullptr ? next_target : nullptr;
         next_target += tile_.valid * channels;
         visit(phase.loops, tile_, (row * plan_.target_width_ + phase.first + pixel * plan_.target_step_) * channels);
       }
@@ -205,22 +205,25 @@ void Depthwise::convolve(const float* source, const float* packed, const Depthwi
   const bool clamps = activation.kind == Activation::Kind::Clamp && epilogue.z == nullptr;
   const bool activates_later = epilogue.z != nullptr || (activation && !clamps);
   float* sums = epilogue.z != nullptr ? epilogue.z : result;
+  const bool streams = groups_ == 1 && !activates_later && !epilogue.gate &&
+                       bypasses_cache(sliding_.batch * target_height_ * target_width_ * sliding_.channels, threads_);
   const size_t table = table_bytes();
   pool.run(bands_ * groups_, [&](int64_t task, int worker) {
     const Range rows = share_of(sliding_.batch * target_height_, task / groups_, bands_);
     const Range channels = channels_of(task % groups_);
     const Patch patch{target_width_, channels.size(), sliding_.channels};
-    RowWalker walker(*this, source, sums, channels, scratch + worker * table);
+    RowWalker walker(*this, source, streams ? nullptr : sums, channels, scratch + worker * table);
     for (int64_t row = rows.begin; row < rows.end; ++row) {
       walker.walk(row, [&](const TileLoops& loops, const DepthwiseTile& tile, int64_t offset) {
         const float* residual = epilogue.residual != nullptr ? epilogue.residual + offset : nullptr;
         loops.convolve(tile, packed,
-                       {epilogue.bias, residual, sums + offset, clamps, activation.alpha, activation.beta});
+                       {epilogue.bias, residual, sums + offset, streams, clamps, activation.alpha, activation.beta});
       });
       const int64_t start = row * target_width_ * sliding_.channels + channels.begin;
       if (activates_later) activate(activation, sums + start, result + start, patch);
       if (epilogue.gate) activate_grad(epilogue.gate, result + start, epilogue.witness + start, result + start, patch);
     }
+    if (streams) finish_streaming();
   });
 }
 

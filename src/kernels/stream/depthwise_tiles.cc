@@ -52,6 +52,10 @@ HWY_INLINE void store_sums(const DepthwiseTile& tile, const TileOutput& output, 
     BURNISH_UNROLL for (int p = 0; p < kPixels; ++p) sums[p] = clamp(sums[p], output.low, output.high);
   }
   float* to = output.result + channel;
+  if (kWhole && output.streams) {
+    BURNISH_UNROLL for (int p = 0; p < kPixels; ++p, to = opaque(to + tile.pixel_stride)) stream(sums[p], to);
+    return;
+  }
   BURNISH_UNROLL for (int p = 0; p < kPixels; ++p, to = opaque(to + tile.pixel_stride)) {
     if (!kWhole && p >= tile.valid) break;
     lanes.store(sums[p], to);
@@ -113,14 +117,11 @@ HWY_INLINE DepthwiseTile from_channel(DepthwiseTile tile, int64_t channel) {
   return tile;
 }
 
-template <int kPixels, int kStride>
-HWY_INLINE void prefetch_next_row(const DepthwiseTile& tile, int64_t channel) {
-  if (tile.source_ahead == nullptr) return;
-  constexpr int kSources = kPixels * kStride * kStride;
-  BURNISH_UNROLL for (int i = 0; i < kSources * kLanes; i += kLineFloats)
-      prefetch(tile.source_ahead + channel * kSources + i);
-  BURNISH_UNROLL for (int i = 0; i < kPixels * kLanes; i += kLineFloats)
-      prefetch(tile.target_ahead + channel * kPixels + i);
+/// Prefetches as many floats as kPixels pixels have in one vector of channels.
+template <int kPixels>
+HWY_INLINE void prefetch_share(const float* ahead, int64_t channel) {
+  if (ahead == nullptr) return;
+  BURNISH_UNROLL for (int i = 0; i < kPixels * kLanes; i += kLineFloats) prefetch(ahead + channel * kPixels + i);
 }
 
 /// Calls `product(source, pixel, tap)` for every pair, loading each source once.
@@ -138,14 +139,16 @@ template <int kPixels, int kTaps, int kStride>
 void convolve(const DepthwiseTile& shared_tile, const float* filters, const TileOutput& shared_output) {
   // Copies, which no store can change.
   const DepthwiseTile tile = shared_tile;
-  const TileOutput output = shared_output;
+  TileOutput output = shared_output;
+  output.streams = output.streams && can_stream(output.result, tile.end_channel);
   const bool is_whole = tile.valid == kPixels && output.residual == nullptr;
   const int64_t end = unrolled_end(tile);
   for (int64_t c = tile.first_channel; c < end; c += kLanes) {
     const Lanes lanes(kMasksAreFree ? end - c : kLanes);
     const float* block = filters + filter_offset(tile, c);
     const float* const* sources = tile.sources;
-    prefetch_next_row<kPixels, kStride>(tile, c);
+    prefetch_share<kPixels * kStride * kStride>(tile.source_ahead, c);
+    prefetch_share<kPixels>(tile.target_ahead, c);
     Floats sums[kPixels];
     start_sums(output, c, lanes, sums);
     for (int64_t row = 0; row < tile.rows; ++row, sources += (kPixels - 1) * kStride + kTaps) {
@@ -174,7 +177,8 @@ void correlate(const DepthwiseTile& shared_tile, const float* pixels, float* fil
     const Lanes lanes(kMasksAreFree ? end - c : kLanes);
     float* block = filters + filter_offset(tile, c);
     const float* const* sources = tile.sources;
-    prefetch_next_row<kPixels, kStride>(tile, c);
+    prefetch_share<kPixels * kStride * kStride>(tile.source_ahead, c);
+    prefetch_share<kPixels>(tile.target_ahead, c);
     Floats own[kPixels];
     load_pixels(tile, pixels + c, lanes, own);
     for (int64_t row = 0; row < tile.rows; ++row, sources += (kPixels - 1) * kStride + kTaps) {

@@ -46,6 +46,8 @@ struct TileOutput {
   const float* bias;
   const float* residual;
   float* result;
+  /// Asks for stores that bypass the cache, where the alignment allows.
+  bool streams;
   bool clamps;
   float low;
   float high;

@@ -21,6 +21,14 @@ constexpr int kLineFloats = 16;
 /// Asks for a line in the second-level cache. The address need not be valid.
 HWY_INLINE void prefetch(const float* address) { __builtin_prefetch(address, 0, 2); }
 
+/// Stores past the cache. See `bypasses_cache` and `finish_streaming`.
+HWY_INLINE void stream(Floats v, float* aligned) { hn::Stream(v, FloatTag(), aligned); }
+
+/// Whether every vector of rows that start at `first` is aligned for `stream`.
+HWY_INLINE bool can_stream(const float* first, std::int64_t row_length) {
+  return kLanes > 1 && reinterpret_cast<std::uintptr_t>(first) % sizeof(Floats) == 0 && row_length % kLanes == 0;
+}
+
 /// The lanes of a vector that lie inside a row, for a loop that is compiled once for whole and partial vectors.
 class Lanes {
  public:
@@ -33,6 +41,11 @@ class Lanes {
   }
   HWY_INLINE void store(Floats v, float* to) const {
     if (!kMasksAreFree && HWY_LIKELY(are_all())) return HWY_NAMESPACE::store(v, to);
+#if HWY_TARGET == HWY_AVX2
+    // The usual remainder, and on AMD's cores many times faster than a masked store.
+    const hn::Half<FloatTag> half;
+    if (count_ == kLanes / 2) return hn::StoreU(hn::LowerHalf(half, v), half, to);
+#endif
     store_first(v, to, count_);
   }
 

@@ -9,6 +9,7 @@
 #include <hwy/foreach_target.h>
 
 #include "kernels/stream/half-inl.h"
+#include "kernels/stream/lanes-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace burnish::kernels::HWY_NAMESPACE {
@@ -106,6 +107,11 @@ HWY_NOINLINE void run_strips(const MachineCode& code, const Port* ports, int64_t
         case Opcode::Or:           BURNISH_EACH(x = hn::Or(x, load(a + i)));
         case Opcode::Xor:          BURNISH_EACH(x = hn::Xor(x, load(a + i)));
         // clang-format on
+        case Opcode::StoreResult:
+          if (ports[instruction.a].streams && can_stream(a, kStrip)) {
+            BURNISH_EACH(stream(x, a + i));
+          }
+          BURNISH_EACH(store(x, a + i));
         case Opcode::Select: {
           const auto* b = reinterpret_cast<float*>(ports[instruction.b].base + first * ports[instruction.b].step);
           BURNISH_EACH(x = hn::IfVecThenElse(x, load(a + i), load(b + i)));
@@ -124,7 +130,7 @@ HWY_NOINLINE void run_strips(const MachineCode& code, const Port* ports, int64_t
 #undef BURNISH_STRIP_LOOP
 
 void run_all(const MachineCode& code, const Port* ports, int64_t count, std::byte* padding) {
-  const int rest = static_cast<int>(count % kStrip);
+  const int64_t rest = count % kStrip;
   const int64_t whole = count - rest;
   if (whole > 0) run_strips(code, ports, whole, kStrip);
   if (rest == 0) return;
@@ -132,16 +138,16 @@ void run_all(const MachineCode& code, const Port* ports, int64_t count, std::byt
   auto* padded = reinterpret_cast<Port*>(padding + code.operands * kSlotBytes);
   std::memcpy(padded, ports, code.ports * sizeof(Port));
   for (int k = 0; k < code.operands; ++k) {
-    const auto [base, step] = ports[k];
+    const auto [base, step, streams] = ports[k];
     if (step == 0) continue;
-    padded[k].base = padding + k * kSlotBytes;
+    padded[k] = {padding + k * kSlotBytes, step};
     if (k >= code.inputs) continue;
-    std::memset(padded[k].base, 0, kStrip * step);
+    std::memset(padded[k].base, 0, size_t{kStrip} * step);
     std::memcpy(padded[k].base, base + whole * step, rest * step);
   }
-  run_strips(code, padded, kStrip, rest);
+  run_strips(code, padded, kStrip, static_cast<int>(rest));
   for (int k = code.inputs; k < code.operands; ++k) {
-    const auto [base, step] = ports[k];
+    const auto [base, step, streams] = ports[k];
     if (step != 0) std::memcpy(base + whole * step, padded[k].base, rest * step);
   }
 }

@@ -28,6 +28,7 @@ enum class Opcode : std::uint8_t {
   LoadByte,
   LoadBool,
   Store,
+  StoreResult,  ///< Store, past the cache if the port asks for it
   StoreHalf,
   StoreBool,
   // acc = f(acc)
@@ -64,7 +65,9 @@ enum class Opcode : std::uint8_t {
 /// Memory that instructions address: element i of a run is at base + i·step. Slots and uniform inputs have step 0.
 struct Port {
   std::byte* base;
-  std::int64_t step;
+  int step;
+  /// Asks for stores that bypass the cache, where the alignment allows.
+  bool streams = false;
 };
 
 /// Ports number the inputs, then the outputs, then the slots.

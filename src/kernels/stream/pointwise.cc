@@ -42,6 +42,17 @@ DType type_of(const PointwiseProblem& problem, int reg) {
   return reg < inputs ? problem.input_types[reg] : problem.formula.instructions[reg - inputs].dtype;
 }
 
+/// With a transposed input, a tile needs enough rows to use the whole of each cache line that it reads.
+int64_t least_tile(const LoopNest& loops, int inputs) {
+  constexpr int64_t kRows = 16;
+  constexpr int64_t kLongestRow = 4096;
+  const int last = loops.rank() - 1;
+  for (int k = 0; k < inputs && last > 0 && loops.size(last) <= kLongestRow; ++k) {
+    if (loops.stride(last - 1, k) == 1 && loops.stride(last, k) > 1) return kRows * loops.size(last);
+  }
+  return 0;
+}
+
 /// Copies `entries` of `axis`, with all the axes inside it, to dense memory.
 void gather_tile(const LoopNest& loops, int operand, int64_t size, int axis, int64_t entries, const std::byte* from,
                  std::byte* to) {
@@ -78,7 +89,11 @@ class Pointwise::Worker {
     for (int k = 0; k < code_.operands; ++k) {
       const Operand& operand = plan.operands_[k];
       const bool moves = operand.access == Access::Direct || operand.access == Access::Buffered;
-      ports_[k] = {memory + operand.buffer, moves ? operand.size : 0};
+      ports_[k] = {memory + operand.buffer, moves ? static_cast<int>(operand.size) : 0};
+    }
+    const auto inputs = data.first(code_.inputs);
+    for (int k = code_.inputs; k < plan.first_reduced_ && plan.is_large_; ++k) {
+      ports_[k].streams = std::find(inputs.begin(), inputs.end(), data[k]) == inputs.end();
     }
     for (int k = code_.operands; k < code_.ports; ++k) ports_[k] = {memory + (k - code_.operands) * kSlotBytes, 0};
     for (const auto& [port, size, bits] : code_.constants) fill_elements(size, &bits, ports_[port].base, kMaxStrip);
@@ -188,8 +203,9 @@ Pointwise::Pointwise(const PointwiseProblem& problem, int threads)
   const int64_t elements = loops_.count(0, loops_.rank());
   if (elements == 0) return;
 
+  const int64_t least = least_tile(loops_, inputs);
   for (const int64_t limit : {kPlainTile, kBufferedTile}) {
-    choose_tile(limit);
+    choose_tile(least, std::max(least, limit));
     for (int k = 0; k < inputs; ++k) operands_[k].access = access_of(k);
     for (size_t k = first_reduced_; k < operands_.size(); ++k) {
       const int source = results[k - inputs];
@@ -214,14 +230,15 @@ Pointwise::Pointwise(const PointwiseProblem& problem, int threads)
   } else {
     code_ = assemble(problem.formula, problem.input_types);
   }
+  is_large_ = bypasses_cache(elements, threads);
   workers_ = elements > kTaskElements ? threads : 1;
   lay_out_memory();
 }
 
-void Pointwise::choose_tile(int64_t limit) {
+void Pointwise::choose_tile(int64_t least, int64_t limit) {
   // Rows that are long and a whole number of strips need no buffer to join them, unless it is to reduce them.
   const auto stands_alone = [&](int64_t count) {
-    return !reducer_ && count >= 4 * kMaxStrip && count % kMaxStrip == 0;
+    return !reducer_ && count >= std::max<int64_t>(least, 4 * kMaxStrip) && count % kMaxStrip == 0;
   };
   axis_ = loops_.rank() - 1;
   entry_ = 1;
@@ -308,6 +325,7 @@ void Pointwise::run(std::span<std::byte* const> operands, std::byte* scratch, Th
         worker.compute(task);
       }
     }
+    if (is_large_) finish_streaming();
   });
   if (parts_ > 1) merge_parts(operands, scratch, pool);
 }

@@ -55,7 +55,7 @@ class Pointwise {
     int source = 0;
   };
 
-  void choose_tile(int64_t limit);
+  void choose_tile(int64_t least, int64_t limit);
   Access access_of(int input) const;
   void plan_reduction(int threads);
   void lay_out_memory();
@@ -79,6 +79,7 @@ class Pointwise {
   AroundAxis tiles_{};
   int64_t parts_ = 1;
 
+  bool is_large_ = false;
   size_t workers_ = 1;
   size_t worker_bytes_ = 0;
   size_t partials_bytes_ = 0;

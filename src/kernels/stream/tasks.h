@@ -21,6 +21,21 @@ inline int64_t task_count(int64_t elements, int threads) {
   return threads == 1 ? 1 : std::clamp<int64_t>(elements / kTaskElements, 1, int64_t{4} * threads);
 }
 
+/// Whether a result of so many floats is better written past the cache. One that is too large to stay there until it is
+/// read gains nothing from it, and an ordinary store first reads the line that it is about to overwrite.
+inline bool bypasses_cache(int64_t floats, int threads) {
+  constexpr int64_t kFloatsPerCache = int64_t{3} << 20;
+  constexpr int kThreadsPerCache = 8;
+  return floats >= kFloatsPerCache * ceil_div(threads, kThreadsPerCache);
+}
+
+/// A task that has written past the cache ends with this, so that other threads see its stores.
+inline void finish_streaming() {
+#if defined(__x86_64__)
+  __builtin_ia32_sfence();
+#endif
+}
+
 struct Range {
   int64_t begin;
   int64_t end;

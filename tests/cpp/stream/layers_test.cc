@@ -1,4 +1,7 @@
 // Depthwise convolution, pools and norms, on random shapes.
+#include <algorithm>
+
+#include "kernels/stream/tasks.h"
 #include "stream/step_trial.h"
 
 namespace burnish::testing {
@@ -6,7 +9,7 @@ namespace {
 
 constexpr double kTolerance = 5e-6;
 
-int64_t any_channels(Draw& draw) { return draw.among<int64_t>({2, 3, 8, 13, 16, 24, 40, 72, 137}); }
+int64_t any_channels(Draw& draw) { return draw.among<int64_t>({2, 3, 8, 12, 13, 16, 24, 40, 72, 137}); }
 Tensor perhaps(Draw& draw, const Shape& shape) { return draw.one_in(2) ? draw.tensor(shape) : Tensor(); }
 
 /// Images x and y with a window between them.
@@ -108,6 +111,34 @@ TEST(BatchNorm, KeepsASmallVarianceBesideALargeMean) {
   const StepTrial trial{Op::BatchNorm, NormAttrs{}, {x, draw.tensor({3}), draw.tensor({3})}};
   for (const int threads : {1, 4}) {
     EXPECT_THAT(to_doubles(trial.run(threads)[2]), ::testing::Each(::testing::DoubleNear(1.0 / 3, 0.01)));
+  }
+}
+
+// Too large for the reference. An image alone is small enough for ordinary stores, and must give the same.
+TEST(LargeResults, AreTheSameWhenWrittenPastTheCache) {
+  Draw draw(1);
+  const Tensor image = draw.tensor({1, 30, 30, 32});
+  const auto repeated = [](const Tensor& one) {
+    Tensor batch(DType::Float32, {128, 30, 30, 32});
+    for (float* to = batch.values<float>().data(); to != std::to_address(batch.values<float>().end());) {
+      to = std::copy_n(one.values<float>().data(), one.size(), to);
+    }
+    return batch;
+  };
+  const Tensor images = repeated(image);
+  ASSERT_TRUE(kernels::bypasses_cache(images.size(), 2));
+  const Window window{3, 1, 1, 1, 1};
+  const Tensor filters = draw.tensor({32, 1, 3, 3});
+  const Tensor vector = draw.tensor({32}, 1, 2);
+  const auto trials = [&](const Tensor& x) {
+    const Formula square{{{Fn::Mul, DType::Float32, {0, 0}}}, {1}};
+    return std::vector<StepTrial>{{Op::Conv, ConvAttrs{window, window, 32}, {x, filters}},
+                                  {Op::Pointwise, PointwiseAttrs{x.shape(), square}, {x}},
+                                  {Op::BatchNorm, NormAttrs{}, {x, vector, vector}},
+                                  {Op::BatchNormGrad, NormAttrs{}, {x, x, vector, vector, vector, vector}}};
+  };
+  for (size_t i = 0; i < trials(image).size(); ++i) {
+    EXPECT_TRUE(is_close(trials(images)[i].run(2)[0], repeated(trials(image)[i].run(2)[0]), kTolerance)) << i;
   }
 }
 
