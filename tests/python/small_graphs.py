@@ -65,13 +65,13 @@ def apply(op_type, *operands, **options):
     return run(*one_node(op_type, *operands, **options))[0]
 
 
-def assert_close(got, want, tolerance=1e-4):
-    """Equal in shape and type, and in value to `tolerance` of the largest number."""
+def assert_close(got, want, tolerance=1e-4, least_scale=1e-3):
+    """Equal in shape and type, and in value to `tolerance` of the largest number, or of `least_scale`."""
     assert (got.shape, got.dtype) == (want.shape, want.dtype)
     if want.dtype.kind != "f":
         np.testing.assert_array_equal(got, want)
         return
-    largest = np.abs(want[np.isfinite(want)]).max(initial=1e-3)
+    largest = np.abs(want[np.isfinite(want)]).max(initial=least_scale)
     np.testing.assert_allclose(got, want, rtol=0, atol=tolerance * largest)
 
 

@@ -1,5 +1,8 @@
 """Branches, loops, sequences and a model's own functions, whose results are worked out in NumPy."""
 
+import _thread
+import threading
+
 import numpy as np
 import onnx
 import pytest
@@ -68,6 +71,23 @@ def test_a_long_while_loop_never_runs_past_its_end():
     loop = node("Loop", "- true zero", body=graph(steps, "i going total", "again next"))
     feeds = {"x": np.array(count)}
     assert run(model([loop], feeds, table=np.ones(count, np.int64), true=True, zero=0), feeds)[0] == count
+
+
+ENDLESS = {
+    "a constant condition": [node("Identity", "going", "again"), node("Add", "h x", "next")],
+    "a computed condition": [node("Equal", "h h", "again"), node("Add", "h x", "next")],
+    "a growing tensor": [node("Identity", "going", "again"), node("Concat", "h x", "next", axis=0)],
+}
+
+
+@pytest.mark.parametrize("name", ENDLESS)
+def test_an_endless_loop_yields_to_an_interrupt(name):
+    feeds = {"x": np.float32([1])}
+    source = model([node("Loop", "- true x", body=graph(ENDLESS[name], "i going h", "again next"))], feeds, true=True)
+    timer = threading.Timer(0.2, _thread.interrupt_main)
+    with pytest.raises(KeyboardInterrupt):
+        timer.start()
+        run(source, feeds)
 
 
 def test_a_loop_may_grow_its_tensors_and_sequences():

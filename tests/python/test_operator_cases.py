@@ -131,6 +131,15 @@ CASES = [
     case("ReverseSequence", w(3, 5, 2), LENGTHS.astype(np.int64), batch_axis=0, time_axis=1),
     case("Compress", w(2, 4), [True, False, True, True], axis=1),
     case("Unique", w(2, 4)),
+    # Withdrawn from the first opsets.
+    *(case(name, w(3, 5), opset=7, alpha=0.5, beta=1.5) for name in ("Affine", "ScaledTanh", "ParametricSoftplus")),
+    case("Scale", w(3, 5), opset=7, scale=3.0),
+    case("ImageScaler", IMAGE, opset=7, scale=2.0, bias=[1.0, 2.0, 3.0, 4.0]),
+    case("Crop", IMAGE, opset=7, border=[1, 2, 0, 1]),
+    case("Crop", IMAGE, opset=7, border=[1, 2, 0, 0], scale=[2, 3]),
+    case("DynamicSlice", IMAGE, [1], [-1], [2], opset=9),
+    case("MeanVarianceNormalization", IMAGE, opset=7),
+    case("MeanVarianceNormalization", IMAGE, opset=7, across_channels=1, normalize_variance=0),
     # Resizing and losses.
     case("Resize", IMAGE, None, f32(1, 1, 2, 3), coordinate_transformation_mode="asymmetric", nearest_mode="floor"),
     case("Resize", IMAGE, None, f32(1, 1, 0.6, 1.7)),

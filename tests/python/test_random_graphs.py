@@ -239,7 +239,7 @@ def check(seed):
     onnx.checker.check_model(optimized)
     for results in (run(source, graph.feeds), run(optimized, graph.feeds), run_in_onnxruntime(optimized, graph.feeds)):
         for name, got in zip(graph.outputs, results, strict=True):
-            assert_close(got, graph.values[name].astype(np.float32), 5e-4)
+            assert_close(got, graph.values[name].astype(np.float32), 5e-4, least_scale=0.1)  # terms near 1 may cancel
     assert_gradients(source, graph.feeds, graph.weights, graph.reference, graph.random)
 
 

@@ -213,24 +213,27 @@ Value lower_pad(const Context& node) {
 
 constexpr Traits kOfShape{.types = always<ElementType::Int64>, .shape_only = inputs_at(0), .differentiable = false};
 
-const Family kFamily("Shapes and movement", {
-                                                {"Identity", lower_identity},
-                                                {"Shape", lower_shape, kOfShape},
-                                                {"Size", lower_size, kOfShape},
-                                                {"Reshape", lower_reshape, {.settings = inputs_at(1)}},
-                                                {"Flatten", lower_flatten},
-                                                {"Squeeze", lower_squeeze},
-                                                {"Unsqueeze", lower_unsqueeze},
-                                                {"Transpose", lower_transpose},
-                                                {"Concat", lower_concat},
-                                                {"Split", lower_split, {.settings = inputs_at(1)}},
-                                                {"Slice", lower_slice, {.settings = inputs_at(1, 2, 3, 4)}},
-                                                {"Expand", lower_expand, {.settings = inputs_at(1)}},
-                                                {"Tile", lower_tile, {.settings = inputs_at(1, 2)}},
-                                                {"DepthToSpace", lower_depth_to_space},
-                                                {"SpaceToDepth", lower_space_to_depth},
-                                                {"Pad", lower_pad, {.settings = inputs_at(1, 2)}},
-                                            });
+const Family kFamily(
+    "Shapes and movement",
+    {
+        {"Identity", lower_identity},
+        {"Shape", lower_shape, kOfShape},
+        {"Size", lower_size, kOfShape},
+        {"Reshape", lower_reshape, {.settings = inputs_at(1)}},
+        {"Flatten", lower_flatten},
+        {"Squeeze", lower_squeeze},
+        {"Unsqueeze", lower_unsqueeze},
+        {"Transpose", lower_transpose},
+        {"Concat", lower_concat},
+        {"Split", lower_split, {.settings = inputs_at(1)}},
+        {"Slice", lower_slice, {.settings = inputs_at(1, 2, 3, 4)}},
+        {"DynamicSlice", lower_slice, {.settings = inputs_at(1, 2, 3), .note = "Slice's name before opset 10."}},
+        {"Expand", lower_expand, {.settings = inputs_at(1)}},
+        {"Tile", lower_tile, {.settings = inputs_at(1, 2)}},
+        {"DepthToSpace", lower_depth_to_space},
+        {"SpaceToDepth", lower_space_to_depth},
+        {"Pad", lower_pad, {.settings = inputs_at(1, 2)}},
+    });
 
 }  // namespace
 }  // namespace burnish::lower

@@ -125,8 +125,11 @@ Value lower_lp_normalization(const Context& node) {
 
 Value lower_mean_variance_normalization(const Context& node) {
   const Value x = node.input(0);
-  const Axes axes = normalize_axes(node.has("axes") ? node.integers("axes") : Axes{0, 2, 3}, x.rank());
+  Axes axes = node.has("axes") ? node.integers("axes") : Axes{0, 2, 3};
+  // These two flags are from the time when it was experimental.
+  if (node.flag("across_channels")) axes = axis_range(0, x.rank());
   const Value centered = x - mean(x, axes);
+  if (!node.flag("normalize_variance", true)) return centered;
   return centered / (root(mean(centered * centered, axes), 2) + 1e-9);
 }
 
