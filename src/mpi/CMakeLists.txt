@@ -5,6 +5,6 @@ if(NOT mpi_FOUND)
   return()
 endif()
 
-add_library(burnish_mpi MODULE mpi_communicator.cc)
+add_library(burnish_mpi MODULE mpi_communicator.cc split_sum.cc)
 target_compile_definitions(burnish_mpi PRIVATE OMPI_SKIP_MPICXX)
 target_link_libraries(burnish_mpi PRIVATE burnish burnish_internal PkgConfig::mpi)

@@ -8,12 +8,14 @@
 #include <chrono>
 #include <condition_variable>
 #include <cstdlib>
+#include <deque>
 #include <limits>
 #include <mutex>
 #include <thread>
 #include <vector>
 
 #include "base/error.h"
+#include "mpi/split_sum.h"
 #include "train/communicator.h"
 
 namespace burnish::mpi {
@@ -23,9 +25,9 @@ using namespace std::chrono_literals;
 
 /// MPI counts in int.
 constexpr size_t kLargestCount = size_t{1} << 28;
-constexpr int kFarewellTag = 1;
-/// MPI moves data only while it is being called. Between kernels' worth of work, this is often enough for 10 Gbit/s.
-constexpr auto kProgressInterval = 250us;
+constexpr int kFarewellTag = SplitSum::kFirstTag - 1;
+/// MPI moves data only while it is being called. At 10 Gbit/s, a socket's buffer lasts longer than this.
+constexpr auto kProgressInterval = 500us;
 /// A longer wait is for a slower rank, and sleeps so as to leave it the cores.
 constexpr auto kBusyWait = 1ms;
 constexpr auto kSleep = 50us;
@@ -81,12 +83,22 @@ class MpiCommunicator final : public training::Communicator {
   int size() const override { return size_; }
   int ranks_on_same_cores() const override { return ranks_on_same_cores_; }
 
-  void start_sum(std::span<float> values) override { start_sum(values, MPI_FLOAT); }
-  void start_sum(std::span<double> values) override { start_sum(values, MPI_DOUBLE); }
+  void start_sum(std::span<float> values) override {
+    start(values, [this](float* data, int count) {
+      if (sums_started_ == sums_.size()) sums_.emplace_back();
+      sums_[sums_started_++].start({data, static_cast<size_t>(count)}, world_);
+    });
+  }
+
+  void start_sum(std::span<double> values) override {
+    start(values, [this](double* data, int count) {
+      MPI_Iallreduce(MPI_IN_PLACE, data, count, MPI_DOUBLE, MPI_SUM, world_, &requests_.emplace_back());
+    });
+  }
 
   void start_broadcast(std::span<std::byte> bytes, int root) override {
-    start(bytes, [&](void* data, int count, MPI_Request* request) {
-      MPI_Ibcast(data, count, MPI_BYTE, root, world_, request);
+    start(bytes, [&](std::byte* data, int count) {
+      MPI_Ibcast(data, count, MPI_BYTE, root, world_, &requests_.emplace_back());
     });
   }
 
@@ -108,36 +120,40 @@ class MpiCommunicator final : public training::Communicator {
   }
 
  private:
-  template <typename T>
-  void start_sum(std::span<T> values, MPI_Datatype type) {
-    start(values, [&](void* data, int count, MPI_Request* request) {
-      MPI_Iallreduce(MPI_IN_PLACE, data, count, type, MPI_SUM, world_, request);
-    });
-  }
-
   template <typename T, typename Start>
   void start(std::span<T> values, const Start& start_part) {
     const std::lock_guard lock(mutex_);
     require_company();
     for (size_t at = 0; at < values.size(); at += kLargestCount) {
-      start_part(&values[at], static_cast<int>(std::min(kLargestCount, values.size() - at)), &requests_.emplace_back());
+      start_part(&values[at], static_cast<int>(std::min(kLargestCount, values.size() - at)));
       ++started_;
     }
     has_requests_.notify_one();
   }
 
-  /// Whether all requests are done.
-  bool test() {
+  bool is_busy() const { return !requests_.empty() || sums_handed_round_ < sums_started_; }
+
+  void forget_requests() {
+    requests_.clear();
+    sums_started_ = sums_handed_round_ = 0;
+  }
+
+  void advance() {
+    while (sums_handed_round_ < sums_started_ && sums_[sums_handed_round_].hand_round(requests_)) ++sums_handed_round_;
     int done = 0;
     MPI_Testall(static_cast<int>(requests_.size()), requests_.data(), &done, MPI_STATUSES_IGNORE);
     if (done != 0) requests_.clear();
-    return done != 0;
   }
 
+  /// Whether everything that was started is done.
   bool test_and_listen() {
     const std::lock_guard lock(mutex_);
     require_company();
-    if (test()) return true;
+    advance();
+    if (!is_busy()) {
+      forget_requests();
+      return true;
+    }
     int has_farewell = 0;
     MPI_Status status;
     MPI_Iprobe(MPI_ANY_SOURCE, kFarewellTag, world_, &has_farewell, &status);
@@ -155,7 +171,7 @@ class MpiCommunicator final : public training::Communicator {
   void require_company() {
     if (started_ <= last_with_company_) return;
     // The requests can never finish, and their memory is about to go, so MPI must not be called again.
-    requests_.clear();
+    forget_requests();
     fail(
         "rank {} has left the job while rank {} is still training; every rank must take the same number of steps, with "
         "an empty share where it has no samples",
@@ -165,11 +181,11 @@ class MpiCommunicator final : public training::Communicator {
   void make_progress() {
     std::unique_lock lock(mutex_);
     while (true) {
-      has_requests_.wait(lock, [this] { return !requests_.empty(); });
+      has_requests_.wait(lock, [this] { return is_busy(); });
       lock.unlock();
       std::this_thread::sleep_for(kProgressInterval);
       lock.lock();
-      if (!requests_.empty()) test();
+      if (is_busy()) advance();
     }
   }
 
@@ -178,8 +194,8 @@ class MpiCommunicator final : public training::Communicator {
   void leave(int status) {
     if (getpid() != process_) return;
     const std::lock_guard lock(mutex_);
-    const bool is_orderly = status == 0 && requests_.empty() && started_ <= last_with_company_;
-    requests_.clear();
+    const bool is_orderly = status == 0 && !is_busy() && started_ <= last_with_company_;
+    forget_requests();
     int was_finalized = 0;
     MPI_Finalized(&was_finalized);
     if (!is_orderly || was_finalized != 0) return;
@@ -200,6 +216,10 @@ class MpiCommunicator final : public training::Communicator {
   std::mutex mutex_;
   std::condition_variable has_requests_;
   std::vector<MPI_Request> requests_;
+  /// The n-th sum since the last wait is the same bucket in every step, and finds its memory ready.
+  std::deque<SplitSum> sums_;
+  size_t sums_started_ = 0;
+  size_t sums_handed_round_ = 0;
   /// Collective operations, counted alike on all ranks.
   uint64_t started_ = 0;
   uint64_t last_with_company_ = std::numeric_limits<uint64_t>::max();
