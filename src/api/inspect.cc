@@ -84,7 +84,6 @@ Inspection inspect(const Model& model) {
   });
   try {
     found.cannot_run = lower::unsupported_parts(inner);
-    if (found.cannot_run.empty()) lower::Lowerer(ModelAccess::unwrap(model)).model();
     edit::untie_weights(inner);
     for (const auto& [name, tensor] : lower::candidate_weights(inner)) {
       found.weights.push_back({name, tensor.dtype(), tensor.shape(), std::vector<std::string>(tensor.shape().size())});

@@ -11,65 +11,73 @@ namespace {
 
 [[noreturn]] void no_head(const std::string& obstacle) {
   fail(
-      "the model has no classifier head that burnish can replace: {}. Export it with a last Gemm, MatMul or Conv for "
+      "the model has no classifier head that burnish can replace: {}. Export it as a float model with a last Gemm, "
+      "MatMul or Conv for "
       "the classes, or choose another output",
       obstacle);
 }
 
 bool is_layer(const onnx::Node& node) { return is(node, {"Gemm", "MatMul", "Conv"}); }
 
+bool combines_elements(const onnx::Node& node) {
+  return is_arithmetic(node) || is(node, {"Max", "Min", "Sum", "Mean"});
+}
+
 bool keeps_classes_apart(const onnx::Node& node) {
-  return is_elementwise(node) || is_reshaping(node) || is_arithmetic(node) ||
-         is(node, {"Softmax", "LogSoftmax", "BatchNormalization", "Transpose", "Resize", "Upsample", "MaxPool",
-                   "AveragePool", "GlobalMaxPool", "GlobalAveragePool", "ReduceMean", "ReduceMax", "ReduceSum"});
+  return is_elementwise(node) || is_reshaping(node) || combines_elements(node) ||
+         is(node,
+            {"Softmax", "LogSoftmax", "BatchNormalization", "Transpose", "Expand", "Resize", "Upsample", "MaxPool",
+             "AveragePool", "GlobalMaxPool", "GlobalAveragePool", "ReduceMean", "ReduceMax", "ReduceSum"});
 }
 
 }  // namespace
 
 Classifier::Classifier(const Scope& scope, Evaluator& evaluator, const std::string& output)
     : scope_(scope), evaluator_(evaluator) {
-  const std::vector<onnx::Node*> path = path_to_layer(output);
-  onnx::Node& layer = *path.back();
-  collect_dependents(layer);
-  channels_first_ = is(layer, "Conv");
-  for (const onnx::Node* node : path) {
-    if (is(*node, "Transpose")) channels_first_ = false;
-    const auto is_foreign = [&](const std::string& name) {
-      return !depends_on_layer(name) && !evaluator.value_of(name);
-    };
-    if (is_arithmetic(*node) && std::any_of(node->inputs.begin(), node->inputs.end(), is_foreign)) {
-      no_head(describe(*node) + " joins two branches after the last layer");
-    }
-  }
-
-  add_layer_tables(layer);
+  find_layers(output);
+  collect_dependents();
+  for (onnx::Node* layer : layers_) add_layer_tables(*layer);
   for (onnx::Node* node : nodes_) {
-    if (is_arithmetic(*node)) {
-      for (const size_t slot : {0, 1}) add_table(*node, slot, is(*node, {"Mul", "Div"}) ? 1 : 0);
+    if (combines_elements(*node)) {
+      for (size_t slot = 0; slot < node->inputs.size(); ++slot)
+        add_table(*node, slot, is(*node, {"Mul", "Div"}) ? 1 : 0);
     } else if (is(*node, "BatchNormalization")) {
       for (const size_t slot : {1, 2, 3, 4}) add_table(*node, slot, slot == 1 || slot == 4 ? 1 : 0);
     }
   }
 }
 
-std::vector<onnx::Node*> Classifier::path_to_layer(const std::string& output) {
-  std::vector<onnx::Node*> path;
-  for (std::string value = output; path.empty() || !is_layer(*path.back());) {
-    onnx::Node* node = scope_.producer(value);
-    if (node == nullptr || path.size() > scope_.graph().nodes.size()) no_head("no layer computes \"" + output + "\"");
-    if (is(*node, "DequantizeLinear")) no_head("it is quantized, so start from the float model instead");
-    if (!is_layer(*node) && !keeps_classes_apart(*node)) no_head(describe(*node) + " comes after the last layer");
-    path.push_back(node);
-    value = input_of(*node, is_arithmetic(*node) && evaluator_.value_of(node->inputs[0]) ? 1 : 0);
+// Distilled models average the results of two layers.
+void Classifier::find_layers(const std::string& output) {
+  std::vector<std::string> pending = {output};
+  std::unordered_set<const onnx::Node*> seen;
+  bool is_transposed = false;
+  for (size_t i = 0; i < pending.size(); ++i) {
+    onnx::Node* node = scope_.producer(pending[i]);
+    if (node == nullptr) no_head("\"" + pending[i] + "\" reaches the output without passing a layer");
+    if (!seen.insert(node).second) continue;
+    if (is_layer(*node)) {
+      layers_.push_back(node);
+      continue;
+    }
+    if (is(*node, "DequantizeLinear")) no_head("it is quantized");
+    if (!keeps_classes_apart(*node)) no_head("the output comes from " + describe(*node));
+    is_transposed |= is(*node, "Transpose");
+    for (size_t slot = 0; slot < (combines_elements(*node) ? node->inputs.size() : 1); ++slot) {
+      if (!evaluator_.value_of(input_of(*node, slot))) pending.push_back(input_of(*node, slot));
+    }
   }
-  return path;
+  if (layers_.empty()) no_head("no layer computes \"" + output + "\"");
+  channels_first_ = is(*layers_[0], "Conv") && !is_transposed;
 }
 
-void Classifier::collect_dependents(onnx::Node& layer) {
+void Classifier::collect_dependents() {
+  const std::unordered_set<const onnx::Node*> layers(layers_.begin(), layers_.end());
   for (onnx::Node& node : scope_.graph().nodes) {
-    bool depends = &node == &layer;
+    bool depends = false;
     for_each_read(node, [&](const std::string& name) { depends |= depends_on_layer(name); });
-    if (!depends) continue;
+    if (depends && is_layer(node)) no_head(describe(node) + " reads the last layer's result too");
+    if (!depends && !layers.contains(&node)) continue;
     nodes_.push_back(&node);
     values_.insert(node.outputs.begin(), node.outputs.end());
   }
@@ -83,6 +91,7 @@ void Classifier::add_layer_tables(onnx::Node& layer) {
   }
   if (integer_attribute(layer, "group", 1) != 1) no_head(describe(layer) + " is a grouped convolution");
   const int64_t axis = is(layer, "Conv") || integer_attribute(layer, "transB", 0) != 0 ? 0 : 1;
+  if (classes_ > 0 && classes_ != weights.shape()[axis]) no_head("its last layers differ in their classes");
   classes_ = weights.shape()[axis];
   tables_.push_back({&layer, 1, weights, axis, std::nullopt});
   if (input_of(layer, 2).empty()) return;
@@ -102,7 +111,7 @@ void Classifier::add_table(onnx::Node& node, size_t slot, double initial) {
 }
 
 Head Classifier::head() const {
-  Head head{.features = input_of(*nodes_[0], 0), .classes = classes_};
+  Head head{.features = input_of(*layers_[0], 0), .classes = classes_};
   std::vector<std::string> pending;
   for (const ClassTable& table : tables_) {
     const bool is_statistic = is(*table.node, "BatchNormalization") && table.slot >= 3;

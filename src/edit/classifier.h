@@ -26,17 +26,17 @@ class Classifier {
   Classifier(const Scope& scope, Evaluator& evaluator, const std::string& output);
 
   Head head() const;
-  /// The layer's weights come first.
+  /// A layer's weights come first.
   const std::vector<ClassTable>& tables() const { return tables_; }
-  /// The layer, and every node that depends on it.
+  /// The layers, and every node that depends on them.
   const std::vector<onnx::Node*>& nodes() const { return nodes_; }
   bool depends_on_layer(const std::string& value) const { return values_.contains(value); }
   /// Which of these sizes, of a value after the layer, is the count of classes.
   std::optional<size_t> class_axis_in(const Shape& sizes) const;
 
  private:
-  std::vector<onnx::Node*> path_to_layer(const std::string& output);
-  void collect_dependents(onnx::Node& layer);
+  void find_layers(const std::string& output);
+  void collect_dependents();
   void add_layer_tables(onnx::Node& layer);
   void add_table(onnx::Node& node, size_t slot, double initial);
 
@@ -44,6 +44,7 @@ class Classifier {
   Evaluator& evaluator_;
   int64_t classes_ = 0;
   bool channels_first_ = false;
+  std::vector<onnx::Node*> layers_;
   std::vector<ClassTable> tables_;
   std::vector<onnx::Node*> nodes_;
   std::unordered_set<std::string> values_;

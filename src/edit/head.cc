@@ -52,6 +52,18 @@ Tensor resized(const ClassTable& table, const std::vector<int64_t>& sources, uin
   return result.as(table.entries.dtype());
 }
 
+Shape sizes_of(const std::vector<onnx::Dimension>& shape) {
+  Shape sizes;
+  for (const onnx::Dimension& dimension : shape) sizes.push_back(dimension.size);
+  return sizes;
+}
+
+// An open size, or a Reshape's -1 or 0, can take up the classes, unless it stands for the batch.
+bool leaves_a_size_open(const Shape& target) {
+  return std::any_of(target.begin() + (target.size() > 1 ? 1 : 0), target.end(),
+                     [](int64_t size) { return size <= 0; });
+}
+
 class HeadResizer {
  public:
   HeadResizer(Scope& scope, Evaluator& evaluator, const Classifier& classifier, int64_t classes)
@@ -74,6 +86,9 @@ class HeadResizer {
       if (part) sizes.insert(sizes.end(), part.values<int64_t>().begin(), part.values<int64_t>().end());
     }
     const std::optional<size_t> axis = classifier_.class_axis_in(sizes);
+    require(axis || !is(node, "Reshape") || leaves_a_size_open(sizes),
+            "cannot replace the head: {} spreads the classes over several axes; export the model with the new classes",
+            describe(node));
     if (!axis) return;
     const size_t index = std::upper_bound(starts.begin(), starts.end(), *axis) - starts.begin() - 1;
     const auto [reader, operand] = parts[index];
@@ -90,9 +105,7 @@ class HeadResizer {
     std::erase_if(graph.value_info, [&](const auto& info) { return classifier_.depends_on_layer(info.name); });
     for (onnx::ValueInfo& output : graph.outputs) {
       if (!output.shape || !classifier_.depends_on_layer(output.name)) continue;
-      Shape sizes;
-      for (const onnx::Dimension& dimension : *output.shape) sizes.push_back(dimension.size);
-      if (const auto axis = classifier_.class_axis_in(sizes)) (*output.shape)[*axis].size = classes_;
+      if (const auto axis = classifier_.class_axis_in(sizes_of(*output.shape))) (*output.shape)[*axis].size = classes_;
     }
   }
 
@@ -112,22 +125,32 @@ class HeadResizer {
   int64_t classes_;
 };
 
+bool has_axis_for_classes(const onnx::ValueInfo& output, const Classifier& classifier) {
+  if (!output.shape) return true;
+  const Shape sizes = sizes_of(*output.shape);
+  if (sizes.size() == 1 && classifier.head().classes == 1) return false;  // that axis is the batch
+  return classifier.class_axis_in(sizes) || leaves_a_size_open(sizes);
+}
+
 void resize_head(onnx::Model& model, const NewHead& wanted, const onnx::ValueInfo& output) {
   Scope scope(model);
   Evaluator evaluator(scope);
   const Classifier classifier(scope, evaluator, output.name);
   const int64_t old_classes = classifier.head().classes;
-  require(old_classes > 1 || wanted.classes == 1 || !output.shape || output.shape->size() > 1,
-          "cannot replace the head: the output \"{}\" has no axis for classes; export the model with one", output.name);
+  require(
+      wanted.classes == old_classes || has_axis_for_classes(output, classifier),
+      "cannot replace the head: the output \"{}\" has no axis for its {} classes; export the model with the new ones",
+      output.name, old_classes);
   std::vector<std::string> old_labels = labels(model);
   if (std::ssize(old_labels) != old_classes) old_labels.clear();
   if (!old_labels.empty() && old_labels == wanted.labels) return;
 
   const std::vector<int64_t> sources = match_classes(old_labels, wanted);
-  for (const ClassTable& table : classifier.tables()) {
-    scope.set_operand(*table.node, table.slot, resized(table, sources, wanted.seed),
-                      table.node->inputs[table.slot] + "_new");
+  for (uint64_t number = 0; const ClassTable& table : classifier.tables()) {
+    const uint64_t seed = hash_combine(wanted.seed, number++);
+    scope.set_operand(*table.node, table.slot, resized(table, sources, seed), table.node->inputs[table.slot] + "_new");
   }
+  if (wanted.classes == old_classes) return;
   HeadResizer resizer(scope, evaluator, classifier, wanted.classes);
   for (onnx::Node* node : classifier.nodes()) {
     if (is(*node, {"Reshape", "Expand"})) resizer.update_target(*node, 1);

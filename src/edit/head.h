@@ -10,7 +10,7 @@
 namespace burnish::edit {
 
 struct Head {
-  /// The value of the main graph that the layer reads.
+  /// The value of the main graph that the layer reads; the first one's, where several are added up.
   std::string features;
   /// The names of the stored tensors of the layer and of what follows it.
   std::vector<std::string> weights;

@@ -1,9 +1,10 @@
 """Replacing the classifier head, in the forms that exporters give it."""
 
-import burnish
 import numpy as np
 import onnx
 import pytest
+
+import burnish
 from small_graphs import assert_close, model, node, run_in_onnxruntime
 
 RANDOM = np.random.default_rng(0)
@@ -27,6 +28,7 @@ BATCH = [node("Shape", "x", "sizes"), node("Slice", "sizes zero one", "batch")]
 HEADS = {
     "gemm": [*POOLED, node("Gemm", "f matrix bias", transB=1)],
     "matmul": [*POOLED, node("MatMul", "f matrix", "m"), node("Add", "bias m", "l"), node("Softmax", "l")],
+    "two layers": [*POOLED, node("Gemm", "f matrix bias", "a"), node("MatMul", "f matrix", "b"), node("Add", "a b")],
     "computed weights": [*POOLED, node("Reshape", "filters shape", "w"), node("MatMul", "f w")],
     "batch norm": [*POOLED, node("Gemm", "f matrix", "g"), node("BatchNormalization", "g scale bias bias scale")],
     "conv and constant reshape": [*SCORES, node("Reshape", "p shape", "l"), node("Softmax", "l")],

@@ -1,10 +1,11 @@
 """`optimize`, judged by ONNX's checker and by ONNX Runtime."""
 
-import burnish
 import numpy as np
 import onnx
 import pytest
 from onnx import helper, numpy_helper
+
+import burnish
 from small_graphs import assert_close, declared, graph, model, node, run, run_in_onnxruntime
 
 RANDOM = np.random.default_rng(0)

@@ -4,12 +4,13 @@ import subprocess
 import sys
 from pathlib import Path
 
-import burnish
 import numpy as np
 import onnx
 import pytest
 from google.protobuf import descriptor_pb2, text_format
 from onnx import TensorProto, helper, numpy_helper
+
+import burnish
 from small_graphs import model, node, run_in_onnxruntime
 
 SCHEMA = Path(__file__).parents[2] / "src/onnx/schema.proto"

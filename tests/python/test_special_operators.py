@@ -2,10 +2,11 @@
 
 import itertools
 
-import burnish
 import numpy as np
 import pytest
 from onnx import TensorProto, helper
+
+import burnish
 from small_graphs import apply, assert_as_onnxruntime, assert_close, assert_gradients, model, node, one_node, run
 from small_graphs import run_in_onnxruntime as judge
 

@@ -101,11 +101,12 @@ TEST(Head, NamesWhatIsInTheWay) {
   const auto refuses = [](onnx::Node last, const std::string& cause) {
     onnx::Model model = classifier();
     model.graph.nodes.back() = std::move(last);
+    model.graph.initializers.push_back(edit::make_stored("flat", Tensor({2}, std::vector<int64_t>{-1, 1})));
     EXPECT_THAT([&] { edit::replace_head(model, {3}); }, FailsWith(cause));
   };
   refuses(node("Concat", {"logits", "x"}, "y"), "Concat node \"y\"");
-  refuses(node("Add", {"logits", "x"}, "y"), "two branches");
-  refuses(node("Relu", {"x"}, "y"), "no layer");
+  refuses(node("Add", {"logits", "x"}, "y"), "\"x\" reaches the output");
+  refuses(node("Reshape", {"logits", "flat"}, "y"), "several axes");
   refuses(node("Relu", {"y"}, "y"), "no layer");
   EXPECT_THAT([] { edit::find_head(classifier(), "z"); }, FailsWith("its outputs are y"));
 }
