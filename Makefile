@@ -107,6 +107,7 @@ build/peers/installed: benchmarks/requirements.txt | packages-python
 
 bench: extension $(if $(BENCH_PYTHON),,build/peers/installed)
 	PYTHONPATH=build/python $(or $(BENCH_PYTHON),build/peers/bin/python) benchmarks/compare.py $(BENCH)
+	$(if $(BENCH),,$(MAKE) bench BENCH="resnet18 mobilenetv2_100 --mode inference --device opencl")
 
 # MPI and OpenCL must be the system's own, so they stay out of the wheel.
 wheel: packages-build packages-package .venv/installed

@@ -34,6 +34,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--batch", type=int, help="default: 1 for inference, 16 for training")
     add("--shape", action="append", default=[], metavar="NAME=1x3x224x224", help="for a file's open input")
     add("--precision", choices=["f32", "bf16"], default="f32")
+    add("--device", choices=["cpu", "opencl"], default="cpu", help="only engines that have it take part")
     add("--rounds", type=int, help="default: 7")
     add("--seconds", type=float, help="for each engine in each round; default: 1")
     add("--starts", type=int, default=1, help="fresh processes in which to time the first result; default: 1")
@@ -85,7 +86,9 @@ def make_job(model: str, mode: str, arguments: argparse.Namespace) -> Job:
     target = np.arange(batch) % 10 if mode == "training" else None
     outputs = [value.name for value in graph.output]
     name = Path(model).stem if model.endswith(".onnx") else model
-    return Job(name, path, feeds, outputs, target, arguments.threads, arguments.precision, arguments.cache)
+    return Job(
+        name, path, feeds, outputs, target, arguments.threads, arguments.precision, arguments.device, arguments.cache
+    )
 
 
 def difference(got: list[np.ndarray], wanted: list[np.ndarray]) -> float:
@@ -132,6 +135,7 @@ def compare(hosts: dict[str, Host], job: Job, arguments: argparse.Namespace) -> 
 
 def open_hosts(mode: str, arguments: argparse.Namespace, stack: ExitStack, versions: dict[str, str]) -> dict[str, Host]:
     able = [key for key in ENGINES if key in arguments.engines and getattr(ENGINES[key], mode)]
+    able = [key for key in able if arguments.device in ENGINES[key].devices]
     hosts = {key: Host(key) for key in able if arguments.precision == "f32" or ENGINES[key].has_bf16}
     for host in hosts.values():
         stack.callback(host.close)
@@ -149,7 +153,9 @@ def main() -> int:
     arguments.cache.mkdir(parents=True, exist_ok=True)
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: arguments.threads])
     processor = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
-    report: dict[str, Any] = {name: getattr(arguments, name) for name in ("threads", "precision", "rounds", "seconds")}
+    report: dict[str, Any] = {
+        name: getattr(arguments, name) for name in ("threads", "precision", "device", "rounds", "seconds")
+    }
     report |= {"processor": processor[1] if processor else os.uname().machine, "versions": {}, "modes": {}}
 
     for mode, usual_batch in USUAL_BATCH.items():

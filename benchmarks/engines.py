@@ -24,6 +24,8 @@ class Job:
     target: np.ndarray | None
     threads: int
     precision: str
+    # "cpu" or "opencl".
+    device: str
     # For what converters write.
     cache: Path
 
@@ -35,7 +37,7 @@ Run = Callable[[], list[Any]]
 def run_burnish(job: Job) -> Run:
     import burnish
 
-    session = burnish.InferenceSession(job.model, threads=job.threads, precision=job.precision)
+    session = burnish.InferenceSession(job.model, threads=job.threads, device=job.device, precision=job.precision)
     return lambda: session.run(None, job.feeds)
 
 
@@ -43,7 +45,9 @@ def train_burnish(job: Job) -> Run:
     import burnish
 
     optimizer = burnish.SGD(lr=LEARNING_RATE, momentum=MOMENTUM)
-    trainer = burnish.Trainer(job.model, optimizer=optimizer, threads=job.threads, precision=job.precision)
+    trainer = burnish.Trainer(
+        job.model, optimizer=optimizer, threads=job.threads, device=job.device, precision=job.precision
+    )
     return lambda: [trainer.step(job.feeds, job.target)]
 
 
@@ -148,6 +152,23 @@ def run_ncnn(job: Job) -> Run:
     return run
 
 
+def run_opencv(job: Job) -> Run:
+    import cv2
+
+    if not cv2.ocl.useOpenCL():
+        raise RuntimeError("it does not take the OpenCL device")
+    net = cv2.dnn.readNetFromONNX(str(job.model))
+    net.setPreferableBackend(cv2.dnn.DNN_BACKEND_OPENCV)
+    net.setPreferableTarget(cv2.dnn.DNN_TARGET_OPENCL)
+
+    def run() -> list[Any]:
+        for key, array in job.feeds.items():
+            net.setInput(array, key)
+        return list(net.forward(job.outputs))
+
+    return run
+
+
 def stored_weights(job: Job) -> Path:
     return converted(job, "npz")
 
@@ -201,6 +222,7 @@ class Engine:
     # Done once, untimed, in a process of its own.
     convert: Callable[[Job], None] | None = None
     has_bf16: bool = False
+    devices: tuple[str, ...] = ("cpu",)
     environment: dict[str, str] = field(default_factory=dict)
 
     def variables(self) -> dict[str, str]:
@@ -211,13 +233,16 @@ class Engine:
 KEEP_MEMORY = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(1 << 40)}
 # OpenVINO sends no usage statistics from what it takes for a CI job.
 NO_TELEMETRY = {"CI": "true"}
+# The device that burnish calls opencl:0. OpenCV would otherwise go back to the CPU on any but an Intel GPU.
+FIRST_DEVICE = {"OPENCV_OPENCL_DEVICE": ":GPU|CPU:0", "OPENCV_DNN_OPENCL_ALLOW_ALL_DEVICES": "1"}
 
 ENGINES = {
-    "burnish": Engine("burnish", ("burnish",), run_burnish, train_burnish, has_bf16=True),
+    "burnish": Engine("burnish", ("burnish",), run_burnish, train_burnish, has_bf16=True, devices=("cpu", "opencl")),
     "onnxruntime": Engine("ONNX Runtime", ("onnxruntime",), run_onnxruntime),
     "openvino": Engine("OpenVINO", ("openvino",), run_openvino, has_bf16=True, environment=NO_TELEMETRY),
     "ncnn": Engine("ncnn", ("ncnn",), run_ncnn, convert=convert_for_ncnn),
     "mnn": Engine("MNN", ("MNN",), run_mnn, convert=convert_for_mnn),
+    "opencv": Engine("OpenCV DNN", ("cv2",), run_opencv, devices=("opencl",), environment=FIRST_DEVICE),
     "torch": Engine(
         "PyTorch", ("torch", "timm"), None, train_torch, convert_for_torch, has_bf16=True, environment=KEEP_MEMORY
     ),

@@ -24,6 +24,8 @@ ROW = "{:24}{:14}{:>11}{:>8}{:>8}{:>12}{:>10}{:>12}"
 
 
 def setting(report: dict[str, Any]) -> str:
+    if report["device"] == "opencl":
+        return f"{report['precision']}, the first OpenCL device, beside {report['processor']}"
     return f"{report['precision']}, {report['threads']} thread{'s' * (report['threads'] != 1)} of {report['processor']}"
 
 

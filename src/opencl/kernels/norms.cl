@@ -201,7 +201,7 @@ TEAM_KERNEL void layer_norm_grad(IN(float, dy), IN(float, x), IN(float, scale), 
 }
 
 // y = softmax(scale·x + mask), which may overwrite x. Attention gives the scale and the mask, and takes the rows'
-// log-sum-exp; there a row that is masked whole attends to nothing.
+// log-sum-exp.
 TEAM_KERNEL void softmax(IN(float, x), IN(float, mask), OUT(float, y), OUT(float, log_sums), int width, float scale,
                          Walk mask_row, int mask_stride, int takes_log) {
   local vec shared[TEAM];
@@ -216,9 +216,7 @@ TEAM_KERNEL void softmax(IN(float, x), IN(float, mask), OUT(float, y), OUT(float
     store(score, y + i, width - i);
     tops = combine(kMax, tops, load_or(y + i, width - i, -INFINITY));
   }
-  float top = combine_all(kMax, tops, shared);
-  const bool is_hidden = mask && top == -INFINITY;
-  if (is_hidden) top = 0;
+  const float top = combine_all(kMax, tops, shared);
   vec totals = 0;
   FOR_TEAM(i, 0, width) {
     const vec weight = exp(load_or(y + i, width - i, -INFINITY) - top);
@@ -227,7 +225,7 @@ TEAM_KERNEL void softmax(IN(float, x), IN(float, mask), OUT(float, y), OUT(float
   }
   const float total = combine_all(kSum, totals, shared);
   const float log_total = log(total);
-  const float inverse = is_hidden ? 0 : 1 / total;
+  const float inverse = 1 / total;
   FOR_TEAM(i, 0, width) {
     const vec value = load(y + i, width - i);
     store(takes_log ? value - top - log_total : value * inverse, y + i, width - i);

@@ -33,14 +33,14 @@ INLINE int steps_to(int distance, int step) { return distance <= 0 ? 0 : step ==
 // The taps [x, y) of an output's window that lie in [begin, end) of the input.
 INLINE int2 taps_within(Slide s, int output, int begin, int end) {
   const int first = source_of(s, output, 0);
-  return min((int2)(steps_to(begin - first, s.dilation), steps_to(end - first, s.dilation)), s.size);
+  return min((int2)(steps_to(begin - first, s.dilation), steps_to(end - first, s.dilation)), (int2)s.size);
 }
 
 // The outputs [x, y) whose windows span an input.
 INLINE int2 outputs_over(Slide s, int input) {
   const int last_start = input + s.pad_before;
   return min((int2)(steps_to(last_start - (s.size - 1) * s.dilation, s.stride), steps_to(last_start + 1, s.stride)),
-             s.output);
+             (int2)s.output);
 }
 
 // The tap with which one of those meets the input, or -1 if it falls between two.

@@ -97,9 +97,11 @@ TEST(Fold, MatchesFloat64InEveryCombination) {
   for_each_instruction_set([] { check_every_combination(kSmallShapes, "cpu"); });
 }
 
+TEST(Fold, MatchesFloat64OnOpenCl) { check_every_combination(kSmallShapes, "opencl"); }
+
 TEST(SlowFold, MatchesFloat64OnLargeShapes) {
   if (std::getenv("BURNISH_SLOW_TESTS") == nullptr) GTEST_SKIP() << "set BURNISH_SLOW_TESTS to run it";
-  check_every_combination(kLargeShapes, "cpu");
+  for (const char* device : {"cpu", "opencl"}) check_every_combination(kLargeShapes, device);
 }
 
 TEST(Fold, ScalesAMiddleAxis) {
