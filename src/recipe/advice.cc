@@ -40,7 +40,8 @@ void judge_accuracy(const Evaluation& validation, std::vector<std::string>& advi
                     100 * guessing));
   } else if (!weak.empty()) {
     advice.push_back(
-        fmt::format("Less than half of {} was recognized: add samples there, or check their labels.", listed(weak)));
+        fmt::format("These classes are recognized less than half of the time: {}. Add samples, or check their labels.",
+                    listed(weak)));
   }
 }
 

@@ -46,6 +46,12 @@ void invert(std::vector<double>& matrix, int64_t n) {
 
 }  // namespace
 
+double sum_of_squares(std::span<const float> values) { return dot(values.data(), values.data(), values.size()); }
+
+void add_scaled(std::span<const float> values, float factor, std::span<float> target) {
+  for (size_t i = 0; i < values.size(); ++i) target[i] += factor * values[i];
+}
+
 double add_positions(const float* features, int64_t positions, bool channels_first, std::span<double> sums) {
   const int64_t width = sums.size();
   for (int64_t position = 0; position < positions; ++position) {
@@ -122,8 +128,7 @@ LinearLayer LinearProbe::as_classifier() const {
     double bias = 0;
     for (size_t i = 0; i < targets_.size(); ++i) {
       const double coefficient = temperature * coefficients_[i * classes_ + c];
-      const float factor = coefficient * scale_;
-      for (int64_t k = 0; k < width; ++k) weights[k] += factor * centered_[i * width + k];
+      add_scaled(std::span(centered_).subspan(i * width, width), coefficient * scale_, std::span(weights, width));
       bias += coefficient * kIntercept;
     }
     layer.bias[c] = bias - std::inner_product(mean_.begin(), mean_.end(), weights, 0.0);

@@ -19,6 +19,10 @@ struct PooledFeatures {
 /// Adds one sample's features, [width, positions] or [positions, width], to `sums`. Returns the sum of their squares.
 double add_positions(const float* features, std::int64_t positions, bool channels_first, std::span<double> sums);
 
+double sum_of_squares(std::span<const float> values);
+/// target += factor · values
+void add_scaled(std::span<const float> values, float factor, std::span<float> target);
+
 /// logit[c] = weights[c] · features + bias[c]
 struct LinearLayer {
   std::vector<float> weights;

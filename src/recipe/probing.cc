@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numeric>
 
 #include "base/error.h"
 
@@ -67,8 +66,8 @@ int64_t renumber(std::vector<int64_t>& targets) {
 double largest_row_norm(const LinearLayer& layer) {
   const size_t width = layer.weights.size() / layer.bias.size();
   double largest = 0;
-  for (auto row = layer.weights.begin(); row != layer.weights.end(); row += width) {
-    largest = std::max(largest, std::inner_product(row, row + width, row, 0.0));
+  for (size_t first = 0; first < layer.weights.size(); first += width) {
+    largest = std::max(largest, sum_of_squares(std::span(layer.weights).subspan(first, width)));
   }
   return std::sqrt(largest);
 }
@@ -76,8 +75,7 @@ double largest_row_norm(const LinearLayer& layer) {
 void soften(LinearLayer& layer, const PooledFeatures& features) {
   const std::vector<float>& values = features.values;
   const double samples = values.size() / static_cast<double>(features.width);
-  const double feature_norm =
-      std::sqrt(std::inner_product(values.begin(), values.end(), values.begin(), 0.0) / samples);
+  const double feature_norm = std::sqrt(sum_of_squares(values) / samples);
   const double factor = std::min(1.0, std::min(kMaxNorm, kMaxGain / feature_norm) / largest_row_norm(layer));
   for (float& weight : layer.weights) weight *= factor;
   for (float& bias : layer.bias) bias *= factor;
@@ -172,20 +170,19 @@ std::optional<FittedHead> fit_head(const FeatureExtractor& extractor, const Samp
   return head;
 }
 
-void install_head(const FittedHead& head, Trainer& trainer, const Samples& train, int batch_size,
-                  const data::Augmentation& augmentation, Job& job) {
+bool install_head(const FittedHead& head, Trainer& trainer, const Trial& trial, bool only_if_useless) {
   const std::vector<std::string> names = trainer.head_weights();
   TensorMap before = trainer.weights();
   std::erase_if(before,
                 [&](const auto& entry) { return std::find(names.begin(), names.end(), entry.first) == names.end(); });
   const TensorMap fitted = as_weights(head.layer, before);
-  if (fitted.empty()) return;
-  const Samples sample = balanced_sample(train, ceil_div(batch_size, job.replicas.size()), SIZE_MAX, augmentation.seed);
+  if (fitted.empty()) return false;
+  const double guessing = std::log(head.layer.bias.size());
+  if (only_if_useless && trial.loss() < guessing) return false;
   trainer.set_weights(fitted);
-  const TensorMap feeds = sample.dataset->feeds(sample.indices, augmentation, job.pool);
-  double loss = trainer.evaluate(feeds, sample.targets().as(DType::Int64)).loss / job.replicas.size();
-  job.replicas.sum({&loss, 1});  // so that all ranks decide alike
-  if (!(loss < std::log(head.layer.bias.size()))) trainer.set_weights(before);
+  if (trial.loss() < guessing) return true;
+  trainer.set_weights(before);
+  return false;
 }
 
 }  // namespace burnish::recipe

@@ -7,6 +7,7 @@
 #include "recipe/features.h"
 #include "recipe/preprocessing.h"
 #include "recipe/task.h"
+#include "recipe/trial.h"
 
 namespace burnish::recipe {
 
@@ -27,8 +28,8 @@ struct FittedHead {
 std::optional<FittedHead> fit_head(const FeatureExtractor& extractor, const Samples& train, const Task& task,
                                    const data::Augmentation& augmentation, bool features_will_move, Job& job);
 
-/// Leaves the head as it was unless its layer has the expected form and the loss confirms the fit.
-void install_head(const FittedHead& head, Trainer& trainer, const Samples& train, int batch_size,
-                  const data::Augmentation& augmentation, Job& job);
+/// Leaves the head as it was unless its layer has the expected form, and the fit does better than guessing. With
+/// `only_if_useless`, also unless the present head does no better than that. Returns whether it was changed.
+bool install_head(const FittedHead& head, Trainer& trainer, const Trial& trial, bool only_if_useless);
 
 }  // namespace burnish::recipe

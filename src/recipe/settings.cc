@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <numeric>
+#include <utility>
 
 #include "base/error.h"
 #include "edit/weights.h"
@@ -16,6 +17,7 @@ namespace {
 /// Below either, a batch norm's stored statistics are better than any that the data could give.
 constexpr int64_t kSamplesForStatistics = 5000;
 constexpr int kBatchForStatistics = 8;
+constexpr double kLowestChosenRate = 3e-4;
 
 template <typename T>
 void set_default(std::optional<T>& option, const std::type_identity_t<T>& value) {
@@ -107,7 +109,7 @@ std::optional<Schedule> make_schedule(const TrainOptions& settings, double epoch
     values.take("epochs", cosine.epochs).take("end", cosine.end);
   } else if (name == "polynomial") {
     auto& polynomial = result.emplace().emplace<PolynomialDecay>(PolynomialDecay{epochs});
-    polynomial.end = std::min(polynomial.end, *settings.lr / 100);
+    if (*settings.lr <= polynomial.end) polynomial.end = 0;
     values.take("epochs", polynomial.epochs).take("end", polynomial.end).take("power", polynomial.power);
     values.take("cycle", polynomial.cycle);
   } else if (name == "exponential") {
@@ -246,6 +248,19 @@ void choose_duration(TrainOptions& settings, const Samples& train, std::optional
   // It does not depend on the epochs, so that a resumed run may have more of them.
   const int64_t updates = updates_per_epoch(train.size(), *settings.batch_size, *settings.accumulate);
   set_default(settings.warmup, std::min<int>(100, ceil_div(updates, 3)));
+}
+
+bool lower_rate_for(double curvature, TrainOptions& settings, const Job& job) {
+  // Descent with momentum m is stable while rate · curvature < 2 · (1 + m). A model whose batch norms were folded
+  // into its weights is often far beyond that, and would lose what it knows within an epoch.
+  const double limit = 2 * (1 + *settings.momentum) / curvature;
+  if (!(limit > 0 && limit < *settings.lr)) return false;
+  const double rate = std::max(0.75 * limit, kLowestChosenRate);
+  const double shift = std::pow(10, -std::floor(std::log10(rate)));
+  const double usual = std::exchange(*settings.lr, std::round(rate * shift) / shift);  // to one digit
+  job.note(
+      fmt::format("Chose --lr {:g}: in a trial, the usual {:g} was too large for this model", *settings.lr, usual));
+  return true;
 }
 
 TrainerOptions trainer_options(const TrainOptions& settings, const Task& task, const Samples& train) {

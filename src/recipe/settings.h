@@ -19,6 +19,9 @@ bool choose_batches(TrainOptions& settings, const onnx::Model& model, int64_t sa
 /// Fills in the epochs, the patience and the warm-up. `head_accuracy` is that of a head fitted to the frozen model.
 void choose_duration(TrainOptions& settings, const Samples& train, std::optional<double> head_accuracy);
 
+/// Lowers SGD's rate if a loss of this curvature would make it oscillate. Returns whether it did.
+bool lower_rate_for(double curvature, TrainOptions& settings, const Job& job);
+
 /// From complete settings.
 TrainerOptions trainer_options(const TrainOptions& settings, const Task& task, const Samples& train);
 

@@ -76,6 +76,7 @@ class Training {
     settings().compute.threads = job_.pool.size();
     Session(source_, settings().compute);  // refuses an unusable model or device before the data is read
     if (settings().resume) open_checkpoint();
+    rate_is_open_ = !settings().lr && settings().optimizer != "adamw" && settings().per_weight.empty();
     settings() = with_plain_defaults(settings());
     job_.replicas.agree(settings_as_text(settings()));
     read(data);
@@ -212,14 +213,26 @@ class Training {
   void start_trainer(const Subject& subject) {
     const Samples& train = std::get<Samples>(subject.train);
     std::optional<FittedHead> head;
+    // The indices in IDX files have no names to tell whether they mean the model's own classes.
+    const bool may_be_foreign =
+        train_samples().images() != nullptr && train.class_names.empty() && settings().freeze.empty();
     // A batch norm without statistics gives other features once it trains.
-    if (head_is_new_ && !(is_untrained_ && settings().batch_norm == "train")) {
+    const bool statistics_will_change = is_untrained_ && settings().batch_norm == "train";
+    if ((head_is_new_ || may_be_foreign) && !statistics_will_change) {
       head = fit_head(*extractor_, train, task_, augmentation(), !*settings().head_only, job_);
     }
     extractor_.reset();
     choose_duration(settings(), train_samples(), head ? std::optional(head->accuracy) : std::nullopt);
     trainer_.emplace(subject.model, trainer_options(settings(), task_, train_samples()));
-    if (head) install_head(*head, *trainer_, train, *settings().batch_size, augmentation(), job_);
+    const bool tries_rate = rate_is_open_ && train_samples().images() != nullptr && !statistics_will_change;
+    if (!head && !tries_rate) return;
+    Trial trial(*trainer_, train, task_, *settings().batch_size, augmentation(), job_);
+    if (head && install_head(*head, *trainer_, trial, !head_is_new_) && !head_is_new_) {
+      job_.note("The model's head did no better than guessing on these classes, and was fitted anew");
+    }
+    if (tries_rate && lower_rate_for(trial.curvature(), settings(), job_)) {
+      trainer_->set_optimizer(trainer_options(settings(), task_, train_samples()).optimizer);
+    }
   }
 
   void announce() {
@@ -291,6 +304,7 @@ class Training {
   SavedRun run_;
   TrainingData data_;
   Task task_;
+  bool rate_is_open_ = false;
   bool head_is_new_ = false;
   bool is_untrained_ = false;
   std::optional<FeatureExtractor> extractor_;

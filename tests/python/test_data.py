@@ -132,6 +132,9 @@ def test_idx_files_gzipped_or_not():
     assert (result["labels"], result["train_samples"]) == (["0", "1"], 32)
     assert command_json("eval", "out.onnx", "digits")["confusion"] == [[4, 0], [0, 3]]
 
+    write("digits/train-labels-idx1-ubyte", idx(1 - classes))  # as many classes as the model has, but other ones
+    assert command_json("train", "out.onnx", "digits", *QUICK, "--lr", 0)["validation"]["accuracy"] == 1
+
     write("digits/train-images-idx3-ubyte.gz", gzip.compress(idx(images))[:-5])
     assert "cut off" in command("train", "model.onnx", "digits", *QUICK, status=1).stderr
 

@@ -242,3 +242,24 @@ def test_a_diverging_run_says_what_to_change(rate):
 )
 def test_mistakes_in_options_are_found_before_the_data_is_read(options, cause):
     assert cause in command("train", "model.onnx", "no such data", *options, status=1).stderr
+
+
+def test_the_rate_is_lowered_for_a_model_that_it_would_throw_off():
+    """Scaling weights down and their result up changes no output, but makes the loss much more curved."""
+    colors = {"dull": (120, 120, 120), "dim": (117, 120, 123)}
+    write_photos(Path("close"), colors)
+    nodes = [
+        helper.make_node("Conv", ["x", "w"], ["a"]),
+        helper.make_node("Mul", ["a", "gain"], ["b"]),
+        helper.make_node("GlobalAveragePool", ["b"], ["c"]),
+        helper.make_node("Flatten", ["c"], ["d"]),
+        helper.make_node("Gemm", ["d", "head", "bias"], ["y"]),
+    ]
+    ends = [declare("x", ["n", 3, 4, 4])], [declare("y", ["n", 2])]
+    for gain, options, is_lowered in [(0.1, (), False), (100, (), True), (100, ("--lr", 0.01), False)]:
+        weights = {"w": np.eye(3).reshape(3, 3, 1, 1) / gain, "gain": gain, "head": np.eye(3, 2), "bias": [0, 0]}
+        Path("m.onnx").write_bytes(model_of(nodes, *ends, **{k: np.float32(v) for k, v in weights.items()}))
+        result = command_json(
+            "train", "m.onnx", "close", *OUT, "--normalize", "unit", "--schedule", "constant", *options
+        )
+        assert (result["epochs"][-1]["lr"] < 0.01) == is_lowered
