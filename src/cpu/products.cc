@@ -3,6 +3,7 @@
 
 #include "base/memory.h"
 #include "cpu/steps.h"
+#include "kernels/dense/bf16.h"
 #include "kernels/dense/product.h"
 
 namespace burnish::cpu {
@@ -125,7 +126,8 @@ class PlainMatMul final : public Kernel {
 };
 
 dense::PlanOptions plan_options(const Request& request) {
-  return {request.pool, request.step.op != Op::ConvFilterGrad && request.constants.is_constant(kWeightSlot)};
+  return {request.pool, request.step.op != Op::ConvFilterGrad && request.constants.is_constant(kWeightSlot),
+          request.precision == Precision::BFloat16 && has_bf16_hardware()};
 }
 
 dense::ImageShape image_of(const View& view) { return {view.shape[1], view.shape[2], view.shape[3]}; }
@@ -177,6 +179,8 @@ KernelPtr compile_conv(const Request& request) {
                                                     : plan(result, step.inputs[0], dense::ConvPass::InputGrad),
                                          attrs.epilogue, result.shape[3], pixel_stride(result));
 }
+
+bool has_bf16_hardware() { return dense::has_bf16_hardware(); }
 
 bool conv_can_write(const Step& step) {
   if (step.op != Op::Conv && step.op != Op::ConvInputGrad) return false;

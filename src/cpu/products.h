@@ -4,6 +4,9 @@
 
 namespace burnish::cpu {
 
+/// Without it, Precision::BFloat16 computes in float32.
+bool has_bf16_hardware();
+
 /// Whether `compile_conv` can write this step's output: its pixels may lie further apart than its channels need.
 bool conv_can_write(const Step& step);
 

@@ -24,6 +24,18 @@ int64_t choose_parts(const AttentionShape& shape, int threads) {
   return std::clamp<int64_t>(shape.queries / 18, 1, std::max(ceil_div(wanted, heads), std::min<int64_t>(wanted, 2)));
 }
 
+/// The backward pass adds to the gradients of all keys after each block, so it gains more from large ones.
+int64_t most_block_rows(int64_t keys, Attention::Pass pass) {
+  return std::clamp<int64_t>(cache_floats() / keys, 48, pass == Attention::Pass::Forward ? 96 : 200);
+}
+
+/// A head's rows are short and far apart, so the hardware does not see them coming.
+[[gnu::always_inline]] inline void prefetch_rows(Matrix matrix, int64_t rows, int64_t columns) {
+  for (int64_t i = 0; i < rows; ++i) {
+    for (int64_t j = 0; j < columns; j += 16) prefetch(matrix.at(i, j).data);
+  }
+}
+
 void multiply_all(Matrix left, int64_t rows, int64_t depth, const Right& right, const Output& output) {
   multiply({left, rows, depth}, right, right.panels.all(), output);
 }
@@ -53,13 +65,13 @@ Attention::Attention(const AttentionShape& shape, Pass pass, ThreadPool& pool)
       pool_(pool),
       lanes_(tile_shape().lanes),
       parts_(choose_parts(shape, pool.size())),
-      block_rows_(std::min<int64_t>(shape.queries, pass == Pass::Forward ? 48 : 96)),
+      block_rows_(std::min<int64_t>(shape.queries, most_block_rows(shape.keys, pass))),
       score_stride_(spread_stride(shape.keys)),
       packed_floats_(round_up(shape.keys, 16) * round_up(std::max(shape.key_size, shape.value_size), 16)),
       worker_floats_(pass == Pass::Forward
                          ? 2 * packed_floats_ + block_rows_ * score_stride_
                          : 5 * packed_floats_ + 2 * block_rows_ * score_stride_ +
-                               block_rows_ * round_up(std::max(shape.key_size, shape.value_size), 16)) {}
+                               block_rows_ * (round_up(shape.key_size, 16) + round_up(shape.value_size, 16))) {}
 
 int64_t Attention::key_gradient_floats() const { return shape_.batch * shape_.keys * shape_.heads * shape_.key_size; }
 int64_t Attention::value_gradient_floats() const {
@@ -107,6 +119,7 @@ void Attention::forward_task(const Task& task, float* y, float* log_sum_exp) con
   const auto& s = shape_;
   float* const scores = task.scratch + 2 * packed_floats_;
   const bool is_few = task.queries.size() <= kFewQueries;
+  prefetch_rows(task.q.at(task.queries.begin, 0), block_rows_, s.key_size);
   const Right keys{is_few ? nullptr : pack(task.k.transposed(), s.key_size, s.keys, task.scratch).data,
                    Panels(round_up(s.keys, lanes_)), s.key_size};
   const Right values = is_few && s.value_size % lanes_ == 0 && task.v.row_stride != 0
@@ -124,6 +137,7 @@ void Attention::forward_task(const Task& task, float* y, float* log_sum_exp) con
     } else {
       multiply_all(task.q.at(first, 0), rows, s.key_size, keys, {scores, score_stride_});
     }
+    if (block + 1 < blocks) prefetch_rows(task.q.at(first + rows, 0), rows, s.key_size);
     softmax_scores({scores, score_stride_, rows, s.keys}, s.scale, task.mask_from(first),
                    log_sum_exp + (task.batch * s.heads + task.head) * s.queries + first);
     multiply_all({scores, score_stride_}, rows, s.keys, values, output.at(first, 0));
@@ -162,7 +176,8 @@ void Attention::backward_task(const Task& task, const float* dy, const Attention
   const Output dv_sums{task.scratch + 4 * packed_floats_, s.value_size};
   float* const p = task.scratch + 5 * packed_floats_;
   float* const ds = p + block_rows_ * score_stride_;
-  float* const block_operand = ds + block_rows_ * score_stride_;
+  float* const packed_q = ds + block_rows_ * score_stride_;
+  float* const packed_dy = packed_q + block_rows_ * round_up(s.key_size, 16);
 
   const Matrix dy_rows{dy + task.offset(s.queries, s.heads, s.value_size), s.heads * s.value_size};
   const Output dq{gradients.dq + task.offset(s.queries, s.heads, s.key_size), s.heads * s.key_size};
@@ -171,23 +186,26 @@ void Attention::backward_task(const Task& task, const float* dy, const Attention
     const Range part = even_part(task.queries.size(), blocks, block);
     const int64_t first = task.queries.begin + part.begin;
     const int64_t rows = part.size();
-    const auto add_to = [&](const Output& sums, float* result, const float* weights, Matrix operand) {
+    const auto add_to = [&](const Output& sums, float* result, const float* weights, const Right& operand) {
       const int64_t size = sums.stride;
       Output output = sums.piece(block == 0, false);
       if (block + 1 == blocks) {
         output.data = result + task.offset(s.keys, s.heads, size);
         output.stride = s.heads * size;
       }
-      multiply_all({weights, 1, score_stride_}, s.keys, rows, pack(operand, rows, size, block_operand), output);
+      multiply_all({weights, 1, score_stride_}, s.keys, rows, operand, output);
     };
+    // Packing comes first because it also fetches these rows.
+    const Right q_block = pack(task.q.at(first, 0), rows, s.key_size, packed_q);
+    const Right dy_block = pack(dy_rows.at(first, 0), rows, s.value_size, packed_dy);
     const Scores probabilities{p, score_stride_, rows, s.keys};
     multiply_all(task.q.at(first, 0), rows, s.key_size, key_columns, {p, score_stride_});
     softmax_scores(probabilities, s.scale, task.mask_from(first), nullptr);
-    add_to(dv_sums, gradients.dv, p, dy_rows.at(first, 0));
+    add_to(dv_sums, gradients.dv, p, dy_block);
     multiply_all(dy_rows.at(first, 0), rows, s.value_size, value_columns, {ds, score_stride_});
     softmax_scores_grad(probabilities, s.scale, ds);
     multiply_all({ds, score_stride_}, rows, s.keys, key_rows, dq.at(first, 0));
-    add_to(dk_sums, gradients.dk, ds, task.q.at(first, 0));
+    add_to(dk_sums, gradients.dk, ds, q_block);
   }
 }
 

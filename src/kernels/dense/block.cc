@@ -1,20 +1,36 @@
 #include "kernels/dense/block.h"
 
 #include "kernels/activate.h"
-#include "kernels/dense/tile.h"
+#include "kernels/dense/bf16.h"
+#include "kernels/dense/pack.h"
 
 namespace burnish::kernels::dense {
 namespace {
 
 // Rows of a panel that the tile runs through before it stores its sums.
-constexpr int64_t kMostSweepDepth = 512;
+constexpr int64_t kMostSweepDepth = 1024;
 // Columns that are finished together, while they are still near.
 constexpr int64_t kFinishColumns = 128;
 
+/// The share of the two runs that sweep `index` of `count` fetches.
+Upcoming share_of(const Lookahead& lookahead, int64_t index, int64_t count) {
+  const int64_t total = lookahead.first.floats + lookahead.second.floats;
+  const int64_t for_first = (2 * count * lookahead.first.floats + total) / (2 * total);
+  const Upcoming& run = index < for_first ? lookahead.first : lookahead.second;
+  const Range part = index < for_first ? even_part(run.floats, for_first, index)
+                                       : even_part(run.floats, count - for_first, index - for_first);
+  return {run.data + part.begin, part.size()};
+}
+
 /// Multiplies one piece of the depth, which starts at row `first_row` of the panels.
 void multiply_piece(const Left& left, const Right& right, int64_t first_row, Range panels, const Output& output,
-                    const float* upcoming) {
-  Sweep sweep{left};
+                    const Lookahead& lookahead) {
+  const bool fetches_runs = lookahead.first.floats + lookahead.second.floats > 0;
+  Sweep sweep;
+  sweep.left = left;
+  // Asking costs a short tile too much; it matters most where the tile will wait to read, or writes far and wide.
+  sweep.fetches_output =
+      left.taps * left.depth >= (output.residual != nullptr || output.row_index != nullptr ? 48 : 128);
   int64_t finished = right.panels.first(panels.begin);
   for (int64_t panel = panels.begin; panel < panels.end; ++panel) {
     const Range columns = right.panels.columns(panel);
@@ -23,8 +39,10 @@ void multiply_piece(const Left& left, const Right& right, int64_t first_row, Ran
     sweep.panel_step = right.step(panel);
     sweep.columns = columns.size();
     sweep.output = output.at(0, columns.begin);
-    sweep.upcoming = is_last ? upcoming : right.at(first_row, panel + 1);
-    run_sweep(sweep);
+    sweep.upcoming = fetches_runs ? share_of(lookahead, panel - panels.begin, panels.size())
+                                  : Upcoming{is_last ? lookahead.weights : right.at(first_row, panel + 1),
+                                             right.row_stride != 0 ? 0 : left.taps * left.depth * sweep.panel_step};
+    (right.bf16 ? run_bf16_sweep : run_sweep)(sweep);
     if (output.needs_finish() && (is_last || columns.end - finished >= kFinishColumns)) {
       finish(output.at(0, finished), left.rows, columns.end - finished);
       finished = columns.end;
@@ -44,13 +62,8 @@ Left piece_of(Left left, Range taps, Range depth) {
   return left;
 }
 
-}  // namespace
-
-void multiply(const Left& left, const Right& right, Range panels, const Output& output) {
-  const float* upcoming = right.upcoming;
-  if (upcoming == nullptr) upcoming = right.at(0, panels.end < right.panels.count() ? panels.end : 0);
-  if (left.taps * left.depth <= kMostSweepDepth) return multiply_piece(left, right, 0, panels, output, upcoming);
-
+void multiply_in_pieces(const Left& left, const Right& right, Range panels, const Output& output, Lookahead lookahead) {
+  const float* const afterwards = lookahead.weights;
   const int64_t cuts = ceil_div(left.depth, kMostSweepDepth);
   const int64_t tap_groups = ceil_div(left.taps, std::max<int64_t>(1, kMostSweepDepth / left.depth));
   for (int64_t piece = 0; piece < tap_groups * cuts; ++piece) {
@@ -58,9 +71,50 @@ void multiply(const Left& left, const Right& right, Range panels, const Output& 
     const Range depth = even_part(left.depth, cuts, piece % cuts);
     const int64_t first_row = taps.begin * left.depth + depth.begin;
     const bool is_last = piece + 1 == tap_groups * cuts;
-    multiply_piece(piece_of(left, taps, depth), right, first_row, panels, output.piece(piece == 0, is_last),
-                   is_last ? upcoming : right.at(first_row + taps.size() * depth.size(), panels.begin));
+    lookahead.weights = is_last ? afterwards : right.at(first_row + taps.size() * depth.size(), panels.begin);
+    multiply_piece(piece_of(left, taps, depth), right, first_row, panels, output.piece(piece == 0, is_last), lookahead);
   }
+}
+
+/// That part of the rows of `left`, taps and all, as contiguous rows: where they are, or else copied to `scratch`.
+Matrix contiguous_rows(const Left& left, Range part, float* scratch, int64_t stride) {
+  if (left.table == nullptr) {
+    const Matrix source = left.matrix.at(0, part.begin);
+    if (source.column_stride == 1) return source;
+    copy_matrix(source, left.rows, part.size(), scratch, stride);
+    return {scratch, stride};
+  }
+  for (int64_t tap = part.begin / left.depth; tap * left.depth < part.end; ++tap) {
+    const Range run{std::max(part.begin, tap * left.depth), std::min(part.end, (tap + 1) * left.depth)};
+    gather_rows(left.table + tap * left.rows, left.table_offset + run.begin - tap * left.depth, left.rows, run.size(),
+                scratch + run.begin - part.begin, stride);
+  }
+  return {scratch, stride};
+}
+
+void multiply_bf16(const Left& left, const Right& right, Range panels, const Output& output, Lookahead lookahead,
+                   float* scratch) {
+  const float* const afterwards = lookahead.weights;
+  const int64_t depth = left.taps * left.depth;
+  for (int64_t first = 0; first < depth; first += kBf16Piece) {
+    const Range piece{first, std::min(first + kBf16Piece, depth)};
+    narrow_rows(contiguous_rows(left, piece, scratch, kBf16RowStride), left.rows, piece.size(), scratch,
+                kBf16RowStride);
+    lookahead.weights = piece.end == depth ? afterwards : right.at(piece.end, panels.begin);
+    multiply_piece({{scratch, kBf16RowStride}, left.rows, piece.size() / 2}, right, first, panels,
+                   output.piece(first == 0, piece.end == depth), lookahead);
+  }
+}
+
+}  // namespace
+
+void multiply(const Left& left, const Right& right, Range panels, const Output& output, const Lookahead& lookahead,
+              float* scratch) {
+  Lookahead ahead = lookahead;
+  if (ahead.weights == nullptr) ahead.weights = right.at(0, panels.end < right.panels.count() ? panels.end : 0);
+  if (right.bf16) return multiply_bf16(left, right, panels, output, ahead, scratch);
+  if (left.taps * left.depth > kMostSweepDepth) return multiply_in_pieces(left, right, panels, output, ahead);
+  multiply_piece(left, right, 0, panels, output, ahead);
 }
 
 void finish(const Output& output, int64_t rows, int64_t columns) {
@@ -100,18 +154,32 @@ Grid::Grid(const Shape& shape, int64_t wanted, int threads)
     row_blocks_ = std::max(row_blocks_, std::min(ceil_div(tasks, column_blocks_), shape.rows / least_rows));
   };
   const auto cut_columns = [&] {
-    column_blocks_ = std::max(column_blocks_, std::min(ceil_div(each, row_blocks_), shape.panels));
+    column_blocks_ = std::max(column_blocks_, std::min(ceil_div(each, row_blocks_), shape.panels / shape.least_panels));
   };
   if (shape.rows >= shape.columns) {
-    cut_rows(each, 8 * TileShape::kRows);
+    cut_rows(each, shape.least_rows);
     if (row_blocks_ > sharers) row_blocks_ = std::min(round_up(row_blocks_, sharers), shape.rows);
     cut_columns();
   } else {
     cut_columns();
-    column_shares_ = std::min(sharers, shape.panels);
+    column_shares_ = std::min(sharers, ceil_div(shape.panels, shape.least_panels));
     column_blocks_ = round_up(column_blocks_, column_shares_);
   }
-  cut_rows(std::min(each, 2 * sharers), TileShape::kRows);
+  // Where that leaves threads idle, blocks get smaller than is good for them.
+  cut_rows(sharers, 4 * TileShape::kRows);
+  column_blocks_ =
+      round_up(std::max(column_blocks_, std::min(ceil_div(sharers, row_blocks_), shape.panels)), column_shares_);
+  cut_rows(sharers, TileShape::kRows);
+  if (row_blocks_ * column_blocks_ % sharers != 0 && row_blocks_ < shape.rows / TileShape::kRows) {
+    row_blocks_ = std::max(row_blocks_, ceil_div(row_blocks_ * column_blocks_, sharers) * sharers / column_blocks_);
+  }
+}
+
+Grid::Shape with_bf16_limits(Grid::Shape shape, const Panels& panels) {
+  shape.most_rows = 200;
+  shape.most_panels = 768 / panels.usual_width();
+  shape.least_panels = 384 / panels.usual_width();
+  return shape;
 }
 
 Grid::Block Grid::block(int64_t index) const {

@@ -6,9 +6,19 @@
 
 namespace burnish::kernels::dense {
 
+/// What a product fetches while it runs. By default, that is each panel before its turn.
+struct Lookahead {
+  /// The packed weights that the next product starts on, if they are not those of the next panel.
+  const float* weights = nullptr;
+  /// For weights that are in the cache already: two runs to fetch in their place.
+  Upcoming first{};
+  Upcoming second{};
+};
+
 /// Multiplies all rows of `left` with some of the panels of `right`, epilogue included. The output's column 0 is that
-/// of panel 0.
-void multiply(const Left& left, const Right& right, Range panels, const Output& output);
+/// of panel 0. A bfloat16 product needs kBf16RowStride floats of scratch for each row.
+void multiply(const Left& left, const Right& right, Range panels, const Output& output, const Lookahead& lookahead = {},
+              float* scratch = nullptr);
 
 /// The part of an epilogue that does not happen in registers.
 void finish(const Output& output, int64_t rows, int64_t columns);
@@ -31,6 +41,9 @@ class Grid {
     /// What one block can hold.
     int64_t most_rows;
     int64_t most_panels;
+    /// Smaller blocks are made only to keep all threads busy.
+    int64_t least_panels = 1;
+    int64_t least_rows = 8 * TileShape::kRows;
   };
   struct Block {
     int64_t repeat;
@@ -56,6 +69,9 @@ class Grid {
   /// Runs of column blocks, each of which is taken through all rows before the next.
   int64_t column_shares_ = 1;
 };
+
+/// Gives a bfloat16 product wide blocks, since each block narrows its rows again.
+Grid::Shape with_bf16_limits(Grid::Shape shape, const Panels& panels);
 
 /// Hands out parts of a kernel's scratch memory, in floats and on cache lines of their own.
 class ScratchLayout {

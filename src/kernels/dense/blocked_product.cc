@@ -1,5 +1,6 @@
 #include "kernels/dense/blocked_product.h"
 
+#include "kernels/dense/bf16.h"
 #include "kernels/dense/pack.h"
 #include "kernels/dense/tile.h"
 
@@ -9,7 +10,10 @@ namespace {
 using Supply = BlockedProduct::Supply;
 using ProductShape = BlockedProduct::Shape;
 
-constexpr int64_t kMostRows = 384;
+// Rows or columns.
+constexpr int64_t kLargeBlock = 384;
+// Up to here, the tile reads a transposed left operand where it lies.
+constexpr int64_t kFewColumns = 80;
 
 double multiply_adds(const ProductShape& shape, const Panels& panels) {
   // A few rows take as long as a tile of them, since the right operand must come from memory.
@@ -18,18 +22,31 @@ double multiply_adds(const ProductShape& shape, const Panels& panels) {
 }
 
 int64_t choose_piece_depth(const ProductShape& shape, bool copies_left) {
+  if (shape.bf16) return std::min(shape.depth, kBf16Piece);
   if (shape.supply == Supply::Packed && shape.contiguous_left_rows) return shape.depth;
-  if (shape.supply == Supply::InPlace) return std::min<int64_t>(shape.depth, 32);
-  return std::min<int64_t>(shape.depth, shape.contiguous_left_rows || copies_left ? 192 : 64);
+  if (shape.supply == Supply::InPlace && shape.columns > 256) return std::min<int64_t>(shape.depth, 32);
+  const int64_t most = shape.contiguous_left_rows || copies_left ? 256 : 128;
+  return ceil_div(shape.depth, ceil_div(shape.depth, most));
 }
 
 Grid::Shape grid_shape(const ProductShape& shape, const Panels& panels, int64_t piece_depth, int64_t splits) {
-  const int64_t floats_per_row = std::min<int64_t>(piece_depth, 1024) + std::min<int64_t>(shape.columns, 128);
-  const int64_t most_rows = std::clamp<int64_t>(cache_floats() / floats_per_row, 48, kMostRows);
-  const int64_t most_panels = piece_depth == shape.depth && shape.supply == Supply::Packed
-                                  ? panels.count()
-                                  : cache_floats() / std::max<int64_t>(piece_depth, 128) / panels.usual_width();
-  return {shape.batch * splits, shape.rows, panels.count(), shape.columns, most_rows, most_panels};
+  if (shape.bf16) {
+    return with_bf16_limits({shape.batch * splits, shape.rows, panels.count(), shape.columns}, panels);
+  }
+  Grid::Shape result{shape.batch * splits, shape.rows, panels.count(), shape.columns};
+  if (shape.supply == Supply::Packed) {
+    const int64_t floats_per_row = std::min<int64_t>(piece_depth, 1024) + std::min<int64_t>(shape.columns, 256);
+    result.most_rows = std::clamp<int64_t>(cache_floats() * 3 / 4 / floats_per_row, 48, kLargeBlock);
+    result.most_panels = panels.count();
+    if (!shape.contiguous_left_rows) result.least_panels = kLargeBlock / panels.usual_width();
+  } else {
+    // Each block copies its operands, which only large blocks make up for.
+    result.most_rows = kLargeBlock;
+    result.most_panels = kLargeBlock / panels.usual_width();
+    if (shape.rows > 48) result.least_panels = kLargeBlock / panels.usual_width();
+    result.least_rows = kLargeBlock / 2;
+  }
+  return result;
 }
 
 int64_t choose_splits(const ProductShape& shape, const Panels& panels, int64_t piece_depth, int threads) {
@@ -38,7 +55,7 @@ int64_t choose_splits(const ProductShape& shape, const Panels& panels, int64_t p
       shape.batch * ceil_div(shape.rows, whole.most_rows) * ceil_div(whole.panels, whole.most_panels);
   const int64_t wanted = wanted_tasks(multiply_adds(shape, panels), threads) / blocks;
   // Each split writes a result of its own, which must be small beside the operands that it reads.
-  const int64_t least_depth = std::max<int64_t>(256, 4 * std::min(shape.rows, shape.columns));
+  const int64_t least_depth = std::max<int64_t>(512, 4 * std::min(shape.rows, shape.columns));
   const bool is_long = shape.depth >= 2 * std::max(shape.rows, shape.columns);
   const int64_t splits = is_long ? std::clamp<int64_t>(shape.depth / least_depth, 1, std::max<int64_t>(wanted, 1)) : 1;
   return splits > threads ? splits / threads * threads : splits;
@@ -50,13 +67,14 @@ BlockedProduct::BlockedProduct(const Shape& shape, ThreadPool& pool)
     : shape_(shape),
       pool_(pool),
       panels_(shape.columns),
-      copies_left_(!shape.contiguous_left_rows && shape.columns > 4 * panels_.usual_width()),
+      copies_left_(!shape.contiguous_left_rows && shape.columns > kFewColumns && !shape.bf16),
       piece_depth_(choose_piece_depth(shape, copies_left_)),
       splits_(choose_splits(shape, panels_, piece_depth_, pool.size())),
       grid_(grid_shape(shape, panels_, piece_depth_, splits_), wanted_tasks(multiply_adds(shape, panels_), pool.size()),
             pool.size()) {
   ScratchLayout own;
-  own.reserve(copies_left_ ? grid_.largest_rows() * spread_stride(piece_depth_) : 0);
+  if (copies_left_) own.reserve(grid_.largest_rows() * spread_stride(piece_depth_));
+  if (shape.bf16) own.reserve(grid_.largest_rows() * kBf16RowStride);
   const bool copies_right = shape.supply == Supply::Strided || shape.supply == Supply::Gathered;
   right_offset_ = own.reserve(copies_right ? piece_depth_ * spread_stride(panels_.widest(grid_.largest_panels())) : 0);
   worker_floats_ = own.size();
@@ -76,28 +94,54 @@ void BlockedProduct::run(FunctionRef<Operands(int64_t)> operands, float* scratch
 
 void BlockedProduct::run_block(const Operands& operands, const Grid::Block& block, float* own,
                                const Gather* gather) const {
-  const Range split = even_part(shape_.depth, splits_, block.repeat % splits_);
-  const int64_t pieces = ceil_div(split.size(), piece_depth_);
+  // Splits are whole pieces, unless the depth is all one piece.
+  const int64_t unit = piece_depth_ < shape_.depth ? piece_depth_ : splits_ > 1 ? 1 : shape_.depth;
+  const Range units = even_part(ceil_div(shape_.depth, unit), splits_, block.repeat % splits_);
+  const Range split{units.begin * unit, std::min(units.end * unit, shape_.depth)};
   const bool is_packed = shape_.supply == Supply::Packed;
   const Output output = operands.output.at(block.rows.begin, is_packed ? 0 : panels_.first(block.panels.begin));
-  for (int64_t piece = 0; piece < pieces; ++piece) {
-    const Range part = even_part(split.size(), pieces, piece);
-    const Range depth{split.begin + part.begin, split.begin + part.end};
+  for (int64_t first = split.begin; first < split.end; first += piece_depth_) {
+    const Range depth{first, std::min(first + piece_depth_, split.end)};
     Left left{operands.left.at(block.rows.begin, depth.begin), block.rows.size(), depth.size()};
     if (copies_left_) {
       copy_matrix(left.matrix, left.rows, left.depth, own, spread_stride(piece_depth_));
       left.matrix = {own, spread_stride(piece_depth_)};
     }
-    Right right = supply_right(operands.right, block, depth, own + right_offset_, gather);
-    if (is_packed && piece + 1 < pieces) right.upcoming = right.at(depth.size(), block.panels.begin);
-    multiply(left, right, is_packed ? block.panels : right.panels.all(), output.piece(piece == 0, piece + 1 == pieces));
+    const Right right = supply_right(operands.right, block, depth, own + right_offset_, gather);
+    multiply(left, right, is_packed ? block.panels : right.panels.all(),
+             output.piece(first == split.begin, depth.end == split.end), lookahead_for(operands, block, depth, right),
+             own);
   }
+}
+
+Lookahead BlockedProduct::lookahead_for(const Operands& operands, const Grid::Block& block, Range depth,
+                                        const Right& right) const {
+  const Matrix& a = operands.left;
+  const Matrix& b = operands.right;
+  const bool has_all_columns = block.panels.size() == panels_.count();
+  Lookahead result;
+  if (shape_.supply != Supply::Packed) {
+    // The next piece of each operand, where that is one run of memory.
+    if (a.row_stride == 1 && a.column_stride == block.rows.size())
+      result.first = {a.at(0, depth.end).data, depth.size() * a.column_stride};
+    if (has_all_columns && b.column_stride == 1 && b.row_stride == shape_.columns)
+      result.second = {b.at(depth.end, 0).data, depth.size() * b.row_stride};
+  } else if (depth.end < shape_.depth) {
+    result.weights = right.at(depth.size(), block.panels.begin);
+  } else if (has_all_columns && depth.begin == 0 && shape_.depth * shape_.columns <= cache_floats() / 2) {
+    // The weights stay in the cache, so it is the next block's rows that are worth fetching.
+    const Output& c = operands.output;
+    if (a.row_stride == shape_.depth) result.first = {a.at(block.rows.end, 0).data, block.rows.size() * a.row_stride};
+    if (c.stride == shape_.columns && shape_.depth < 128)
+      result.second = {c.data + block.rows.end * c.stride, block.rows.size() * c.stride};
+  }
+  return result;
 }
 
 /// Unless it is packed whole, the result holds only the block's own columns.
 Right BlockedProduct::supply_right(Matrix right, const Grid::Block& block, Range depth, float* own,
                                    const Gather* gather) const {
-  if (shape_.supply == Supply::Packed) return {right.data, panels_, shape_.depth, depth.begin};
+  if (shape_.supply == Supply::Packed) return {right.data, panels_, shape_.depth, depth.begin, 0, shape_.bf16};
   const Range columns = panels_.columns(block.panels);
   const Panels panels(columns.size());
   if (shape_.supply == Supply::Gathered) {
@@ -108,7 +152,9 @@ Right BlockedProduct::supply_right(Matrix right, const Grid::Block& block, Range
   const Matrix part = right.at(depth.begin, columns.begin);
   if (shape_.supply == Supply::InPlace) return {.data = part.data, .panels = panels, .row_stride = part.row_stride};
   pack_panels(part, depth.size(), panels, panels.all(), own);
-  return {own, panels, depth.size()};
+  for (int64_t panel = 0; panel < panels.count() && shape_.bf16; ++panel)
+    narrow_panel(own, panels, panel, depth.size());
+  return {own, panels, depth.size(), 0, 0, shape_.bf16};
 }
 
 void BlockedProduct::add_splits(FunctionRef<Operands(int64_t)> operands, float* partial) const {

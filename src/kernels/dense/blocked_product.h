@@ -23,6 +23,8 @@ class BlockedProduct {
     int64_t depth;
     bool contiguous_left_rows;
     Supply supply;
+    /// Only with Packed and Strided.
+    bool bf16 = false;
   };
 
   struct Operands {
@@ -31,7 +33,7 @@ class BlockedProduct {
     Output output;
   };
 
-  /// Writes those rows and columns of one right operand, row-major, and zeros up to a whole vector.
+  /// Writes those rows and columns of one right operand, row-major. The columns are whole vectors.
   using Gather = FunctionRef<void(int64_t item, Range rows, Range columns, float* target, int64_t target_stride)>;
 
   BlockedProduct(const Shape& shape, ThreadPool& pool);
@@ -42,6 +44,7 @@ class BlockedProduct {
  private:
   void run_block(const Operands& operands, const Grid::Block& block, float* own, const Gather* gather) const;
   Right supply_right(Matrix right, const Grid::Block& block, Range depth, float* own, const Gather* gather) const;
+  Lookahead lookahead_for(const Operands& operands, const Grid::Block& block, Range depth, const Right& right) const;
   void add_splits(FunctionRef<Operands(int64_t item)> operands, float* partial) const;
 
   Shape shape_;

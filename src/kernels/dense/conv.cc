@@ -3,6 +3,7 @@
 
 #include <optional>
 
+#include "kernels/dense/bf16.h"
 #include "kernels/dense/filters.h"
 #include "kernels/dense/winograd_tiling.h"
 
@@ -33,6 +34,8 @@ class CostModel {
         pass_(pass),
         packs_each_run_(!options.constant_weights),
         filters_(shape, pass),
+        narrows_(options.bf16 && pass != ConvPass::FilterGrad && shape.groups == 1 &&
+                 bf16_pays(filters_.outputs(), filters_.inputs())),
         lanes_(static_cast<double>(filters_.panels().lanes())),
         output_vectors_(filters_.bundles() * filters_.panels().padded_columns() / lanes_) {}
 
@@ -40,7 +43,7 @@ class CostModel {
     const ImageShape& image = pass_ == ConvPass::InputGrad ? shape_.x : shape_.y;
     const auto pixels = static_cast<double>(shape_.batch * image.height * image.width);
     const double gathers = pass_ == ConvPass::FilterGrad ? 2 * pixels * shape_.taps() * input_vectors() : 0;
-    return products(pixels, shape_.taps(), 1) + gathers;
+    return products(pixels, shape_.taps(), 1) * (narrows_ ? 0.6 : 1) + gathers;
   }
 
   double winograd(WinogradTile tile) const {
@@ -67,6 +70,8 @@ class CostModel {
   ConvPass pass_;
   bool packs_each_run_;
   Filters filters_;
+  /// Only the direct algorithm can use bfloat16: Winograd's transforms would magnify its rounding.
+  bool narrows_;
   double lanes_;
   double output_vectors_;
 };

@@ -1,6 +1,6 @@
 // Convolution and its input gradient as products whose left rows are pieced together from pixels.
-#include <cstring>
 
+#include "kernels/dense/bf16.h"
 #include "kernels/dense/block.h"
 #include "kernels/dense/conv.h"
 #include "kernels/dense/filters.h"
@@ -57,16 +57,22 @@ class DirectConv : public Product {
     int64_t most_taps = 0;
     for_each_phase([&](const Phase& phase) { most_taps = std::max(most_taps, phase.taps()); });
     const int64_t floats_per_row = std::min<int64_t>(most_taps * filters_.inputs(), 512) + 128;
-    most_rows_ = std::clamp<int64_t>(cache_floats() / floats_per_row, 48, 192);
+    block_limits_ = {.most_rows = std::clamp<int64_t>(cache_floats() / floats_per_row, 48, 192),
+                     .most_panels = filters_.bundles() * filters_.panels().count()};
+    bf16_ = options.bf16 && filters_.bundles() == 1 && bf16_pays(filters_.outputs(), most_taps * filters_.inputs()) &&
+            (filters_.inputs() % 2 == 0 || pass == ConvPass::Forward);
+    if (bf16_) block_limits_ = with_bf16_limits({}, filters_.panels());
+    const int64_t most_rows = block_limits_.most_rows;
     constexpr int64_t kFloatsPerWord = sizeof(int64_t) / sizeof(float);
     ScratchLayout own;
-    own.reserve(most_rows_ * most_taps / merged_taps_ * kFloatsPerWord);
-    index_offset_ = own.reserve(most_rows_ * kFloatsPerWord);
-    edge_offset_ = own.reserve(merged_taps_ > 1 && has_column_padding() ? most_rows_ * most_taps * in_.channels : 0);
+    own.reserve(most_rows * most_taps / merged_taps_ * kFloatsPerWord);
+    index_offset_ = own.reserve(most_rows * kFloatsPerWord);
+    edge_offset_ = own.reserve(merged_taps_ > 1 && has_column_padding() ? most_rows * most_taps * in_.channels : 0);
+    narrowed_offset_ = own.reserve(bf16_ ? most_rows * kBf16RowStride : 0);
     worker_floats_ = own.size();
   }
 
-  std::string name() const override { return "direct"; }
+  std::string name() const override { return bf16_ ? "direct bf16" : "direct"; }
   int64_t scratch_floats() const override { return std::max(worker_floats_, filters_.piece_floats()) * pool_.size(); }
   int64_t packed_floats() const override { return filters_.bundles() * filters_.taps() * filters_.matrix_floats(); }
 
@@ -78,7 +84,7 @@ class DirectConv : public Product {
         order.push_back(-1);
       }
     }
-    return "taps " + filters_.format() + to_string(order);
+    return name() + filters_.format() + to_string(order);
   }
 
   void pack(const float* b, float* packed, float* scratch) const override {
@@ -95,6 +101,12 @@ class DirectConv : public Product {
         }
       });
     });
+    if (!bf16_) return;
+    pool_.run(filters_.panels().count(), [&](int64_t panel, int) {
+      for_each_phase([&](const Phase& phase) {
+        narrow_panel(packed + phase.offset, filters_.panels(), panel, phase.taps() * filters_.inputs());
+      });
+    });
   }
 
   void run(const float* a, const float* b, const Output& output, float* scratch) const override {
@@ -103,8 +115,9 @@ class DirectConv : public Product {
       const int64_t panels = filters_.bundles() * filters_.panels().count();
       const double work = static_cast<double>(std::max(pixels, TileShape::kRows)) * filters_.bundles() *
                           filters_.panels().padded_columns() * (phase.taps() * filters_.inputs() + 8);
-      const Grid grid({1, pixels, panels, out_.channels, most_rows_, panels}, wanted_tasks(work, pool_.size()),
-                      pool_.size());
+      const Grid grid({1, pixels, panels, out_.channels, block_limits_.most_rows, block_limits_.most_panels,
+                       block_limits_.least_panels},
+                      wanted_tasks(work, pool_.size()), pool_.size());
       grid.run(pool_, [&](const Grid::Block& block, int worker) {
         run_block(phase, block, a, b, output, scratch + worker * worker_floats_);
       });
@@ -115,11 +128,14 @@ class DirectConv : public Product {
   struct Phase {
     const AxisPhase& rows;
     const AxisPhase& columns;
-    int64_t earlier_taps;
+    /// Of its packed filters.
+    int64_t offset;
 
     int64_t taps() const { return static_cast<int64_t>(rows.taps.size() * columns.taps.size()); }
   };
 
+  /// Whether the pixels that a phase writes lie apart.
+  bool is_strided() const { return row_phases_.size() * column_phases_.size() > 1; }
   bool has_column_padding() const { return shape_.columns.pad_before > 0 || shape_.columns.pad_after > 0; }
 
   /// A row of the filter can be one tap where its pixels follow each other. At the edges that takes a copy.
@@ -129,19 +145,23 @@ class DirectConv : public Product {
   }
 
   void for_each_phase(FunctionRef<void(const Phase&)> visit) const {
-    int64_t earlier_taps = 0;
+    int64_t offset = 0;
     for (const AxisPhase& rows : row_phases_) {
       for (const AxisPhase& columns : column_phases_) {
-        const Phase phase{rows, columns, earlier_taps};
+        const Phase phase{rows, columns, offset};
         visit(phase);
-        earlier_taps += phase.taps();
+        offset += filters_.bundles() * matrix_floats(phase);
       }
     }
   }
 
+  int64_t matrix_floats(const Phase& phase) const { return phase.taps() * filters_.matrix_floats(); }
+
   Right weights(const float* packed, const Phase& phase, int64_t bundle) const {
-    const int64_t matrices = phase.earlier_taps * filters_.bundles() + bundle * phase.taps();
-    return {packed + matrices * filters_.matrix_floats(), filters_.panels(), phase.taps() * filters_.inputs()};
+    return {.data = packed + phase.offset + bundle * matrix_floats(phase),
+            .panels = filters_.panels(),
+            .packed_rows = phase.taps() * filters_.inputs(),
+            .bf16 = bf16_ && phase.taps() > 0};
   }
 
   void run_block(const Phase& phase, const Grid::Block& block, const float* image, const float* packed, Output output,
@@ -149,7 +169,7 @@ class DirectConv : public Product {
     auto* const table = reinterpret_cast<const float**>(own);
     auto* const index = reinterpret_cast<int64_t*>(own + index_offset_);
     fill_table(phase, block.rows, image, table, index, own + edge_offset_);
-    if (row_phases_.size() * column_phases_.size() > 1) {
+    if (is_strided()) {
       output.row_index = index;
     } else {
       output = output.at(block.rows.begin, 0);
@@ -160,14 +180,15 @@ class DirectConv : public Product {
       const Range panels{std::max<int64_t>(block.panels.begin - bundle * count, 0),
                          std::min(block.panels.end - bundle * count, count)};
       left.table_offset = bundle * filters_.inputs();
-      multiply(left, weights(packed, phase, bundle), panels, output.at(0, bundle * filters_.outputs()));
+      multiply(left, weights(packed, phase, bundle), panels, output.at(0, bundle * filters_.outputs()), {},
+               own + narrowed_offset_);
     }
   }
 
   /// Lists where each of the phase's `pixels` finds its taps, and which pixel of the output it is.
   void fill_table(const Phase& phase, Range pixels, const float* image, const float** table, int64_t* index,
                   float* edges) const {
-    const auto& [rows, columns, earlier_taps] = phase;
+    const auto& [rows, columns, offset] = phase;
     for (int64_t done = 0; done < pixels.size();) {
       const int64_t line = (pixels.begin + done) / columns.count;
       const int64_t first = (pixels.begin + done) % columns.count;
@@ -175,7 +196,8 @@ class DirectConv : public Product {
       const int64_t n = line / rows.count;
       const int64_t i = line % rows.count;
       const int64_t line_start = (n * out_.height + rows.first + i * rows.output_step) * out_.width + columns.first;
-      for (int64_t j = run.begin; j < run.end; ++j) index[done + j - first] = line_start + j * columns.output_step;
+      for (int64_t j = run.begin; j < run.end && is_strided(); ++j)
+        index[done + j - first] = line_start + j * columns.output_step;
 
       const float** entries = table + done;
       for (const AxisPhase::Tap& row_tap : rows.taps) {
@@ -200,10 +222,8 @@ class DirectConv : public Product {
     const int64_t channels = in_.channels;
     const int64_t last_inside = in_.width - merged_taps_;
     for (int64_t j = 0; j < count; ++j, x += step) {
-      if (x >= 0 && x <= last_inside) {
-        entries[j] = line + x * channels;
-        continue;
-      }
+      for (; j < count && x >= 0 && x <= last_inside; ++j, x += step) entries[j] = line + x * channels;
+      if (j == count) break;
       const Range inside{std::max<int64_t>(x, 0), std::min(x + merged_taps_, in_.width)};
       entries[j] = inside.size() > 0 ? edges : zeros_.data();
       if (inside.size() <= 0) continue;
@@ -224,9 +244,11 @@ class DirectConv : public Product {
   std::vector<AxisPhase> column_phases_;
   int64_t merged_taps_;
   std::vector<float> zeros_;
-  int64_t most_rows_;
+  bool bf16_;
+  Grid::Shape block_limits_;
   int64_t index_offset_;
   int64_t edge_offset_;
+  int64_t narrowed_offset_;
   int64_t worker_floats_;
 };
 

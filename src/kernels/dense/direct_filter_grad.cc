@@ -13,7 +13,7 @@ class DirectFilterGrad : public Product {
       : shape_(shape),
         pool_(options.pool),
         filters_(shape, ConvPass::FilterGrad),
-        window_floats_(filters_.taps() * filters_.inputs()),
+        window_floats_(filters_.partial_row_floats()),
         product_({filters_.bundles(), filters_.outputs(), window_floats_, shape.batch * shape.y.height * shape.y.width,
                   false, BlockedProduct::Supply::Gathered},
                  pool_) {}
@@ -29,6 +29,7 @@ class DirectFilterGrad : public Product {
           {dy + first, 1, shape_.y.channels}, {}, {partial + first * window_floats_, window_floats_}};
     };
     const auto gather_windows = [&](int64_t bundle, Range pixels, Range columns, float* target, int64_t stride) {
+      columns.end = std::min(columns.end, filters_.taps() * filters_.inputs());
       gather(x + bundle * filters_.inputs(), pixels, columns, target, stride);
     };
     const BlockedProduct::Gather gather_ref = gather_windows;
@@ -44,6 +45,10 @@ class DirectFilterGrad : public Product {
     const Window& across = shape_.columns;
     // Where the pixels under a row of the filter follow each other, they are copied as one.
     const int64_t merged = filters_.bundles() == 1 && across.dilation == 1 ? across.size : 1;
+    if (columns.size() % lanes != 0) {
+      static constexpr float kZero = 0;
+      copy_matrix({&kZero, 0}, pixels.size(), 1, target + columns.size() / lanes * lanes, stride, true);
+    }
     for (int64_t pixel = pixels.begin; pixel < pixels.end;) {
       const int64_t line = pixel / shape_.y.width;
       const int64_t first = pixel % shape_.y.width;
@@ -61,9 +66,6 @@ class DirectFilterGrad : public Product {
                    first * across.stride + tap % across.size * across.dilation - across.pad_before, count, merged, part,
                    {target + column - columns.begin, stride}, pad);
         column += part.size();
-      }
-      for (int64_t i = 0; i < count && columns.size() % lanes != 0; ++i) {
-        std::fill(target + i * stride + columns.size(), target + i * stride + round_up(columns.size(), lanes), 0.F);
       }
       target += count * stride;
       pixel += count;

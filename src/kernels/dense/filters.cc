@@ -58,12 +58,21 @@ void Filters::for_each_piece(const float* filters, ThreadPool& pool, float* scra
   });
 }
 
+void Filters::for_each_piece_of(int64_t bundle, int64_t panel, const float* filters, float* scratch,
+                                Consumer consume) const {
+  for (int64_t first = 0; first < inputs(); first += piece_inputs_) {
+    const Range piece{first, std::min(first + piece_inputs_, inputs())};
+    read_piece(filters, bundle, panel, piece, scratch);
+    consume(bundle, panel, piece, scratch);
+  }
+}
+
 void Filters::write_gradient(float* partial, int64_t parts, ThreadPool& pool, float* gradient) const {
-  const int64_t row_floats = taps_ * inputs();
+  const int64_t row_floats = partial_row_floats();
   pool.run_ranges(bundles_ * outputs(), ceil_div(8192, row_floats * parts), [&](int64_t begin, int64_t end, int) {
     for (int64_t output = begin; output < end; ++output) {
       float* const row = partial + output * row_floats;
-      add_parts(row, row_floats, parts, partial_floats());
+      add_parts(row, taps_ * inputs(), parts, partial_floats());
       const int64_t group = output / group_outputs_ % bundled_;
       copy_matrix({row + group * group_inputs_, 1, inputs()}, group_inputs_, taps_,
                   gradient + output * group_inputs_ * taps_, taps_);

@@ -23,12 +23,16 @@ class Filters {
   using Consumer = FunctionRef<void(int64_t bundle, int64_t panel, Range inputs, const float* rows)>;
   /// Hands all of the filters to `consume`, on all threads.
   void for_each_piece(const float* filters, ThreadPool& pool, float* scratch, Consumer consume) const;
+  /// The same for one panel, on the calling thread.
+  void for_each_piece_of(int64_t bundle, int64_t panel, const float* filters, float* scratch, Consumer consume) const;
   /// For each thread.
   int64_t piece_floats() const { return round_up(piece_inputs_ * taps_ * panels_.widest(1), 16); }
 
   /// Adds up `parts` gradients, each [output][tap][input of its bundle], and writes them in the filters' own order.
   void write_gradient(float* partial, int64_t parts, ThreadPool& pool, float* gradient) const;
-  int64_t partial_floats() const { return bundles_ * outputs() * taps_ * inputs(); }
+  int64_t partial_floats() const { return bundles_ * outputs() * partial_row_floats(); }
+  /// For one output, in whole vectors.
+  int64_t partial_row_floats() const { return round_up(taps_ * inputs(), panels_.lanes()); }
 
  private:
   void read_piece(const float* filters, int64_t bundle, int64_t panel, Range inputs, float* rows) const;

@@ -1,3 +1,4 @@
+#include "kernels/dense/bf16.h"
 #include "kernels/dense/blocked_product.h"
 #include "kernels/dense/pack.h"
 #include "kernels/dense/product.h"
@@ -24,15 +25,22 @@ Shape distinct_batch(const MatMulShape& shape) {
 bool has_contiguous_rows(const Shape& strides) { return strides.back() == 1; }
 bool has_contiguous_columns(const Shape& strides) { return strides[strides.size() - 2] == 1; }
 
-Supply choose_supply(const MatMulShape& shape, const PlanOptions& options) {
+Supply choose_supply(const MatMulShape& shape, const PlanOptions& options, bool bf16) {
   if (options.constant_weights) return Supply::Packed;
   const int64_t readers = shape.rows * (element_count(shape.batch) / element_count(distinct_batch(shape)));
   // Packing beforehand costs a trip through memory, and saves each further block of rows from packing again.
-  if (readers > 384) return Supply::Packed;
+  if (readers > 384 && shape.depth < 2 * readers) return Supply::Packed;
+  if (bf16) return Supply::Strided;
   const bool whole_vectors = has_contiguous_rows(shape.b_strides) && shape.columns % tile_shape().lanes == 0 &&
                              shape.b_strides[shape.batch.size()] != 0;
-  const bool is_narrow = shape.b_strides[shape.batch.size()] == shape.columns && Panels(shape.columns).count() == 1;
+  const bool is_narrow = shape.b_strides[shape.batch.size()] == shape.columns &&
+                         (shape.columns <= 80 || (shape.columns <= 256 && shape.rows <= 48));
   return whole_vectors && (shape.rows <= 2 * TileShape::kRows || is_narrow) ? Supply::InPlace : Supply::Strided;
+}
+
+bool uses_bf16(const MatMulShape& shape, const PlanOptions& options) {
+  return options.bf16 && bf16_pays(shape.columns, shape.depth) &&
+         (options.constant_weights || shape.rows >= kRowsThatRepayBf16);
 }
 
 class MatMul : public Product {
@@ -41,23 +49,24 @@ class MatMul : public Product {
       : shape_(shape),
         pool_(options.pool),
         panels_(shape.columns),
-        supply_(choose_supply(shape, options)),
+        bf16_(uses_bf16(shape, options)),
+        supply_(choose_supply(shape, options, bf16_)),
         distinct_(distinct_batch(shape)),
         packed_strides_(dense_strides(distinct_)),
         product_({element_count(shape.batch), shape.rows, shape.columns, shape.depth,
-                  has_contiguous_rows(shape.a_strides), supply_},
+                  has_contiguous_rows(shape.a_strides), supply_, bf16_},
                  pool_) {
     for (size_t axis = 0; axis < distinct_.size(); ++axis)
       packed_strides_[axis] *= distinct_[axis] > 1 ? item_floats() : 0;
   }
 
-  std::string name() const override { return {}; }
+  std::string name() const override { return bf16_ ? "bf16" : ""; }
   int64_t scratch_floats() const override { return product_.scratch_floats(); }
   int64_t packed_floats() const override {
     return supply_ == Supply::Packed ? element_count(distinct_) * item_floats() : 0;
   }
   std::string packed_format() const override {
-    return "panels " + to_string(Shape{panels_.usual_width(), shape_.depth, shape_.b_strides.back()});
+    return "panels " + name() + to_string(Shape{panels_.usual_width(), shape_.depth, shape_.b_strides.back()});
   }
 
   void pack(const float* b, float* packed, float* /*scratch*/) const override {
@@ -68,6 +77,9 @@ class MatMul : public Product {
         const Range range{begin % panels_.count(), std::min(panels_.count(), end - item * panels_.count())};
         pack_panels(matrix_of(b, item, distinct_, shape_.b_strides), shape_.depth, panels_, range,
                     packed + item * item_floats() + panels_.first(range.begin) * shape_.depth);
+        for (int64_t panel = range.begin; panel < range.end && bf16_; ++panel) {
+          narrow_panel(packed + item * item_floats(), panels_, panel, shape_.depth);
+        }
         begin += range.size();
       }
     });
@@ -89,6 +101,7 @@ class MatMul : public Product {
   MatMulShape shape_;
   ThreadPool& pool_;
   Panels panels_;
+  bool bf16_;
   Supply supply_;
   Shape distinct_;
   Shape packed_strides_;

@@ -77,6 +77,16 @@ class Panels {
   int64_t count_;
 };
 
+/// Memory that will be needed soon.
+struct Upcoming {
+  const float* data = nullptr;
+  int64_t floats = 0;
+};
+
+/// Asks for a line of memory, which need not exist, to be brought into the second-level cache.
+/// Unless it is inlined at once, GCC takes it for a function without effect and drops the call.
+[[gnu::always_inline]] inline void prefetch(const void* address) { __builtin_prefetch(address, 0, 2); }
+
 /// The left operand: a matrix, or rows that are each pieced together from `taps` runs of `depth` floats.
 struct Left {
   Matrix matrix;
@@ -97,8 +107,8 @@ struct Right {
   int64_t first_row = 0;
   /// Not 0 for a matrix that is read where it lies. Its rows must be readable in whole vectors.
   int64_t row_stride = 0;
-  /// The packed floats that the next product starts on, if they are not those of the next panel.
-  const float* upcoming = nullptr;
+  /// Whether the packed matrix has been narrowed to bfloat16.
+  bool bf16 = false;
 
   int64_t step(int64_t panel) const { return row_stride != 0 ? row_stride : panels.width(panel); }
   const float* at(int64_t row, int64_t panel) const {

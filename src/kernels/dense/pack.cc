@@ -14,6 +14,9 @@ namespace {
 
 using namespace kernels::HWY_NAMESPACE;
 
+// Rows of a matrix are too short for the hardware to see them coming.
+constexpr int64_t kRowsAhead = 8;
+
 void copy_elements(Matrix source, int64_t rows, int64_t columns, float* target, int64_t target_stride) {
   for (int64_t i = 0; i < rows; ++i) {
     for (int64_t j = 0; j < columns; ++j) target[i * target_stride + j] = *source.at(i, j).data;
@@ -42,13 +45,15 @@ HWY_INLINE void transpose_four(const float* source, int64_t source_stride, float
 /// For a source with contiguous columns. The last square in each direction overlaps the one before it.
 void copy_transposing(Matrix source, int64_t rows, int64_t columns, float* target, int64_t target_stride) {
   if (rows < 4 || columns < 4) return copy_elements(source, rows, columns, target, target_stride);
-  constexpr int64_t kBand = 64;  // rows whose target lines stay in the cache until they are full
+  constexpr int64_t kBand = 256;  // rows whose target lines stay in the cache until they are full
   for (int64_t band = 0; band < rows; band += kBand) {
     const int64_t band_end = std::min(rows, band + kBand);
     for (int64_t column = 0; column < columns; column += 4) {
       const int64_t j = std::min(column, columns - 4);
       for (int64_t row = band; row < band_end; row += 4) {
         const int64_t i = std::min(row, rows - 4);
+        // Four squares in a row ask for one line of each of four later columns.
+        prefetch(source.data + (j + kRowsAhead + (row >> 2 & 3)) * source.column_stride + (row & ~15));
         transpose_four(source.data + j * source.column_stride + i, source.column_stride, target + i * target_stride + j,
                        target_stride);
       }
@@ -63,6 +68,7 @@ void copy_here(Matrix source, int64_t rows, int64_t columns, float* target, int6
       const float* from = source.data + i * source.row_stride;
       float* to = target + i * target_stride;
       for_each_vector(columns, [&](int64_t j, int64_t count) BURNISH_INLINE_LAMBDA {
+        prefetch(from + kRowsAhead * source.row_stride + j);
         store_up_to(load_up_to(from + j, count), to + j, pad ? kLanes : count);
       });
     }
@@ -72,6 +78,18 @@ void copy_here(Matrix source, int64_t rows, int64_t columns, float* target, int6
     for (int64_t i = 0; i < rows; ++i) store(zeros(), target + i * target_stride + columns / kLanes * kLanes);
   }
   (source.row_stride == 1 ? copy_transposing : copy_elements)(source, rows, columns, target, target_stride);
+}
+
+void gather_here(const float* const* sources, int64_t offset, int64_t rows, int64_t columns, float* target,
+                 int64_t target_stride) {
+  for (int64_t i = 0; i < rows; ++i) {
+    const float* const from = sources[i] + offset;
+    const float* const later = sources[std::min(i + kRowsAhead, rows - 1)] + offset;
+    for_each_vector(columns, [&](int64_t j, int64_t count) BURNISH_INLINE_LAMBDA {
+      prefetch(later + j);
+      store_up_to(load_up_to(from + j, count), target + i * target_stride + j, count);
+    });
+  }
 }
 
 void pack_here(Matrix source, int64_t rows, const Panels& panels, Range range, float* target) {
@@ -103,11 +121,17 @@ HWY_AFTER_NAMESPACE();
 namespace burnish::kernels::dense {
 
 HWY_EXPORT(copy_here);
+HWY_EXPORT(gather_here);
 HWY_EXPORT(pack_here);
 HWY_EXPORT(add_parts_here);
 
 void copy_matrix(Matrix source, int64_t rows, int64_t columns, float* target, int64_t target_stride, bool pad) {
   HWY_DYNAMIC_DISPATCH(copy_here)(source, rows, columns, target, target_stride, pad);
+}
+
+void gather_rows(const float* const* sources, int64_t offset, int64_t rows, int64_t columns, float* target,
+                 int64_t target_stride) {
+  HWY_DYNAMIC_DISPATCH(gather_here)(sources, offset, rows, columns, target, target_stride);
 }
 
 void pack_panels(Matrix source, int64_t rows, const Panels& panels, Range range, float* target) {

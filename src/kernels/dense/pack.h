@@ -8,6 +8,10 @@ namespace burnish::kernels::dense {
 /// Copies into rows that are `target_stride` apart. With `pad`, zeros fill up each row's last vector.
 void copy_matrix(Matrix source, int64_t rows, int64_t columns, float* target, int64_t target_stride, bool pad = false);
 
+/// Copies `columns` floats from `offset` after each of the sources.
+void gather_rows(const float* const* sources, int64_t offset, int64_t rows, int64_t columns, float* target,
+                 int64_t target_stride);
+
 /// Packs `rows` rows of some of a matrix's panels. `target` is where the first of those panels goes.
 void pack_panels(Matrix source, int64_t rows, const Panels& panels, Range range, float* target);
 

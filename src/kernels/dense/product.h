@@ -36,6 +36,8 @@ struct PlanOptions {
   ThreadPool& pool;
   /// Whether the second operand is packed once for all runs.
   bool constant_weights = false;
+  /// Whether operands may be rounded to bfloat16, where that is faster.
+  bool bf16 = false;
 };
 
 struct MatMulShape {

@@ -1,4 +1,4 @@
-// The register tile's loops, for any arithmetic. Compiled once for each instruction set.
+// The register tile's loops, for float32 and bfloat16. Compiled once for each instruction set.
 #if defined(BURNISH_KERNELS_DENSE_TILE_INL_H) == defined(HWY_TARGET_TOGGLE)
 #ifdef BURNISH_KERNELS_DENSE_TILE_INL_H
 #undef BURNISH_KERNELS_DENSE_TILE_INL_H
@@ -19,8 +19,21 @@ constexpr int kTileVectors = HWY_TARGET == HWY_AVX2 ? 2 : 4;
 
 constexpr int most_tile_rows(int vectors) { return vectors > kTileVectors ? 4 : TileShape::kRows; }
 
+/// Keeps the compiler from trading one counter for several, for which there are no registers.
+template <typename T>
+HWY_INLINE void keep_as_one(T& counter) {
+  asm("" : "+r"(counter));
+}
+
 struct FloatProduct {
-  static HWY_INLINE Floats add(Floats sum, Floats a, Floats b) { return hn::MulAdd(a, b, sum); }
+  static HWY_INLINE void add(Floats& sum, Floats a, Floats b) {
+#if HWY_TARGET <= HWY_AVX2
+    // Left to itself, GCC moves sums from one register to another, which costs issue slots.
+    asm volatile("vfmadd231ps %2, %1, %0" : "+v"(sum.raw) : "v"(a.raw), "v"(b.raw));
+#else
+    sum = hn::MulAdd(a, b, sum);
+#endif
+  }
 };
 
 HWY_INLINE int64_t row_in_memory(const Output& output, int64_t row) {
@@ -71,7 +84,7 @@ struct Sums {
     for (int i = 0; i < kRows; ++i) {
       const Floats left = splat(a[i][k]);
       BURNISH_UNROLL
-      for (int j = 0; j < kVectors; ++j) at[i][j] = Product::add(at[i][j], left, right[j]);
+      for (int j = 0; j < kVectors; ++j) Product::add(at[i][j], left, right[j]);
     }
   }
 
@@ -101,30 +114,92 @@ struct Sums {
   }
 };
 
-/// Walks over memory that will be needed soon, asking for it to be brought into the second-level cache.
-struct Fetcher {
-  uintptr_t address;
-  uintptr_t step;
+/// The lines that a tile will end on are asked for when it starts.
+template <int kRows, int kVectors>
+HWY_INLINE void prefetch_sums(const Output& output, int64_t first_row) {
+  const float* const target = output.sum_target();
+  const bool has_own_residual = output.residual != nullptr && output.residual != target;
+  for (int i = 0; i < kRows; ++i) {
+    const int64_t row = row_in_memory(output, first_row + i);
+    BURNISH_UNROLL
+    for (int j = 0; j < kVectors * kLanes; j += 16) {
+      __builtin_prefetch(target + row * output.stride + j);
+      if (has_own_residual) __builtin_prefetch(output.residual + row * output.residual_stride + j);
+    }
+  }
+}
 
-  HWY_INLINE void advance() {
-    __builtin_prefetch(reinterpret_cast<const void*>(address), 0, 2);
-    address += step;
+/// Walks over upcoming memory.
+struct Fetcher {
+  /// With AVX-512, a step of the tile is twice as many instructions.
+  static constexpr int kStepsPerFetch = kLanes == 16 ? 1 : 2;
+
+  uintptr_t address;
+  uintptr_t stride;
+
+  HWY_INLINE void before_step(int step) {
+    if (step % kStepsPerFetch != 0) return;
+    prefetch(reinterpret_cast<const void*>(address));
+    address += stride;
+    keep_as_one(address);
   }
 };
+
+/// Adds the products of one tap, and moves `b` past it.
+template <typename Product, int kRows, int kVectors>
+HWY_INLINE void add_tap(Sums<kRows, kVectors>& sums, const float* const (&a)[kRows], const float*& b,
+                        const Sweep& sweep, Fetcher& fetcher) {
+  constexpr int64_t kWidth = kVectors * kLanes;
+  const int64_t a_step = sweep.left.matrix.column_stride;
+  const int64_t b_step = sweep.panel_step;
+  const int64_t depth = sweep.left.depth;
+  const float* const end = b + depth * b_step;
+  int64_t k = 0;
+  const auto step = [&](Sums<kRows, kVectors>& into) BURNISH_INLINE_LAMBDA {
+    into.template add_step<Product>(a, k, b);
+    k += a_step;
+    b += b_step;
+    keep_as_one(k);
+    keep_as_one(b);
+  };
+  // The usual case takes fewer instructions with its strides known, which counts where two threads share a core.
+  if (kLanes > 1 && kRows >= 4 && a_step == 1 && b_step == kWidth) {
+    for (const float* const stop = b + (depth & ~3) * kWidth; b != stop;) {
+      BURNISH_UNROLL
+      for (int i = 0; i < 4; ++i) {
+        fetcher.before_step(i);
+        sums.template add_step<Product>(a, k + i, b + i * kWidth);
+      }
+      k += 4;
+      b += 4 * kWidth;
+      keep_as_one(k);
+      keep_as_one(b);
+    }
+  }
+  // Few sums would each wait for their last addition, so odd steps get a set of their own.
+  constexpr bool kTwoSets = kRows * kVectors <= 4;
+  Sums<kRows, kVectors> odd_sums;
+  if constexpr (kTwoSets) odd_sums.clear();
+  if (depth & 1) step(sums);
+  while (b != end) {
+    fetcher.before_step(0);
+    step(sums);
+    fetcher.before_step(1);
+    step(kTwoSets ? odd_sums : sums);
+  }
+  if constexpr (kTwoSets) {
+    sums.for_each([&](Floats& sum, int i, int j) BURNISH_INLINE_LAMBDA { sum += odd_sums.at[i][j / kLanes]; });
+  }
+}
 
 /// Computes `rows`, a multiple of kRows, and returns where the fetcher has got to.
 template <typename Product, int kRows, int kVectors>
 HWY_NOINLINE uintptr_t sweep_tiles(const Sweep& sweep, Range rows, Fetcher fetcher) {
-  // Few sums would each wait for their last addition, so odd steps get a set of their own.
-  constexpr bool kTwoSets = kRows * kVectors <= 4;
   const Left& left = sweep.left;
-  const int64_t a_step = left.matrix.column_stride;
-  const int64_t b_step = sweep.panel_step;
   for (int64_t row = rows.begin; row < rows.end; row += kRows) {
+    if (sweep.fetches_output) prefetch_sums<kRows, kVectors>(sweep.output, row);
     Sums<kRows, kVectors> sums;
-    Sums<kRows, kVectors> odd_sums;
     sums.clear();
-    if constexpr (kTwoSets) odd_sums.clear();
     const float* b = sweep.panel;
     for (int64_t tap = 0; tap < left.taps; ++tap) {
       const float* a[kRows];
@@ -132,27 +207,11 @@ HWY_NOINLINE uintptr_t sweep_tiles(const Sweep& sweep, Range rows, Fetcher fetch
         BURNISH_UNROLL
         for (int i = 0; i < kRows; ++i) a[i] = left.table[tap * left.rows + row + i] + left.table_offset;
       } else {
+        a[0] = left.matrix.data + row * left.matrix.row_stride;
         BURNISH_UNROLL
-        for (int i = 0; i < kRows; ++i) a[i] = left.matrix.data + (row + i) * left.matrix.row_stride;
+        for (int i = 1; i < kRows; ++i) a[i] = a[i - 1] + left.matrix.row_stride;
       }
-      int64_t k = 0;
-      for (int64_t pairs = left.depth >> 1; pairs > 0; --pairs) {
-        fetcher.advance();
-        sums.template add_step<Product>(a, k, b);
-        k += a_step;
-        b += b_step;
-        if constexpr (kLanes == 16) fetcher.advance();
-        (kTwoSets ? odd_sums : sums).template add_step<Product>(a, k, b);
-        k += a_step;
-        b += b_step;
-      }
-      if (left.depth & 1) {
-        sums.template add_step<Product>(a, k, b);
-        b += b_step;
-      }
-    }
-    if constexpr (kTwoSets) {
-      sums.for_each([&](Floats& sum, int i, int j) BURNISH_INLINE_LAMBDA { sum += odd_sums.at[i][j / kLanes]; });
+      add_tap<Product>(sums, a, b, sweep, fetcher);
     }
     sums.write(sweep.output, row, sweep.columns);
   }
@@ -173,12 +232,14 @@ HWY_INLINE void sweep_panel(const Sweep& sweep) {
     if (sweep.columns <= (kVectors - 1) * kLanes) return sweep_panel<Product, kVectors - 1>(sweep);
   }
   // Rows are dealt out evenly, since a last tile of one row would take nearly as long as a full one.
-  const auto rows = static_cast<uint32_t>(sweep.left.rows);
-  const uint32_t tiles = (rows + most_tile_rows(kVectors) - 1) / most_tile_rows(kVectors);
-  const uint32_t shorter = rows / tiles;
-  const uint32_t boundary = rows % tiles * (shorter + 1);
-  constexpr uint32_t kBytesPerFetch = kVectors * kLanes * sizeof(float) * (kLanes == 16 ? 1 : 2);
-  Fetcher fetcher{reinterpret_cast<uintptr_t>(sweep.upcoming), std::min(64U, (kBytesPerFetch + tiles - 1) / tiles)};
+  const int64_t rows = sweep.left.rows;
+  const int64_t tiles = ceil_div(rows, most_tile_rows(kVectors));
+  const int64_t shorter = rows / tiles;
+  const int64_t boundary = rows % tiles * (shorter + 1);
+  constexpr int64_t kLine = 64;
+  const int64_t fetches = std::max<int64_t>(tiles * sweep.left.taps * (sweep.left.depth / Fetcher::kStepsPerFetch), 1);
+  const int64_t stride = std::min(kLine, ceil_div(sweep.upcoming.floats * sizeof(float), fetches));
+  Fetcher fetcher{reinterpret_cast<uintptr_t>(sweep.upcoming.data), static_cast<uintptr_t>(stride)};
   if (boundary > 0) fetcher.address = sweep_tiles_of<Product, kVectors>(shorter + 1, sweep, {0, boundary}, fetcher);
   sweep_tiles_of<Product, kVectors>(shorter, sweep, {boundary, rows}, fetcher);
 }

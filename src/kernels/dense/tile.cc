@@ -1,8 +1,5 @@
 #include "kernels/dense/tile.h"
 
-#include <array>
-#include <utility>
-
 #include "kernels/simd.h"
 
 #undef HWY_TARGET_INCLUDE

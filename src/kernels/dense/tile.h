@@ -13,8 +13,10 @@ struct Sweep {
   int64_t columns;
   /// Its column 0 is the panel's. The sweep stores z, clamped if the output `clamps`.
   Output output;
-  /// As many floats as this panel has are fetched from here meanwhile, at an even pace.
-  const float* upcoming;
+  /// Fetched meanwhile, at an even pace.
+  Upcoming upcoming;
+  /// Whether the output may be far from the core, so that each tile should ask for its lines as it starts.
+  bool fetches_output;
 };
 
 void run_sweep(const Sweep& sweep);

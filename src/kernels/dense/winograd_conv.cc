@@ -1,7 +1,10 @@
 // Convolution and its input gradient by Winograd's method.
+#include <array>
+
 #include "kernels/dense/block.h"
 #include "kernels/dense/filters.h"
 #include "kernels/dense/pack.h"
+#include "kernels/dense/tile.h"
 #include "kernels/dense/winograd_transforms.h"
 
 namespace burnish::kernels::dense {
@@ -9,10 +12,35 @@ namespace {
 
 using Side = WinogradTiling::Side;
 
-constexpr int64_t kMostTiles = 96;
+constexpr int64_t kMostTiles = 128;
+
+/// Asks for a run of memory a few lines at a time, between pieces of other work.
+class Trickle {
+ public:
+  Trickle() = default;
+  Trickle(const float* data, Range floats, int64_t turns)
+      : data_(data), rest_(floats), turn_floats_(std::min(round_up(ceil_div(floats.size(), turns), 16), kMostFloats)) {}
+
+  void take_turn() {
+    const int64_t end = std::min(rest_.begin + turn_floats_, rest_.end);
+    for (; rest_.begin < end; rest_.begin += 16) prefetch(data_ + rest_.begin);
+  }
+
+ private:
+  // More at once would stall the core.
+  static constexpr int64_t kMostFloats = 20 * 16;
+
+  const float* data_ = nullptr;
+  Range rest_;
+  int64_t turn_floats_ = 0;
+};
+
+/// The pixels that the next block will read and write.
+using NextPixels = std::array<Trickle, 3>;
 
 /// With many tiles, each block takes a few of them through all three stages while they are in its cache. With few
-/// tiles and many weights, all inputs are transformed first, and blocks then share out the weights.
+/// tiles and many weights, all inputs are transformed first, and blocks then share out the weights; if those change
+/// with each run, a block transforms each panel as it comes to it, so they never go out to memory.
 class WinogradConv : public Product {
  public:
   WinogradConv(const ConvShape& shape, ConvPass pass, WinogradTile tile, const PlanOptions& options)
@@ -21,29 +49,33 @@ class WinogradConv : public Product {
         planes_(tile.planes()),
         tiling_(shape, pass, tile),
         filters_(shape, pass),
-        weight_plane_stride_(spread_stride(filters_.bundles() * filters_.matrix_floats())),
+        panel_count_(filters_.bundles() * filters_.panels().count()),
         shares_inputs_(tiling_.count() < std::max<int64_t>(24 * pool_.size(), filters_.outputs() / 2)),
-        pass_panels_(std::max<int64_t>(1, 32 / filters_.panels().usual_width())),
         grid_(make_grid()),
+        transforms_filters_(!options.constant_weights && shares_inputs_ && grid_.row_blocks() == 1),
+        weight_plane_stride_(spread_stride(transforms_filters_ ? filters_.inputs() * filters_.panels().widest(1)
+                                                               : filters_.bundles() * filters_.matrix_floats())),
         input_stride_(spread_stride(tiling_.image(Side::Input).channels)),
         input_plane_stride_(spread_stride((shares_inputs_ ? tiling_.count() : grid_.largest_rows()) * input_stride_)),
-        product_stride_(filters_.panels().widest(pass_panels_)),
-        product_plane_stride_(spread_stride(grid_.largest_rows() * product_stride_)),
-        worker_floats_(planes_ * (product_plane_stride_ + (shares_inputs_ ? 0 : input_plane_stride_))) {}
+        product_plane_stride_(spread_stride(grid_.largest_rows() * filters_.panels().widest(1))) {
+    ScratchLayout own;
+    own.reserve(std::max(planes_ * product_plane_stride_, filters_.piece_floats()));
+    own_offset_ = own.reserve(planes_ * (transforms_filters_ ? weight_plane_stride_
+                                         : shares_inputs_    ? 0
+                                                             : input_plane_stride_));
+    worker_floats_ = own.size();
+  }
 
   std::string name() const override { return tiling_.name(); }
   int64_t scratch_floats() const override {
-    return std::max(worker_floats_, filters_.piece_floats()) * pool_.size() +
-           (shares_inputs_ ? planes_ * input_plane_stride_ : 0);
+    return worker_floats_ * pool_.size() + (shares_inputs_ ? planes_ * input_plane_stride_ : 0);
   }
-  int64_t packed_floats() const override { return planes_ * weight_plane_stride_; }
+  int64_t packed_floats() const override { return transforms_filters_ ? 0 : planes_ * weight_plane_stride_; }
   std::string packed_format() const override { return name() + filters_.format(); }
 
   void pack(const float* b, float* packed, float* scratch) const override {
     filters_.for_each_piece(b, pool_, scratch, [&](int64_t bundle, int64_t panel, Range inputs, const float* rows) {
-      auto* const first = const_cast<float*>(weights(packed, 0, bundle).at(inputs.begin, panel));
-      transform_filters(tiling_.tile(), rows, inputs.size(), flipped_,
-                        {first, weight_plane_stride_, filters_.panels().width(panel)});
+      transform_piece(panel, inputs, rows, packed + panel_offset(bundle * filters_.panels().count() + panel));
     });
   }
 
@@ -55,32 +87,51 @@ class WinogradConv : public Product {
       });
     }
     grid_.run(pool_, [&](const Grid::Block& block, int worker) {
-      const Planes products{scratch + worker * worker_floats_, product_plane_stride_, product_stride_};
-      const Planes own{products.plane(planes_), input_plane_stride_, input_stride_};
-      if (!shares_inputs_) read_tiles(a, block.rows, own);
-      run_block(block, shares_inputs_ ? shared.at(block.rows.begin, 0) : own, b, products, output);
+      float* const own = scratch + worker * worker_floats_;
+      if (shares_inputs_)
+        return run_block(block.rows, block.panels, shared.at(block.rows.begin, 0), b, output, own, {});
+      const Planes inputs{own + own_offset_, input_plane_stride_, input_stride_};
+      read_tiles(a, block.rows, inputs);
+      run_block(block.rows, {0, panel_count_}, inputs, b, output, own, pixels_after(block.rows, a, output));
     });
   }
 
  private:
   Grid make_grid() const {
     const int64_t tiles = tiling_.count();
-    const int64_t panels = filters_.bundles() * filters_.panels().count();
     const int64_t columns = filters_.bundles() * filters_.panels().padded_columns();
-    const int64_t wanted = wanted_tasks(
-        static_cast<double>(planes_ * std::max<int64_t>(tiles, 6)) * columns * (filters_.inputs() + 16), pool_.size());
+    const double work =
+        static_cast<double>(planes_ * std::max(tiles, TileShape::kRows)) * columns * (filters_.inputs() + 16);
+    const int64_t wanted = wanted_tasks(work, pool_.size());
     if (shares_inputs_)
-      return {{1, tiles, panels, std::max(columns, tiles + 1), kMostTiles, panels}, wanted, pool_.size()};
-    const int64_t floats_per_tile =
-        planes_ * (tiling_.image(Side::Input).channels + filters_.panels().widest(pass_panels_));
-    const int64_t most_tiles = std::clamp<int64_t>(cache_floats() / floats_per_tile / 6 * 6, 24, kMostTiles);
+      return {{1, tiles, panel_count_, std::max(columns, tiles + 1), kMostTiles, panel_count_}, wanted, pool_.size()};
+    const int64_t floats_per_tile = planes_ * (tiling_.image(Side::Input).channels + filters_.panels().widest(1));
+    const int64_t most_tiles = std::clamp<int64_t>(cache_floats() / floats_per_tile / 6 * 6, 36, 96);
     // One panel stands for them all, since each block would transform the same inputs again.
-    return {{1, tiles, 1, 1, most_tiles, 1}, wanted, pool_.size()};
+    return {{1, tiles, 1, 1, most_tiles, 1, 1, 24}, wanted, pool_.size()};
   }
 
-  Right weights(const float* packed, int64_t plane, int64_t bundle) const {
-    return {packed + plane * weight_plane_stride_ + bundle * filters_.matrix_floats(), filters_.panels(),
-            filters_.inputs()};
+  /// Of a panel in the first plane of the packed filters. Panels are counted through the bundles.
+  int64_t panel_offset(int64_t index) const {
+    const Panels& panels = filters_.panels();
+    return index / panels.count() * filters_.matrix_floats() + panels.first(index % panels.count()) * filters_.inputs();
+  }
+
+  void transform_piece(int64_t panel, Range inputs, const float* rows, float* first_plane) const {
+    const Planes target{first_plane, weight_plane_stride_, filters_.panels().width(panel)};
+    transform_filters(tiling_.tile(), rows, inputs.size(), flipped_, target.at(inputs.begin, 0));
+  }
+
+  NextPixels pixels_after(Range tiles, const float* image, const Output& output) const {
+    const auto trickle = [&](const float* data, int64_t stride, Side side) {
+      const Range floats{tiling_.pixels_reached(tiles.end, side) * stride,
+                         tiling_.pixels_reached(tiles.end + tiles.size(), side) * stride};
+      return data != nullptr ? Trickle(data, floats, planes_ * panel_count_) : Trickle();
+    };
+    const bool is_dense = output.stride == tiling_.image(Side::Output).channels;
+    return {trickle(image, tiling_.image(Side::Input).channels, Side::Input),
+            trickle(is_dense ? output.data : nullptr, output.stride, Side::Output),
+            trickle(output.residual != output.data ? output.residual : nullptr, output.residual_stride, Side::Output)};
   }
 
   void read_tiles(const float* image, Range tiles, Planes target) const {
@@ -94,30 +145,44 @@ class WinogradConv : public Product {
     }
   }
 
-  void run_block(const Grid::Block& block, Planes inputs, const float* packed, Planes products,
-                 const Output& output) const {
+  void run_block(Range tiles, Range panels, Planes inputs, const float* b, const Output& output, float* own,
+                 NextPixels next) const {
     TilePlace places[kMostTiles];
-    tiling_.locate(block.rows, Side::Output, places);
-    const int64_t count = filters_.panels().count();
-    const Range all = shares_inputs_ ? block.panels : Range{0, filters_.bundles() * count};
-    for (int64_t next = all.begin; next < all.end;) {
-      const int64_t bundle = next / count;
-      const Range panels{next % count, std::min({count, next % count + pass_panels_, all.end - bundle * count})};
-      const Range columns = filters_.panels().columns(panels);
-      next += panels.size();
-      const int64_t following = next % (filters_.bundles() * count);
-      // The planes are padded, so the tile need not mind a last vector that is not whole.
-      const Panels whole(round_up(columns.size(), filters_.panels().lanes()));
-      for (int64_t plane = 0; plane < planes_; ++plane) {
-        Right right{weights(packed, plane, bundle).at(0, panels.begin), whole, filters_.inputs()};
-        right.upcoming = plane + 1 < planes_ ? right.data + weight_plane_stride_
-                                             : weights(packed, 0, following / count).at(0, following % count);
-        const Left left{
-            {inputs.plane(plane) + bundle * filters_.inputs(), input_stride_}, block.rows.size(), filters_.inputs()};
-        multiply(left, right, whole.all(), {products.plane(plane), product_stride_});
+    tiling_.locate(tiles, Side::Output, places);
+    for (int64_t index = panels.begin; index < panels.end; ++index) {
+      const int64_t bundle = index / filters_.panels().count();
+      const int64_t panel = index % filters_.panels().count();
+      const Range columns = filters_.panels().columns(panel);
+      const Planes products{own, product_plane_stride_, filters_.panels().width(panel)};
+      const Planes left = inputs.at(0, bundle * filters_.inputs());
+      if (transforms_filters_) {
+        float* const weights = own + own_offset_;
+        filters_.for_each_piece_of(bundle, panel, b, own, [&](int64_t, int64_t, Range piece, const float* rows) {
+          transform_piece(panel, piece, rows, weights);
+        });
+        multiply_planes(left, tiles.size(), weights, weights, products, next);
+      } else {
+        multiply_planes(left, tiles.size(), b + panel_offset(index), b + panel_offset((index + 1) % panel_count_),
+                        products, next);
       }
-      write_tiles({tiling_.tile(), {places, places + block.rows.size()}, tiling_.steps(Side::Output), columns.size()},
+      write_tiles({tiling_.tile(), {places, places + tiles.size()}, tiling_.steps(Side::Output), columns.size()},
                   products, output.at(0, bundle * filters_.outputs() + columns.begin));
+    }
+  }
+
+  /// One panel in every plane. The planes are padded, so the tile need not mind a last vector that is not whole.
+  void multiply_planes(Planes inputs, int64_t tiles, const float* weights, const float* next_weights, Planes products,
+                       NextPixels& next) const {
+    const int64_t width = products.row_stride;
+    Sweep sweep{{{nullptr, inputs.row_stride}, tiles, filters_.inputs()}, nullptr, width, width, {nullptr, width}};
+    for (int64_t plane = 0; plane < planes_; ++plane) {
+      sweep.left.matrix.data = inputs.plane(plane);
+      sweep.panel = weights + plane * weight_plane_stride_;
+      sweep.output.data = products.plane(plane);
+      sweep.upcoming = {plane + 1 < planes_ ? sweep.panel + weight_plane_stride_ : next_weights,
+                        filters_.inputs() * width};
+      run_sweep(sweep);
+      for (Trickle& trickle : next) trickle.take_turn();
     }
   }
 
@@ -138,15 +203,16 @@ class WinogradConv : public Product {
   int64_t planes_;
   WinogradTiling tiling_;
   Filters filters_;
-  int64_t weight_plane_stride_;
+  int64_t panel_count_;
   bool shares_inputs_;
-  /// How many panels go through all planes before their outputs are written.
-  int64_t pass_panels_;
   Grid grid_;
+  bool transforms_filters_;
+  int64_t weight_plane_stride_;
   int64_t input_stride_;
   int64_t input_plane_stride_;
-  int64_t product_stride_;
   int64_t product_plane_stride_;
+  /// Where a worker keeps its own inputs or filters, after its products.
+  int64_t own_offset_;
   int64_t worker_floats_;
 };
 

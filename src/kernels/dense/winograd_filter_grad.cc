@@ -19,7 +19,8 @@ struct Slabs {
       : channels(bundle_channels),
         per_bundle(ceil_div(channels, kSlabChannels)),
         count(bundles * per_bundle),
-        width(round_up(ceil_div(channels, per_bundle), tile_shape().lanes)) {}
+        width(round_up(ceil_div(channels, per_bundle), tile_shape().lanes)),
+        stride(width % 32 == 0 ? spread_stride(width) : width) {}
 
   /// Counted within the bundle.
   Range range(int64_t slab) const {
@@ -31,6 +32,7 @@ struct Slabs {
   int64_t per_bundle;
   int64_t count;
   int64_t width;
+  int64_t stride;
 };
 
 /// The tiles are cut into splits, each with a gradient of its own. In each round, some tiles of every split are
@@ -92,12 +94,12 @@ class WinogradFilterGrad : public Product {
     return {all.begin + some.begin, all.begin + some.end};
   }
 
-  int64_t slab_floats(const Slabs& slabs) const { return planes_ * spread_stride(round_tiles_ * slabs.width); }
+  int64_t slab_floats(const Slabs& slabs) const { return planes_ * spread_stride(round_tiles_ * slabs.stride); }
 
   Planes slab_planes(Side side, int64_t slab, float* split) const {
     const Slabs& slabs = side == Side::Input ? inputs_ : outputs_;
     float* const first = side == Side::Input ? split : split + inputs_.count * slab_floats(inputs_);
-    return {first + slab * slab_floats(slabs), slab_floats(slabs) / planes_, slabs.width};
+    return {first + slab * slab_floats(slabs), slab_floats(slabs) / planes_, slabs.stride};
   }
 
   void transform_side(Side side, const float* image, int64_t first_tile, Range rows, float* split) const {
@@ -126,9 +128,10 @@ class WinogradFilterGrad : public Product {
     for (int64_t plane = 0; plane < planes_; ++plane) {
       multiply({{dy.plane(plane), 1, dy.row_stride}, rows, depth},
                {.data = x.plane(plane), .panels = panels, .row_stride = x.row_stride}, panels.all(),
-               {products.plane(plane), products.row_stride});
+               {products.plane(plane), products.row_stride},
+               {nullptr, {dy.plane(plane + 1), depth * dy.row_stride}, {x.plane(plane + 1), depth * x.row_stride}});
     }
-    const int64_t row_stride = filters_.taps() * filters_.inputs();
+    const int64_t row_stride = filters_.partial_row_floats();
     float* const partial = scratch + partial_offset_ + split * filters_.partial_floats();
     transform_filter_grads(tiling_.tile(), products, rows, columns.size(),
                            {partial + outputs_.first_channel(output_slab) * row_stride + columns.begin, row_stride,

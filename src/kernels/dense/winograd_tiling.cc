@@ -33,6 +33,13 @@ std::string WinogradTiling::name() const {
   return "winograd " + std::to_string(tile_.rows) + "x" + std::to_string(tile_.columns);
 }
 
+int64_t WinogradTiling::pixels_reached(int64_t tiles, Side side) const {
+  const ImageShape& size = image(side);
+  const int64_t lines = ceil_div(std::min(tiles, count()), columns_.tiles);
+  const int64_t y = lines % rows_.tiles * tile_.rows + (side == Side::Input ? 1 : 0);
+  return (lines / rows_.tiles * size.height + std::min(y, size.height)) * size.width;
+}
+
 void WinogradTiling::locate(Range tiles, Side side, TilePlace* places) const {
   const ImageShape& size = image(side);
   for (int64_t tile = tiles.begin; tile < tiles.end;) {

@@ -100,6 +100,21 @@ HWY_INLINE void transform_planes(const float* first, int64_t plane_stride, Float
                            [&](int i, int j, Floats v) BURNISH_INLINE_LAMBDA { results[i * Columns::kOut + j] = v; });
 }
 
+// A panel's part of a pixel is too short for the hardware to see the next one coming.
+constexpr int kTilesAhead = 2;
+
+HWY_INLINE void prefetch_outputs(const TilePlace& place, const TileRun& run, const Output& output) {
+  for (int64_t i = 0; i < place.rows.end; ++i) {
+    for (int64_t j = 0; j < place.columns.end; ++j) {
+      const int64_t pixel = place.pixel + i * run.steps.row + j * run.steps.column;
+      for (int64_t c = 0; c < run.channels; c += 16) {
+        prefetch(output.sum_target() + pixel * output.stride + c);
+        if (output.residual != nullptr) prefetch(output.residual + pixel * output.residual_stride + c);
+      }
+    }
+  }
+}
+
 template <int kRows, int kColumns>
 HWY_NOINLINE void write_outputs(const TileRun& run, Planes source, const Output& output) {
   constexpr float kInfinity = std::numeric_limits<float>::infinity();
@@ -111,7 +126,10 @@ HWY_NOINLINE void write_outputs(const TileRun& run, Planes source, const Output&
   const int64_t stride = output.stride;
   const int64_t residual_stride = output.residual_stride;
   const TileSteps steps = run.steps;
-  for (const TilePlace place : run.places) {
+
+  for (const TilePlace& place : run.places) {
+    if (&place + kTilesAhead < run.places.data() + run.places.size())
+      prefetch_outputs((&place)[kTilesAhead], run, output);
     for (int64_t c = 0; c < run.channels; c += kLanes) {
       const int64_t count = run.channels - c;
       Floats results[kRows * kColumns];

@@ -64,8 +64,8 @@ struct Problem {
 
 void check_every_algorithm(const ConvShape& shape, Dice& dice, ThreadPool& pool) {
   SCOPED_TRACE(describe(shape));
+  const PlanOptions options = dice.options(pool);
   const Problem p(shape, dice);
-  const PlanOptions options{pool, dice.one_in(2)};
   const auto check = [&](ConvPass pass, const ProductPtr& product) {
     SCOPED_TRACE("pass " + std::to_string(static_cast<int>(pass)));
     if (pass == ConvPass::Forward)
@@ -90,7 +90,7 @@ void check_every_algorithm(const ConvShape& shape, Dice& dice, ThreadPool& pool)
 ConvShape random_shape(Dice& dice, const std::function<Window(bool is_rows)>& window) {
   const int64_t groups = dice.one_in(3) ? dice.between(2, 6) : 1;
   const auto channels = [&] {
-    return groups * (groups > 1 ? dice.between(1, 9) : dice.among({1, 3, 8, 16, 17, 24, 35}));
+    return groups * (groups > 1 ? dice.between(1, 9) : dice.among({1, 3, 8, 16, 17, 24, 35, 50}));
   };
   const Shape sizes{dice.between(1, 2), dice.between(1, 12), dice.between(1, 12), channels(), channels()};
   const Window rows = window(true);

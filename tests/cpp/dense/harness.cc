@@ -6,6 +6,7 @@
 #include <cmath>
 #include <cstring>
 
+#include "kernels/dense/bf16.h"
 #include "kernels/instruction_set.h"
 #include "kernels/simd.h"
 
@@ -36,9 +37,18 @@ Guarded::Guarded(int64_t size) : size_(size) {
   data_ = reinterpret_cast<float*>(start + bytes) - size;
 }
 
+bool can_run_bf16() { return tile_shape().lanes != 16 || has_bf16_hardware(); }
+
+PlanOptions Dice::options(ThreadPool& pool) {
+  const bool constant = one_in(2);
+  const bool bf16 = one_in(3) && can_run_bf16();
+  if (bf16) kept_bits_ = 0xff000000;
+  return {pool, constant, bf16};
+}
+
 Guarded Dice::floats(int64_t size) {
   Guarded result(size);
-  for (int64_t i = 0; i < size; ++i) result[i] = static_cast<float>(engine_() >> 8) * 0x1p-23F - 1;
+  for (int64_t i = 0; i < size; ++i) result[i] = static_cast<float>((engine_() & kept_bits_) >> 8) * 0x1p-23F - 1;
   return result;
 }
 

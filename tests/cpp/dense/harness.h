@@ -37,12 +37,18 @@ class Dice {
   int64_t between(int64_t low, int64_t high) { return low + static_cast<int64_t>(engine_() % (high - low + 1)); }
   bool one_in(int64_t count) { return between(1, count) == 1; }
   int64_t among(const std::vector<int64_t>& values) { return values[engine_() % values.size()]; }
+  /// Sometimes allows bfloat16; from then on, `floats` gives only numbers that it holds exactly.
+  PlanOptions options(ThreadPool& pool);
   /// Uniform in [-1, 1).
   Guarded floats(int64_t size);
 
  private:
   std::mt19937 engine_;
+  unsigned kept_bits_ = ~0U;
 };
+
+/// AVX-512 has no emulation.
+bool can_run_bf16();
 
 /// Runs `check` with `count` seeds on each instruction set of the machine, and with pools of several sizes.
 void for_each_trial(int count, const std::function<void(Dice& dice, ThreadPool& pool)>& check);

@@ -1,3 +1,6 @@
+#include <bit>
+#include <cmath>
+
 #include "dense/harness.h"
 
 namespace burnish::kernels::dense {
@@ -25,6 +28,7 @@ struct Operand {
 };
 
 void check_matmul(int64_t batch, int64_t rows, int64_t columns, int64_t depth, Dice& dice, ThreadPool& pool) {
+  const PlanOptions options = dice.options(pool);
   const Operand a(batch, rows, depth, dice);
   const Operand b(batch, depth, columns, dice);
   SCOPED_TRACE(to_string({batch, rows, columns, depth}) + to_string(a.strides) + to_string(b.strides));
@@ -36,7 +40,7 @@ void check_matmul(int64_t batch, int64_t rows, int64_t columns, int64_t depth, D
       for (int64_t j = 0; j < columns; ++j) want[row * columns + j] += factor * b_row[j * b.strides[2]];
     }
   }
-  const ProductPtr product = plan_matmul({{batch}, rows, columns, depth, a.strides, b.strides}, {pool, dice.one_in(2)});
+  const ProductPtr product = plan_matmul({{batch}, rows, columns, depth, a.strides, b.strides}, options);
   check_product(*product, a.first, b.first, want, columns, true, dice);
 }
 
@@ -49,11 +53,35 @@ TEST(MatMul, SmallShapesInAnyLayout) {
 }
 
 TEST(MatMul, ShapesThatAreCutIntoBlocks) {
-  const std::vector<Shape> shapes = {{1, 900, 40, 70},  {1, 30, 900, 150}, {1, 20, 24, 9000}, {2, 3, 512, 1100},
-                                     {1, 410, 300, 40}, {1, 50, 290, 600}, {70, 7, 33, 20},   {1, 700, 1, 300}};
-  for_each_trial(60, [&](Dice& dice, ThreadPool& pool) {
+  const std::vector<Shape> shapes = {{1, 900, 40, 70},  {1, 30, 900, 150}, {1, 20, 24, 9000},
+                                     {2, 3, 512, 1100}, {1, 410, 300, 40}, {1, 50, 290, 600},
+                                     {70, 7, 33, 20},   {1, 700, 1, 300},  {1, 48, 64, 2100}};
+  for_each_trial(54, [&](Dice& dice, ThreadPool& pool) {
     const Shape& sizes = shapes[dice.between(0, static_cast<int64_t>(shapes.size()) - 1)];
     check_matmul(sizes[0], sizes[1], sizes[2], sizes[3], dice, pool);
+  });
+}
+
+TEST(MatMul, Bf16RoundsBothOperandsToTheNearestEven) {
+  for_each_trial(1, [](Dice&, ThreadPool& pool) {
+    if (!can_run_bf16()) return;
+    constexpr int64_t kSize = 64;
+    constexpr float kStep = 0x1p-7F;
+    const float values[] = {1 + kStep / 2, 1 + 1.5F * kStep, 1 + 0.51F * kStep, -1 - 0.49F * kStep};
+    const float rounded[] = {1, 1 + 2 * kStep, 1 + kStep, -1};
+    std::vector<float> a(kSize * kSize);
+    std::vector<float> b(kSize * kSize);
+    std::vector<double> want(kSize * kSize);
+    for (int64_t i = 0; i < kSize; ++i) {
+      a[i * kSize + i] = values[i % 4];
+      b[i * kSize + i] = values[i / 4 % 4];
+      want[i * kSize + i] = rounded[i % 4] * rounded[i / 4 % 4];
+    }
+    a[1] = std::bit_cast<float>(0x7fffffffU);  // a NaN that rounding would carry over into -0
+    std::fill_n(want.begin(), kSize, std::nan(""));
+    Dice dice(0);
+    const ProductPtr product = plan_matmul({{}, kSize, kSize, kSize, {kSize, 1}, {kSize, 1}}, {pool, true, true});
+    check_product(*product, a.data(), b.data(), want, kSize, false, dice, 0);
   });
 }
 

@@ -1,0 +1,92 @@
+#include "kernels/dense/bf16.h"
+
+#include "kernels/simd.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "kernels/dense/bf16.cc"
+#include <hwy/foreach_target.h>
+
+#include "kernels/dense/tile-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace burnish::kernels::dense::HWY_NAMESPACE {
+namespace {
+
+using WordTag = hn::RebindToUnsigned<FloatTag>;
+using Words = hn::Vec<WordTag>;
+
+HWY_INLINE Words words(uint32_t value) { return hn::Set(WordTag(), value); }
+HWY_INLINE Words upper_half(Words v) { return hn::And(v, words(0xffff0000)); }
+
+struct Bf16Product {
+  static HWY_INLINE void add(Floats& sum, Floats a, Floats b) {
+#if HWY_TARGET == HWY_AVX3
+    // The intrinsic cannot be inlined into code that is compiled for AVX-512 without this extension.
+    asm volatile("vdpbf16ps %2, %1, %0" : "+v"(sum.raw) : "v"(a.raw), "v"(b.raw));
+
+#else
+    const auto upper = [](Floats v) BURNISH_INLINE_LAMBDA {
+      return hn::BitCast(FloatTag(), upper_half(hn::BitCast(WordTag(), v)));
+    };
+    const auto lower = [](Floats v) BURNISH_INLINE_LAMBDA {
+      return hn::BitCast(FloatTag(), hn::ShiftLeft<16>(hn::BitCast(WordTag(), v)));
+    };
+    sum = hn::MulAdd(lower(a), lower(b), hn::MulAdd(upper(a), upper(b), sum));
+#endif
+  }
+};
+
+/// The upper half is the nearest bfloat16, ties to even.
+HWY_INLINE Words rounded(Floats v) {
+  const Words bits = hn::BitCast(WordTag(), v);
+  const Words nearest = bits + words(0x7fff) + hn::And(hn::ShiftRight<16>(bits), words(1));
+  return hn::IfThenElse(hn::RebindMask(WordTag(), v == v), nearest, words(0x7fc00000));
+}
+
+void narrow_here(Matrix source, int64_t rows, int64_t size, float* target, int64_t target_stride) {
+  for (int64_t row = 0; row < rows; ++row) {
+    const float* const from = source.data + row * source.row_stride;
+    for_each_vector(size / 2, [&](int64_t i, int64_t count) BURNISH_INLINE_LAMBDA {
+      const Words lower = hn::ShiftRight<16>(rounded(load_up_to(from + i, count)));
+      const Words upper = upper_half(rounded(load_up_to(from + size / 2 + i, count)));
+      store_up_to(hn::BitCast(FloatTag(), hn::Or(lower, upper)), target + row * target_stride + i, count);
+    });
+  }
+}
+
+void bf16_sweep_here(const Sweep& sweep) { sweep_panel<Bf16Product>(sweep); }
+
+}  // namespace
+}  // namespace burnish::kernels::dense::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace burnish::kernels::dense {
+
+HWY_EXPORT(narrow_here);
+HWY_EXPORT(bf16_sweep_here);
+
+bool has_bf16_hardware() {
+#if defined(__x86_64__)
+  return tile_shape().lanes == 16 && __builtin_cpu_supports("avx512bf16");
+#else
+  return false;
+#endif
+}
+
+void narrow_panel(float* packed, const Panels& panels, int64_t panel, int64_t depth) {
+  const int64_t width = panels.width(panel);
+  for (int64_t row = 0; row < depth; row += kBf16Piece) {
+    float* const piece = packed + panels.first(panel) * depth + row * width;
+    narrow_rows({piece}, 1, std::min(kBf16Piece, depth - row) * width, piece, 0);
+  }
+}
+
+void narrow_rows(Matrix source, int64_t rows, int64_t size, float* target, int64_t target_stride) {
+  HWY_DYNAMIC_DISPATCH(narrow_here)(source, rows, size, target, target_stride);
+}
+
+void run_bf16_sweep(const Sweep& sweep) { HWY_DYNAMIC_DISPATCH(bf16_sweep_here)(sweep); }
+
+}  // namespace burnish::kernels::dense
+#endif
