@@ -97,6 +97,11 @@ int64_t Objective::class_axis(const Shape& scores) const {
   return axis;
 }
 
+Value Objective::as_one_row(Value output) const {
+  const bool has_lost_axis = output.rank() == 1 && output.size() > 1 && class_axis_ != 0 && loss_model_ == nullptr;
+  return has_lost_axis ? unsqueeze(output, 0) : output;
+}
+
 Value Objective::scores(Value output, Value logits) const {
   require(is_float(output.dtype()), "\"{}\" is {}, which has no gradient; let the loss read a float output", output_,
           name_of(output.dtype()));

@@ -37,6 +37,8 @@ class Objective {
   const std::string& output() const { return output_; }
   /// The values of the model that `scores` takes: the output, and what came before its final activation.
   std::vector<std::string> wanted_values() const { return {output_, logits_.value}; }
+  /// The output for one sample, with its batch axis back if the model has squeezed it down to a vector.
+  Value as_one_row(Value output) const;
   Value scores(Value output, Value logits) const;
 
   /// Throws Error if the target does not fit.

@@ -124,7 +124,9 @@ class StepPrograms::Builder {
     engine::StagedRun stages = oracle();
     const lower::Result result = lowerer_.lower(*graph, feeds, stages, options);
 
-    Values outputs = {owner_.objective_.scores(result.outputs[0], result.outputs[1]), result.outputs[0]};
+    const bool is_one_row = samples == 1 && batch_.target_size == batch_.size;
+    const Value output = is_one_row ? owner_.objective_.as_one_row(result.outputs[0]) : result.outputs[0];
+    Values outputs = {owner_.objective_.scores(output, result.outputs[1]), output};
     plan_.statistics.clear();
     for (const lower::BatchStatistics& seen : result.statistics) {
       for (const auto& [name, value] :

@@ -213,6 +213,15 @@ def test_a_file_for_one_batch_size_trains_at_any(declared, wired, first_target, 
     assert_same(fixed.statistics(), free.statistics(), 1e-5)
 
 
+@pytest.mark.parametrize("samples", [1, 3])
+@pytest.mark.parametrize("declared", [1, "N"])
+def test_an_output_that_is_squeezed_to_a_vector_is_one_sample(declared, samples):
+    nodes = [node("Mul", ["x", "w"], ["h"]), node("Squeeze", ["h"], ["z"]), node("Softmax", ["z"], ["y"])]
+    trainer = burnish.Trainer(model_of(nodes, {"x": [declared, 2]}, {"y": None}, {"w": [1.0]}))
+    loss = trainer.step({"x": floats([[1, 0]] * samples)}, [0] * samples)
+    assert loss == pytest.approx(np.log1p(np.exp(-1)))
+
+
 def branching(batch):
     """y = x·up where the sum of x is positive, else x·down."""
 
