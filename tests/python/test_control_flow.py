@@ -43,6 +43,11 @@ def for_loop(count):
     return loop_model("count", [node("Identity", "going", "again")], count=count)
 
 
+def counting_loop(count):
+    """As TensorFlow writes a for-loop."""
+    return loop_model("-", [node("Less", "i last_index", "again")], last_index=count - 1)
+
+
 def while_loop(count):
     """Its condition reads the state, so lowering cannot know the count."""
     condition = [
@@ -55,7 +60,10 @@ def while_loop(count):
 
 
 @pytest.mark.parametrize(
-    ("make", "count"), [(for_loop, n) for n in (0, 1, 3, 50)] + [(while_loop, n) for n in (1, 7, 64, 65, 128, 129, 500)]
+    ("make", "count"),
+    [(for_loop, n) for n in (0, 1, 3, 50)]
+    + [(counting_loop, n) for n in (5, 300)]
+    + [(while_loop, n) for n in (1, 7, 64, 65, 128, 129, 500)],
 )
 def test_loops_run_and_train(make, count):
     source = make(count)

@@ -1,4 +1,5 @@
 // If, Loop and Scan. A loop becomes a scan where its body allows that, and is unrolled where it does not.
+#include "graph/rewriter.h"
 #include "lower/arrays.h"
 #include "lower/walker.h"
 
@@ -70,6 +71,50 @@ class Stacks {
   const Block& body_;
   size_t first_;
   std::vector<Values> parts_;
+};
+
+/// What a scan without sequences needs for its first carry. Most loops end by a counter, and the slice of that is a
+/// constant: finding their length neither repeats their work nor ties the graph to one input.
+class ScanSlice {
+ public:
+  explicit ScanSlice(const Node& whole) : graph_(whole.outputs[0].graph()), body_(whole.attrs<ScanAttrs>().body) {
+    const Values& inputs = body_->inputs();
+    const auto carry_count = static_cast<size_t>(whole.attrs<ScanAttrs>().carries);
+    std::vector<bool> taken(inputs.size());
+    for (std::vector<size_t> found{0}; !found.empty();) {
+      for (const size_t i : found) {
+        taken[i] = true;
+        (i < carry_count ? carries_ : invariants_).push_back(whole.inputs[i]);
+        (i < carry_count ? carry_inputs_ : invariant_inputs_).push_back(inputs[i]);
+        if (i < carry_count) outputs_.push_back(body_->outputs()[i]);
+      }
+      found.clear();
+      const std::vector<bool> needed = needed_nodes(*body_, outputs_);
+      for (size_t i = 0; i < inputs.size(); ++i) {
+        if (!taken[i] && needed[inputs[i].node().id]) found.push_back(i);
+      }
+    }
+  }
+
+  /// Adds `length` more iterations, and returns the carries after them.
+  const Values& advance(int64_t length) {
+    const auto copy = [this](Graph& body, const Values& carries, const Values& /*entries*/, const Values& invariants) {
+      Rewriter rewriter(*body_, body);
+      for (size_t i = 0; i < carries.size(); ++i) rewriter.bind(carry_inputs_[i], carries[i]);
+      for (size_t i = 0; i < invariants.size(); ++i) rewriter.bind(invariant_inputs_[i], invariants[i]);
+      return rewriter.copy(outputs_);
+    };
+    return carries_ = scan(graph_, length, carries_, {}, invariants_, false, copy);
+  }
+
+ private:
+  Graph& graph_;
+  std::shared_ptr<const Graph> body_;
+  Values carries_;
+  Values invariants_;
+  Values carry_inputs_;
+  Values invariant_inputs_;
+  Values outputs_;
 };
 
 class Loop {
@@ -173,18 +218,19 @@ class Loop {
   /// How many iterations are left, found by scans of doubling length. Once the loop has ended, such a scan repeats the
   /// last iteration, so the body never sees a state that the model would not reach.
   std::optional<int64_t> count_iterations() {
-    std::optional<Values> state = scan_state();
+    const std::optional<Values> state = scan_state();
+    const auto iteration = [&](const Values& now, const Values& /*entries*/) { return advance_or_stay(now); };
+    const std::optional<Values> whole = state ? walker_.try_scan(body_, kLongLoop, *state, {}, iteration) : state;
+    if (!whole || !(*whole)[0].is(Op::Scan)) return std::nullopt;
+    ScanSlice counter((*whole)[0].node());
     int64_t reached = done_;
-    for (int64_t length = kLongLoop; state; length *= 2) {
-      state = walker_.try_scan(body_, length, *state, {},
-                               [&](const Values& now, const Values& /*entries*/) { return advance_or_stay(now); });
-      if (!state) break;
-      walker_.hold({state->begin(), state->end()});
-      const int64_t index = node_.host((*state)[0]).values<int64_t>()[0];
+    for (int64_t length = kLongLoop;; length *= 2) {
+      const Values& carries = counter.advance(length);
+      walker_.hold({carries.begin(), carries.end()});
+      const int64_t index = node_.host(carries[0]).values<int64_t>()[0];
       reached += length;
       if (index < reached) return index + 1 - done_;
     }
-    return std::nullopt;
   }
 
   const Context& node_;

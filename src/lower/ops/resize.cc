@@ -278,7 +278,11 @@ Value lower_resize(const Context& node) {
 }
 
 const Family kFamily("Resizing", {
-                                     {"Resize", lower_resize, {.settings = inputs_at(1, 2, 3)}},
+                                     {"Resize",
+                                      lower_resize,
+                                      {.settings = inputs_at(1, 2, 3),
+                                       .note = "Under `align_corners` a given scale counts unrounded, as in ONNX's own "
+                                               "cases. ONNX Runtime and PyTorch use the rounded size."}},
                                      {"Upsample", lower_upsample, {.settings = inputs_at(1)}},
                                  });
 
