@@ -24,7 +24,7 @@ PACKAGES_python := python3-dev python3-venv ca-certificates
 PACKAGES_test := libgtest-dev libgmock-dev pocl-opencl-icd oclgrind openmpi-bin chromium
 PACKAGES_lint := clang-format clang-tidy-16
 PACKAGES_arm := g++-aarch64-linux-gnu qemu-user mmdebstrap
-PACKAGES_package := git patchelf dpkg-dev file
+PACKAGES_package := git dpkg-dev file
 
 CONFIGURE := cmake -S . -B build -G Ninja --log-level=WARNING
 VENV := $(CURDIR)/.venv/bin
@@ -109,11 +109,12 @@ bench: extension $(if $(BENCH_PYTHON),,build/peers/installed)
 	PYTHONPATH=build/python $(or $(BENCH_PYTHON),build/peers/bin/python) benchmarks/compare.py $(BENCH)
 	$(if $(BENCH),,$(MAKE) bench BENCH="resnet18 mobilenetv2_100 --mode inference --device opencl")
 
-# MPI and OpenCL must be the system's own, so they stay out of the wheel.
+# MPI and OpenCL must be the system's own, so they stay out of the wheel. With the compiler named as CMake names it,
+# ccache has the objects of an earlier `make`.
 wheel: packages-build packages-package .venv/installed
 	rm -rf build/wheel
-	$(VENV)/python -m pip wheel --disable-pip-version-check --no-deps --wheel-dir build/wheel .
-	$(VENV)/auditwheel repair --strip --exclude 'libmpi.so*' --exclude 'libOpenCL.so*' --wheel-dir dist build/wheel/*.whl
+	CXX=$${CXX:-c++} $(VENV)/python -m pip wheel --disable-pip-version-check --no-deps --wheel-dir build/wheel .
+	PATH="$(VENV):$$PATH" auditwheel repair --strip --exclude 'libmpi.so*' --exclude 'libOpenCL.so*' --wheel-dir dist build/wheel/*.whl
 
 deb: all packages-package
 	cpack --config build/CPackConfig.cmake -B build/deb

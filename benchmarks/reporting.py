@@ -32,7 +32,8 @@ def setting(report: dict[str, Any]) -> str:
 def heading(report: dict[str, Any], mode: str) -> str:
     return (
         f"\n{mode.capitalize()} at batch {report['modes'][mode]['batch']}, {setting(report)}\n"
-        f"The median of {report['rounds']} rounds; spread is their range, ratio the time over burnish's.\n\n"
+        f"The median of {report['rounds']} rounds; spread is their range, ratio the time over burnish's.\n"
+        "First is from the file to the first result, after imports. Peak is the whole process's memory.\n\n"
     ) + ROW.format("model", "engine", "median ms", "spread", "ratio", "first ms", "peak MB", "difference")
 
 
