@@ -6,6 +6,7 @@ burnish_sources(hot_sources kernels)
 add_library(burnish_kernels OBJECT ${hot_sources})
 target_compile_options(burnish_kernels PRIVATE $<$<CONFIG:Release>:-O2> -ffp-contract=fast)
 target_link_libraries(burnish_kernels PRIVATE burnish_internal PkgConfig::highway)
+burnish_unite(burnish_kernels)
 
 # The generated code runs briefly, since tensors' bytes go around it, and would take long to optimize.
 set(schema ${CMAKE_CURRENT_BINARY_DIR}/burnish/schema.pb)
@@ -32,6 +33,7 @@ target_precompile_headers(burnish PRIVATE ${BURNISH_COMMON_HEADERS})
 # Loops over pixels, which every sample of every epoch passes through, and over matrices.
 set_source_files_properties(data/resize.cc data/input_format.cc recipe/linear_probe.cc
                             PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O3> SKIP_PRECOMPILE_HEADERS ON)
+burnish_unite(burnish)
 target_compile_features(burnish PUBLIC cxx_std_20)
 target_include_directories(burnish PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
                                           $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)

@@ -34,8 +34,10 @@ void relax() {
 #endif
 }
 
+}  // namespace
+
 /// A counter that threads can wait on: spinning first, then asleep.
-class alignas(kAlignment) Signal {
+class alignas(kAlignment) WaitableCounter {
  public:
   uint32_t value() const { return value_.load(); }
 
@@ -64,7 +66,7 @@ class alignas(kAlignment) Signal {
 };
 
 /// A worker's range of tasks, as one word. Its owner takes from the front and helpers from the back.
-class alignas(kAlignment) Share {
+class alignas(kAlignment) TaskShare {
  public:
   void assign(uint64_t begin, uint64_t end) { range_.store(begin << 32 | end, std::memory_order_release); }
 
@@ -84,8 +86,6 @@ class alignas(kAlignment) Share {
  private:
   std::atomic<uint64_t> range_ = 0;
 };
-
-}  // namespace
 
 // A job ends when its tasks are done, not when every worker has seen it, so a worker without a core holds nobody up.
 class ThreadPool::Crew {
@@ -142,7 +142,7 @@ class ThreadPool::Crew {
   void work(int worker) {
     int64_t done = 0;
     for (size_t i = 0; i < shares_.size(); ++i) {
-      Share& share = shares_[(worker + i) % shares_.size()];
+      TaskShare& share = shares_[(worker + i) % shares_.size()];
       for (int64_t index = share.take(i == 0); index >= 0; index = share.take(i == 0), ++done) {
         try {
           if (!failed_.load(std::memory_order_relaxed)) (*task_)(index, worker);
@@ -154,9 +154,9 @@ class ThreadPool::Crew {
     if (done > 0 && remaining_.fetch_sub(done) == done) finished_.advance();
   }
 
-  Signal started_;
-  Signal finished_;
-  std::vector<Share> shares_;
+  WaitableCounter started_;
+  WaitableCounter finished_;
+  std::vector<TaskShare> shares_;
   const Task* task_ = nullptr;
   std::atomic<int64_t> remaining_ = 0;
   std::atomic<bool> busy_ = false;

@@ -12,7 +12,7 @@ namespace burnish::data {
 namespace {
 
 constexpr unsigned char kUnsignedBytes = 8;
-constexpr const char* kCutOff = "it is cut off or damaged; copy or download it again";
+constexpr const char* kIdxCutOff = "it is cut off or damaged; copy or download it again";
 
 Tensor parse_stream(ReadNext read, uint64_t most_bytes) {
   unsigned char word[4];
@@ -25,7 +25,7 @@ Tensor parse_stream(ReadNext read, uint64_t most_bytes) {
     for (const unsigned char byte : word) size = size * 256 + byte;
   }
   const uint64_t count = element_count(shape);
-  require(count <= most_bytes, kCutOff);
+  require(count <= most_bytes, kIdxCutOff);
   check_unpacked_size(count);
   Tensor array = uninitialized_tensor(DType::UInt8, shape);
   read(array.data(), count);
@@ -54,7 +54,7 @@ class Gunzip {
       stream_.next_out = static_cast<Bytef*>(target) + done;
       stream_.avail_out = room;
       status_ = inflate(&stream_, Z_NO_FLUSH);
-      require(status_ == Z_OK || status_ == Z_STREAM_END, kCutOff);
+      require(status_ == Z_OK || status_ == Z_STREAM_END, kIdxCutOff);
       unread_.remove_prefix(offered - stream_.avail_in);
       done += room - stream_.avail_out;
     }
@@ -70,7 +70,7 @@ class Gunzip {
 template <typename ReadSome>
 Tensor parse_whole(const ReadSome& read_some, uint64_t most_bytes) {
   Tensor array =
-      parse_stream([&](void* to, size_t bytes) { require(read_some(to, bytes) == bytes, kCutOff); }, most_bytes);
+      parse_stream([&](void* to, size_t bytes) { require(read_some(to, bytes) == bytes, kIdxCutOff); }, most_bytes);
   char past_end = 0;
   require(read_some(&past_end, 1) == 0, "it holds more than its header says; copy or download it again");
   return array;

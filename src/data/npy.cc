@@ -18,7 +18,7 @@ static_assert(std::endian::native == std::endian::little);
 constexpr std::string_view kMagic = "\x93NUMPY";
 constexpr size_t kMaxHeaderBytes = 1 << 16;
 constexpr const char* kBadHeader = "the array's header is damaged; save it again with numpy.save";
-constexpr const char* kCutOff = "the array is cut off; copy or save it again";
+constexpr const char* kArrayCutOff = "the array is cut off; copy or save it again";
 
 constexpr std::pair<std::string_view, DType> kTypeCodes[] = {
     {"f2", DType::Float16}, {"f4", DType::Float32}, {"f8", DType::Float64}, {"b1", DType::Bool},
@@ -107,7 +107,7 @@ Tensor to_row_major(const Tensor& stored) {
 Tensor read_elements(ReadNext read, const Header& header, uint64_t available) {
   const size_t width = header.extended ? sizeof(long double) : size_of(header.dtype);
   const size_t count = element_count(header.shape);
-  require(count * width <= available, kCutOff);
+  require(count * width <= available, kArrayCutOff);
   require(count * width == available, "the array's shape {} contradicts its {} bytes; save it again",
           to_string(header.shape), available);
   check_unpacked_size(count * width);
@@ -136,7 +136,7 @@ void check_unpacked_size(uint64_t bytes) {
 
 Tensor parse_npy(ReadNext read, uint64_t length) {
   const auto next = [&](size_t bytes) {
-    require(bytes <= length, kCutOff);
+    require(bytes <= length, kArrayCutOff);
     std::string text(bytes, '\0');
     read(text.data(), bytes);
     length -= bytes;

@@ -45,7 +45,7 @@ bool is_cubic(Value value, Value x, const Cubic& wanted) {
   return found && std::equal(found->begin(), found->end(), wanted.begin(), is_about);
 }
 
-Activation activation_of(Value value) {
+Activation applied_activation(Value value) {
   return value.is(Fn::Activate) ? value.node().attrs<MapAttrs>().activation : Activation();
 }
 
@@ -59,7 +59,7 @@ Value one_plus(Value value) {
 
 /// The activation that factor·x·gate is.
 Kind classify(double factor, Value x, Value gate) {
-  const Activation outer = activation_of(gate);
+  const Activation outer = applied_activation(gate);
   if (outer.kind == Kind::Sigmoid) return is_about(factor, 1) && gate.operand(0) == x ? Kind::Silu : Kind::None;
   if (outer.kind == Kind::Clamp) {
     const double top = outer.beta;
@@ -71,7 +71,7 @@ Kind classify(double factor, Value x, Value gate) {
   if (!curve || !is_about(factor, 0.5)) return Kind::None;
   if (curve.is(Fn::Erf) && is_cubic(curve.operand(0), x, {0, 1 / std::numbers::sqrt2})) return Kind::Gelu;
   const double slope = std::sqrt(2 / std::numbers::pi);
-  const bool is_tanh = activation_of(curve).kind == Kind::Tanh;
+  const bool is_tanh = applied_activation(curve).kind == Kind::Tanh;
   return is_tanh && is_cubic(curve.operand(0), x, {0, slope, 0, slope * 0.044715}) ? Kind::GeluTanh : Kind::None;
 }
 

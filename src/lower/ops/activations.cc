@@ -110,7 +110,7 @@ Value over_axis(const Context& node) {
   return reshape(Function(merge_axes(x, axis, x.rank()), -1), x.shape());
 }
 
-const Family kFamily("Activations", {
+const Family kActivationsFamily("Activations", {
                                         {"Relu", plain<relu>},
                                         {"LeakyRelu", lower_leaky_relu},
                                         {"PRelu", lower_prelu},

@@ -336,7 +336,7 @@ Values lower_scan(const Context& node) {
   return outputs;
 }
 
-const Family kFamily(
+const Family kControlFlowFamily(
     "Control flow",
     {
         {"If", lower_if, {.note = "The branch that is taken is the one that trains."}},

@@ -165,7 +165,7 @@ Values lower_causal_conv_with_state(const Context& node) {
   return {is_linear ? y : activate(y, {Activation::Kind::Silu}), slice(history, 2, x.dim(2), memory)};
 }
 
-const Family kFamily("Convolution", {
+const Family kConvolutionFamily("Convolution", {
                                         {"Conv", lower_conv},
                                         {"ConvTranspose", lower_conv_transpose},
                                         {"CausalConvWithState", lower_causal_conv_with_state},

@@ -32,7 +32,7 @@ Value lower_det(const Context& node) {
   return reshape(scan(node.graph(), x.dim(-1), start, {iota(node.graph(), x.dim(-1))}, {}, false, step)[1], shape);
 }
 
-const Family kFamily("Linear algebra", {{"Det", lower_det}});
+const Family kDeterminantFamily("Linear algebra", {{"Det", lower_det}});
 
 }  // namespace
 }  // namespace burnish::lower

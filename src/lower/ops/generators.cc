@@ -107,7 +107,7 @@ constexpr std::string_view kRepeats = "Outside training, every run draws the sam
 constexpr Traits kRandom{
     .types = dtype_or_input, .shape_only = inputs_at(0), .differentiable = false, .note = kRepeats};
 
-const Family kFamily(
+const Family kGeneratorsFamily(
     "Generators and chance",
     {
         {"ConstantOfShape",

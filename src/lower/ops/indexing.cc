@@ -104,7 +104,7 @@ Value lower_trilu(const Context& node) {
   return select(node.flag("upper", true) ? greater_equal(offset, k) : less_equal(offset, k), x, 0.0);
 }
 
-const Family kFamily("Indexing",
+const Family kIndexingFamily("Indexing",
                      {
                          {"Gather", lower_gather},
                          {"GatherElements", lower_gather_elements},

@@ -169,7 +169,7 @@ Value lower_einsum(const Context& node) {
   return product.arranged(result);
 }
 
-const Family kFamily("Matrix products", {
+const Family kLinearFamily("Matrix products", {
                                             {"MatMul", lower_mat_mul},
                                             {"Gemm", lower_gemm},
                                             {"Einsum", lower_einsum},

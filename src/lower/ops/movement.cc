@@ -213,7 +213,7 @@ Value lower_pad(const Context& node) {
 
 constexpr Traits kOfShape{.types = always<ElementType::Int64>, .shape_only = inputs_at(0), .differentiable = false};
 
-const Family kFamily(
+const Family kMovementFamily(
     "Shapes and movement",
     {
         {"Identity", lower_identity},

@@ -144,7 +144,7 @@ Value lower_lrn(const Context& node) {
   return x * power(total * alpha + node.real("bias", 1), -node.real("beta", 0.75F));
 }
 
-const Family kFamily("Normalization",
+const Family kNormalizationFamily("Normalization",
                      {
                          {"BatchNormalization",
                           lower_batch_normalization,

@@ -91,7 +91,7 @@ Value lower_max_unpool(const Context& node) {
   return y;
 }
 
-const Family kFamily("Placement", {
+const Family kPlacementFamily("Placement", {
                                       {"Col2Im", lower_col2im},
                                       {"CenterCropPad", lower_center_crop_pad},
                                       {"MaxUnpool", lower_max_unpool},

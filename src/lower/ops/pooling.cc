@@ -98,7 +98,7 @@ Value lower_global_average_pool(const Context& node) { return mean(node.input(0)
 Value lower_global_max_pool(const Context& node) { return reduce(node.input(0), Combine::Max, image_axes(node)); }
 Value lower_global_lp_pool(const Context& node) { return lp_norm(node.input(0), norm_order(node), image_axes(node)); }
 
-const Family kFamily("Pooling", {
+const Family kPoolingFamily("Pooling", {
                                     {"MaxPool", lower_max_pool, {.types = like_input_then<ElementType::Int64>}},
                                     {"AveragePool", lower_average_pool},
                                     {"LpPool", lower_lp_pool},

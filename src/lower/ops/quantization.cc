@@ -153,7 +153,7 @@ Value lower_qlinear_conv(const Context& node) {
 
 constexpr Traits exact(TypeRule types) { return {.types = types, .differentiable = false}; }
 
-const Family kFamily("Quantization", {
+const Family kQuantizationFamily("Quantization", {
                                          {"QuantizeLinear", lower_quantize_linear, exact(quantized_type)},
                                          {"DequantizeLinear", lower_dequantize_linear, exact(dequantized_type)},
                                          {"DynamicQuantizeLinear", lower_dynamic_quantize_linear, exact(dynamic_types)},

@@ -225,7 +225,7 @@ Values lower_lstm(const Context& node) {
   return lower_recurrent(node, {4, 2, {"Sigmoid", "Tanh", "Tanh"}, whole_bias, whole_recurrence, lstm_step});
 }
 
-const Family kFamily("Recurrent layers", {{"RNN", lower_rnn}, {"GRU", lower_gru}, {"LSTM", lower_lstm}});
+const Family kRecurrentFamily("Recurrent layers", {{"RNN", lower_rnn}, {"GRU", lower_gru}, {"LSTM", lower_lstm}});
 
 }  // namespace
 }  // namespace burnish::lower

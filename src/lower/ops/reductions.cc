@@ -83,7 +83,7 @@ Values lower_top_k(const Context& node) {
 
 constexpr Traits kToIndex{.types = always<ElementType::Int64>, .differentiable = false};
 
-const Family kFamily("Reductions", {
+const Family kReductionsFamily("Reductions", {
                                        {"ReduceSum", exactly<combined<Combine::Sum>>},
                                        {"ReduceProd", exactly<combined<Combine::Product>>},
                                        {"ReduceMin", exactly<combined<Combine::Min>>},

@@ -211,7 +211,7 @@ Value lower_non_max_suppression(const Context& node) {
   return node.graph().constant(Tensor({std::ssize(triples) / 3, 3}, triples));
 }
 
-const Family kFamily("Regions", {
+const Family kRegionsFamily("Regions", {
                                     {"RoiAlign", lower_roi_align, {.settings = inputs_at(1)}},
                                     {"MaxRoiPool", lower_max_roi_pool, {.settings = inputs_at(1)}},
                                     {"NonMaxSuppression",

@@ -128,37 +128,37 @@ double filter_weight(double distance, const Method& method) {
 }
 
 /// One of the entries that each output reads.
-struct Tap {
+struct ResizeTap {
   std::vector<int64_t> indices;
   std::vector<double> weights;
 };
 
-std::vector<Tap> interpolation_taps(const Stretch& axis, const Method& method) {
+std::vector<ResizeTap> interpolation_taps(const Stretch& axis, const Method& method) {
   const double narrowing = method.antialias ? std::min(axis.scale(), 1.0) : 1;
   const double radius = (method.filter == Filter::Linear ? 1 : 2) / narrowing;
   const auto count = static_cast<int64_t>(std::ceil(2 * radius));
   check_table_size(element_count({count, axis.to}));
   check_tap_count({Window{count}});
-  std::vector<Tap> taps(count);
+  std::vector<ResizeTap> taps(count);
   for (int64_t i = 0; i < axis.to; ++i) {
     const double center = source_position(axis, i, method.mapping);
     double position = std::floor(center - radius);
     double total = 0;
-    for (Tap& tap : taps) {
+    for (ResizeTap& tap : taps) {
       position += 1;
       const bool is_excluded = method.exclude_outside && (position < 0 || position >= static_cast<double>(axis.from));
       tap.indices.push_back(clamped_index(position, axis.from));
       tap.weights.push_back(is_excluded ? 0 : filter_weight(std::abs(position - center) * narrowing, method));
       total += tap.weights.back();
     }
-    for (Tap& tap : taps) tap.weights.back() /= total != 0 ? total : 1;
+    for (ResizeTap& tap : taps) tap.weights.back() /= total != 0 ? total : 1;
   }
   return taps;
 }
 
 Value interpolate(Value x, int64_t axis, const Stretch& stretch, const Method& method) {
   Value total;
-  for (const Tap& tap : interpolation_taps(stretch, method)) {
+  for (const ResizeTap& tap : interpolation_taps(stretch, method)) {
     const Value weights = table(x.graph(), x.dtype(), {stretch.to}, tap.weights);
     const Value term = take(x, tap.indices, axis) * along_axis(weights, axis, x.rank());
     total = total ? total + term : term;
@@ -277,7 +277,7 @@ Value lower_resize(const Context& node) {
   return resize(x, axes, method);
 }
 
-const Family kFamily("Resizing", {
+const Family kResizeFamily("Resizing", {
                                      {"Resize",
                                       lower_resize,
                                       {.settings = inputs_at(1, 2, 3),

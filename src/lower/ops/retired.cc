@@ -34,7 +34,7 @@ Value lower_crop(const Context& node) {
   return slice(rows, 3, border[0], size.empty() ? x.dim(3) - border[0] - border[2] : size[1]);
 }
 
-const Family kFamily("Withdrawn from the first opsets", {
+const Family kRetiredFamily("Withdrawn from the first opsets", {
                                                             {"Affine", lower_affine},
                                                             {"Scale", lower_scale},
                                                             {"ScaledTanh", lower_scaled_tanh},

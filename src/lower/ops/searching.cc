@@ -147,7 +147,7 @@ Value lower_tf_idf_vectorizer(const Context& node) {
   return node.graph().constant(result);
 }
 
-const Family kFamily(
+const Family kSearchingFamily(
     "Searching", {
                      {"NonZero", lower_non_zero, {.types = always<ElementType::Int64>, .differentiable = false}},
                      {"Compress", lower_compress},

@@ -92,7 +92,7 @@ ElementType empty_sequence_type(const NodeInfo& node, size_t /*output*/) {
 template <ElementType Type>
 constexpr Traits kQuestion{.types = always<Type>, .shape_only = inputs_at(0), .differentiable = false};
 
-const Family kFamily("Sequences and optionals",
+const Family kSequencesFamily("Sequences and optionals",
                      {
                          {"SequenceEmpty", lower_sequence_empty, {.types = empty_sequence_type}},
                          {"SequenceConstruct", lower_sequence_construct},

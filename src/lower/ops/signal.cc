@@ -125,7 +125,7 @@ Value lower_mel_weight_matrix(const Context& node) {
 
 constexpr Traits kTable{.types = table_type, .settings = inputs_at(0, 1, 2, 3, 4), .differentiable = false};
 
-const Family kFamily("Signals", {
+const Family kSignalFamily("Signals", {
                                     {"DFT", lower_dft},
                                     {"STFT", lower_stft, {.settings = inputs_at(2)}},
                                     {"HannWindow", lower_hann_window, kTable},

@@ -120,7 +120,7 @@ Value lower_deform_conv(const Context& node) {
   return split_axis(convolve(columns, flat_filters, node.optional_input(3), {Window{}}, node.count("group", 1)), 2, counts);
 }
 
-const Family kFamily("Warping", {
+const Family kWarpingFamily("Warping", {
                                     {"GridSample", lower_grid_sample},
                                     {"AffineGrid", lower_affine_grid},
                                     {"DeformConv", lower_deform_conv},
