@@ -16,6 +16,8 @@ constexpr int kStagesBeforeLoop = 8;
 
 bool is_counter(Value value) { return value.is(Op::Constant) && value.size() == 1 && value.dtype() == DType::Int64; }
 
+bool is_layer(const Node& node) { return !node.is_constant && (node.op == Op::MatMul || node.op == Op::Conv); }
+
 }  // namespace
 
 bool is_setting(const Type& input) { return element_count(input.shape) <= 64; }
@@ -38,6 +40,7 @@ Tensor StagedRun::evaluate(Value wanted, FunctionRef<Values()> live) {
   for (const Node* node : nodes_behind({wanted}, [this](Value v) { return traced_.contains(v.key()); })) {
     for (const Value output : node->outputs) traced_.insert(output.key());
     if (node->op == Op::Input) consulted_.push_back(node->outputs[0]);
+    consulted_layers_ = consulted_layers_ || is_layer(*node);
   }
   if (wanted.is(Op::Input)) return feed_(wanted);
   if (!known_.contains(wanted.key())) {
@@ -51,7 +54,7 @@ Tensor StagedRun::evaluate(Value wanted, FunctionRef<Values()> live) {
 }
 
 bool StagedRun::holds_for_same_settings() const {
-  return stages_ < kStagesBeforeLoop &&
+  return stages_ < kStagesBeforeLoop && !consulted_layers_ &&
          std::ranges::all_of(consulted_, [](Value input) { return is_setting(input.type()); });
 }
 

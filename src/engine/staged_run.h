@@ -48,6 +48,8 @@ class StagedRun final : public lower::Oracle {
   /// The values whose inputs are in `consulted_` already.
   std::unordered_set<uint64_t> traced_;
   Values consulted_;
+  /// What passes through a network's layers is data, however short: a sentence's tokens, say.
+  bool consulted_layers_ = false;
   int stages_ = 0;
 };
 
