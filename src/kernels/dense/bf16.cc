@@ -1,3 +1,8 @@
+// GCC's usual allocator copies nearly every other sum to another register on its way into the instruction.
+#if !defined(__clang__)
+#pragma GCC optimize("ira-algorithm=priority")
+#endif
+
 #include "kernels/dense/bf16.h"
 
 #include "kernels/simd.h"
@@ -19,6 +24,9 @@ HWY_INLINE Words words(uint32_t value) { return hn::Set(WordTag(), value); }
 HWY_INLINE Words upper_half(Words v) { return hn::And(v, words(0xffff0000)); }
 
 struct Bf16Product {
+  /// The emulation is only for tests.
+  static constexpr bool kIsWorthUnrolling = kLanes == 16;
+
   static HWY_INLINE void add(Floats& sum, Floats a, Floats b) {
 #if HWY_TARGET == HWY_AVX3
     // The intrinsic cannot be inlined into code that is compiled for AVX-512 without this extension.

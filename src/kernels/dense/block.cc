@@ -156,7 +156,11 @@ Grid::Grid(const Shape& shape, int64_t wanted, int threads)
   const auto cut_columns = [&] {
     column_blocks_ = std::max(column_blocks_, std::min(ceil_div(each, row_blocks_), shape.panels / shape.least_panels));
   };
-  if (shape.rows >= shape.columns) {
+  // A few panels that do not divide among the threads would leave some of them waiting.
+  const bool is_lopsided =
+      shape.panels % sharers != 0 && shape.panels < 6 * sharers && shape.rows >= 4 * TileShape::kRows * sharers;
+  if (shape.rows >= shape.columns || is_lopsided) {
+    if (is_lopsided) row_blocks_ = round_up(row_blocks_, sharers);
     cut_rows(each, shape.least_rows);
     if (row_blocks_ > sharers) row_blocks_ = std::min(round_up(row_blocks_, sharers), shape.rows);
     cut_columns();

@@ -15,6 +15,10 @@ constexpr int64_t kLargeBlock = 384;
 // Up to here, the tile reads a transposed left operand where it lies.
 constexpr int64_t kFewColumns = 80;
 
+constexpr int64_t kFloatsBeyondCaches = 4 << 20;
+
+bool has_small_weights(const ProductShape& shape) { return shape.depth * shape.columns <= cache_floats() / 2; }
+
 double multiply_adds(const ProductShape& shape, const Panels& panels) {
   // A few rows take as long as a tile of them, since the right operand must come from memory.
   return static_cast<double>(shape.batch * std::max(shape.rows, TileShape::kRows)) * panels.padded_columns() *
@@ -37,6 +41,9 @@ Grid::Shape grid_shape(const ProductShape& shape, const Panels& panels, int64_t 
   if (shape.supply == Supply::Packed) {
     const int64_t floats_per_row = std::min<int64_t>(piece_depth, 1024) + std::min<int64_t>(shape.columns, 256);
     result.most_rows = std::clamp<int64_t>(cache_floats() * 3 / 4 / floats_per_row, 48, kLargeBlock);
+    // Rows that stream from memory are fetched a block ahead, which works best when that is not far.
+    if (has_small_weights(shape) && shape.rows * (shape.depth + shape.columns) > kFloatsBeyondCaches)
+      result.most_rows = std::min<int64_t>(result.most_rows, 96);
     result.most_panels = panels.count();
     if (!shape.contiguous_left_rows) result.least_panels = kLargeBlock / panels.usual_width();
   } else {
@@ -128,7 +135,7 @@ Lookahead BlockedProduct::lookahead_for(const Operands& operands, const Grid::Bl
       result.second = {b.at(depth.end, 0).data, depth.size() * b.row_stride};
   } else if (depth.end < shape_.depth) {
     result.weights = right.at(depth.size(), block.panels.begin);
-  } else if (has_all_columns && depth.begin == 0 && shape_.depth * shape_.columns <= cache_floats() / 2) {
+  } else if (has_all_columns && depth.begin == 0 && has_small_weights(shape_)) {
     // The weights stay in the cache, so it is the next block's rows that are worth fetching.
     const Output& c = operands.output;
     if (a.row_stride == shape_.depth) result.first = {a.at(block.rows.end, 0).data, block.rows.size() * a.row_stride};

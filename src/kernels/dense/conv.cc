@@ -57,11 +57,12 @@ class CostModel {
   double input_vectors() const { return filters_.bundles() * filters_.inputs() / lanes_; }
 
   double products(double rows, int64_t taps, int64_t planes) const {
-    constexpr double kBytesPerCycle = 4;  // from memory, for one core among busy ones
-    constexpr double kIdleSteps = 4;      // what starting a tile and storing it cost
+    // From memory, for one core among busy ones.
+    const double bytes_per_cycle = lanes_ == 16 ? 7 : 4;
+    constexpr double kIdleSteps = 4;  // what starting a tile and storing it cost
     const double depth = static_cast<double>(taps * filters_.inputs());
     const double arithmetic = planes * std::max(rows, 4.) * output_vectors_ * (depth + kIdleSteps) / 2;
-    const double traffic = planes * output_vectors_ * depth * lanes_ * sizeof(float) / kBytesPerCycle;
+    const double traffic = planes * output_vectors_ * depth * lanes_ * sizeof(float) / bytes_per_cycle;
     // Constant weights stream in behind the arithmetic; the others are first written out.
     return packs_each_run_ ? arithmetic + traffic : std::max(arithmetic, traffic);
   }

@@ -26,14 +26,9 @@ HWY_INLINE void keep_as_one(T& counter) {
 }
 
 struct FloatProduct {
-  static HWY_INLINE void add(Floats& sum, Floats a, Floats b) {
-#if HWY_TARGET <= HWY_AVX2
-    // Left to itself, GCC moves sums from one register to another, which costs issue slots.
-    asm volatile("vfmadd231ps %2, %1, %0" : "+v"(sum.raw) : "v"(a.raw), "v"(b.raw));
-#else
-    sum = hn::MulAdd(a, b, sum);
-#endif
-  }
+  static constexpr bool kIsWorthUnrolling = kLanes > 1;
+
+  static HWY_INLINE void add(Floats& sum, Floats a, Floats b) { sum = hn::MulAdd(a, b, sum); }
 };
 
 HWY_INLINE int64_t row_in_memory(const Output& output, int64_t row) {
@@ -163,7 +158,7 @@ HWY_INLINE void add_tap(Sums<kRows, kVectors>& sums, const float* const (&a)[kRo
     keep_as_one(b);
   };
   // The usual case takes fewer instructions with its strides known, which counts where two threads share a core.
-  if (kLanes > 1 && kRows >= 4 && a_step == 1 && b_step == kWidth) {
+  if (Product::kIsWorthUnrolling && kRows >= 4 && a_step == 1 && b_step == kWidth) {
     for (const float* const stop = b + (depth & ~3) * kWidth; b != stop;) {
       BURNISH_UNROLL
       for (int i = 0; i < 4; ++i) {

@@ -13,6 +13,8 @@ namespace {
 using Side = WinogradTiling::Side;
 
 constexpr int64_t kMostTiles = 128;
+// Narrow bundles have their inputs transformed together, in sections of about so many channels.
+constexpr int64_t kSectionChannels = 64;
 
 /// Asks for a run of memory a few lines at a time, between pieces of other work.
 class Trickle {
@@ -28,7 +30,7 @@ class Trickle {
 
  private:
   // More at once would stall the core.
-  static constexpr int64_t kMostFloats = 20 * 16;
+  static constexpr int64_t kMostFloats = 40 * 16;
 
   const float* data_ = nullptr;
   Range rest_;
@@ -50,12 +52,15 @@ class WinogradConv : public Product {
         tiling_(shape, pass, tile),
         filters_(shape, pass),
         panel_count_(filters_.bundles() * filters_.panels().count()),
-        shares_inputs_(tiling_.count() < std::max<int64_t>(24 * pool_.size(), filters_.outputs() / 2)),
+        section_bundles_(std::clamp<int64_t>(kSectionChannels / filters_.inputs(), 1, filters_.bundles())),
+        sections_(ceil_div(filters_.bundles(), section_bundles_)),
+        shares_inputs_(tiling_.count() * sections_ < TileShape::kRows * pool_.size() ||
+                       tiling_.count() < filters_.outputs() / 4),
         grid_(make_grid()),
         transforms_filters_(!options.constant_weights && shares_inputs_ && grid_.row_blocks() == 1),
         weight_plane_stride_(spread_stride(transforms_filters_ ? filters_.inputs() * filters_.panels().widest(1)
                                                                : filters_.bundles() * filters_.matrix_floats())),
-        input_stride_(spread_stride(tiling_.image(Side::Input).channels)),
+        input_stride_(spread_stride((shares_inputs_ ? filters_.bundles() : section_bundles_) * filters_.inputs())),
         input_plane_stride_(spread_stride((shares_inputs_ ? tiling_.count() : grid_.largest_rows()) * input_stride_)),
         product_plane_stride_(spread_stride(grid_.largest_rows() * filters_.panels().widest(1))) {
     ScratchLayout own;
@@ -83,16 +88,22 @@ class WinogradConv : public Product {
     const Planes shared{scratch + worker_floats_ * pool_.size(), input_plane_stride_, input_stride_};
     if (shares_inputs_) {
       pool_.run_ranges(tiling_.count(), 1, [&](int64_t begin, int64_t end, int) {
-        read_tiles(a, {begin, end}, shared.at(begin, 0));
+        read_tiles(a, {begin, end}, {0, filters_.bundles()}, shared.at(begin, 0));
       });
     }
     grid_.run(pool_, [&](const Grid::Block& block, int worker) {
       float* const own = scratch + worker * worker_floats_;
+      NextPixels next;
       if (shares_inputs_)
-        return run_block(block.rows, block.panels, shared.at(block.rows.begin, 0), b, output, own, {});
+        return run_block(block.rows, block.panels, shared.at(block.rows.begin, 0), b, output, own, next);
+      if (block.panels.size() == sections_) next = pixels_after(block.rows, a, output);
       const Planes inputs{own + own_offset_, input_plane_stride_, input_stride_};
-      read_tiles(a, block.rows, inputs);
-      run_block(block.rows, {0, panel_count_}, inputs, b, output, own, pixels_after(block.rows, a, output));
+      const int64_t count = filters_.panels().count();
+      for (int64_t section = block.panels.begin; section < block.panels.end; ++section) {
+        const Range bundles{section * section_bundles_, std::min((section + 1) * section_bundles_, filters_.bundles())};
+        read_tiles(a, block.rows, bundles, inputs);
+        run_block(block.rows, {bundles.begin * count, bundles.end * count}, inputs, b, output, own, next);
+      }
     });
   }
 
@@ -105,10 +116,10 @@ class WinogradConv : public Product {
     const int64_t wanted = wanted_tasks(work, pool_.size());
     if (shares_inputs_)
       return {{1, tiles, panel_count_, std::max(columns, tiles + 1), kMostTiles, panel_count_}, wanted, pool_.size()};
-    const int64_t floats_per_tile = planes_ * (tiling_.image(Side::Input).channels + filters_.panels().widest(1));
+    const int64_t floats_per_tile = planes_ * (section_bundles_ * filters_.inputs() + filters_.panels().widest(1));
     const int64_t most_tiles = std::clamp<int64_t>(cache_floats() / floats_per_tile / 6 * 6, 36, 96);
-    // One panel stands for them all, since each block would transform the same inputs again.
-    return {{1, tiles, 1, 1, most_tiles, 1, 1, 24}, wanted, pool_.size()};
+    // Sections stand for panels here, since blocks of one section would transform the same inputs again.
+    return {{1, tiles, sections_, sections_ > 1 ? columns : 1, most_tiles, sections_, 1, 24}, wanted, pool_.size()};
   }
 
   /// Of a panel in the first plane of the packed filters. Panels are counted through the bundles.
@@ -134,19 +145,20 @@ class WinogradConv : public Product {
             trickle(output.residual != output.data ? output.residual : nullptr, output.residual_stride, Side::Output)};
   }
 
-  void read_tiles(const float* image, Range tiles, Planes target) const {
-    const int64_t channels = tiling_.image(Side::Input).channels;
+  void read_tiles(const float* image, Range tiles, Range bundles, Planes target) const {
+    const int64_t channels = bundles.size() * filters_.inputs();
+    const Matrix pixels{image + bundles.begin * filters_.inputs(), tiling_.image(Side::Input).channels};
     TilePlace places[kMostTiles];
     for (int64_t first = tiles.begin; first < tiles.end; first += kMostTiles) {
       const Range some{first, std::min(tiles.end, first + kMostTiles)};
       tiling_.locate(some, Side::Input, places);
-      transform_inputs({tiling_.tile(), {places, places + some.size()}, tiling_.steps(Side::Input), channels},
-                       {image, channels}, target.at(first - tiles.begin, 0));
+      transform_inputs({tiling_.tile(), {places, places + some.size()}, tiling_.steps(Side::Input), channels}, pixels,
+                       target.at(first - tiles.begin, 0));
     }
   }
 
   void run_block(Range tiles, Range panels, Planes inputs, const float* b, const Output& output, float* own,
-                 NextPixels next) const {
+                 NextPixels& next) const {
     TilePlace places[kMostTiles];
     tiling_.locate(tiles, Side::Output, places);
     for (int64_t index = panels.begin; index < panels.end; ++index) {
@@ -154,7 +166,7 @@ class WinogradConv : public Product {
       const int64_t panel = index % filters_.panels().count();
       const Range columns = filters_.panels().columns(panel);
       const Planes products{own, product_plane_stride_, filters_.panels().width(panel)};
-      const Planes left = inputs.at(0, bundle * filters_.inputs());
+      const Planes left = inputs.at(0, (shares_inputs_ ? bundle : bundle % section_bundles_) * filters_.inputs());
       if (transforms_filters_) {
         float* const weights = own + own_offset_;
         filters_.for_each_piece_of(bundle, panel, b, own, [&](int64_t, int64_t, Range piece, const float* rows) {
@@ -204,6 +216,8 @@ class WinogradConv : public Product {
   WinogradTiling tiling_;
   Filters filters_;
   int64_t panel_count_;
+  int64_t section_bundles_;
+  int64_t sections_;
   bool shares_inputs_;
   Grid grid_;
   bool transforms_filters_;

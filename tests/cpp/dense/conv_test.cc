@@ -128,7 +128,7 @@ TEST(Conv, ShapesThatAreCutIntoBlocks) {
       make_shape(2, {50, 47, 8}, 20, 1, same, same),     make_shape(1, {5, 6, 530}, 40, 1, same, same),
       make_shape(1, {7, 7, 72}, 150, 1, same, same),     make_shape(2, {21, 20, 70}, 32, 1, halving, halving),
       make_shape(1, {45, 50, 3}, 32, 1, stem, stem),     make_shape(1, {64, 48, 3}, 96, 1, patch, patch),
-      make_shape(2, {14, 14, 128}, 128, 32, same, same), make_shape(1, {9, 9, 140}, 144, 2, same, same)};
+      make_shape(2, {14, 14, 160}, 160, 40, same, same), make_shape(1, {9, 9, 140}, 144, 2, same, same)};
   size_t next = 0;
   for_each_trial(
       16, [&](Dice& dice, ThreadPool& pool) { check_every_algorithm(shapes[next++ % shapes.size()], dice, pool); });

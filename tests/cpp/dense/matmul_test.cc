@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "dense/harness.h"
+#include "kernels/dense/block.h"
 
 namespace burnish::kernels::dense {
 namespace {
@@ -60,6 +61,31 @@ TEST(MatMul, ShapesThatAreCutIntoBlocks) {
     const Shape& sizes = shapes[dice.between(0, static_cast<int64_t>(shapes.size()) - 1)];
     check_matmul(sizes[0], sizes[1], sizes[2], sizes[3], dice, pool);
   });
+}
+
+TEST(Grid, CoversEachCellOnceAndFeeds64Threads) {
+  constexpr int kThreads = 64;
+  ThreadPool serial(1);
+  // Rows and columns of layers of ResNet-50, MobileNetV2 and ViT-S at batch 1.
+  for (const auto& [rows, columns] :
+       {std::pair{3136, 64}, {12544, 16}, {196, 1024}, {49, 2048}, {49, 512}, {197, 384}}) {
+    for (const TileShape tile : {TileShape{8, 2}, TileShape{16, 4}}) {
+      const Panels panels(columns, tile);
+      const Grid grid({1, rows, panels.count(), columns, 96, panels.count()},
+                      wanted_tasks(256.0 * rows * columns, kThreads), kThreads);
+      std::vector<int> visits(rows * panels.count());
+      int blocks = 0;
+      grid.run(serial, [&](const Grid::Block& block, int) {
+        ++blocks;
+        for (int64_t row = block.rows.begin; row < block.rows.end; ++row) {
+          for (int64_t panel = block.panels.begin; panel < block.panels.end; ++panel)
+            ++visits[row * panels.count() + panel];
+        }
+      });
+      EXPECT_THAT(visits, ::testing::Each(1));
+      EXPECT_GE(blocks, kThreads) << rows << " by " << columns << " with " << tile.lanes << " lanes";
+    }
+  }
 }
 
 TEST(MatMul, Bf16RoundsBothOperandsToTheNearestEven) {
