@@ -1,5 +1,7 @@
 #include "kernels/dense/block.h"
 
+#include <limits>
+
 #include "kernels/activate.h"
 #include "kernels/dense/bf16.h"
 #include "kernels/dense/pack.h"
@@ -150,32 +152,38 @@ Grid::Grid(const Shape& shape, int64_t wanted, int threads)
       column_blocks_(ceil_div(shape.panels, shape.most_panels)) {
   const int64_t each = ceil_div(wanted, shape.repeats);
   const int64_t sharers = std::min<int64_t>(each, ceil_div(threads, shape.repeats));
-  const auto cut_rows = [&](int64_t tasks, int64_t least_rows) {
-    row_blocks_ = std::max(row_blocks_, std::min(ceil_div(tasks, column_blocks_), shape.rows / least_rows));
-  };
-  const auto cut_columns = [&] {
-    column_blocks_ = std::max(column_blocks_, std::min(ceil_div(each, row_blocks_), shape.panels / shape.least_panels));
-  };
   // A few panels that do not divide among the threads would leave some of them waiting.
   const bool is_lopsided =
       shape.panels % sharers != 0 && shape.panels < 6 * sharers && shape.rows >= 4 * TileShape::kRows * sharers;
-  if (shape.rows >= shape.columns || is_lopsided) {
-    if (is_lopsided) row_blocks_ = round_up(row_blocks_, sharers);
-    cut_rows(each, shape.least_rows);
-    if (row_blocks_ > sharers) row_blocks_ = std::min(round_up(row_blocks_, sharers), shape.rows);
-    cut_columns();
-  } else {
-    cut_columns();
-    column_shares_ = std::min(sharers, ceil_div(shape.panels, shape.least_panels));
+  const bool shares_rows = shape.rows >= shape.columns || is_lopsided;
+  if (shares_rows) {
+    row_blocks_ = std::max(row_blocks_, std::min(ceil_div(each, column_blocks_), shape.rows / shape.least_rows));
+    if (row_blocks_ > sharers || is_lopsided) row_blocks_ = std::min(round_up(row_blocks_, sharers), shape.rows);
+  }
+  column_blocks_ = std::max(column_blocks_, std::min(ceil_div(each, row_blocks_), shape.panels / shape.least_panels));
+  if (!shares_rows) {
+    column_shares_ = std::min(sharers, std::max<int64_t>(shape.panels / shape.least_panels, 1));
     column_blocks_ = round_up(column_blocks_, column_shares_);
   }
-  // Where that leaves threads idle, blocks get smaller than is good for them.
-  cut_rows(sharers, 4 * TileShape::kRows);
-  column_blocks_ =
-      round_up(std::max(column_blocks_, std::min(ceil_div(sharers, row_blocks_), shape.panels)), column_shares_);
-  cut_rows(sharers, TileShape::kRows);
-  if (row_blocks_ * column_blocks_ % sharers != 0 && row_blocks_ < shape.rows / TileShape::kRows) {
-    row_blocks_ = std::max(row_blocks_, ceil_div(row_blocks_ * column_blocks_, sharers) * sharers / column_blocks_);
+  const int64_t blocks = row_blocks_ * column_blocks_;
+  if (blocks % sharers != 0 && blocks < 4 * sharers) fill_last_round(sharers);
+}
+
+void Grid::fill_last_round(int64_t threads) {
+  constexpr int64_t kEdge = 16;  // a block's reading and packing, as so many more rows and columns
+  const int64_t fewest_rows = row_blocks_;
+  const int64_t most_rows = std::max(fewest_rows, shape_.rows / TileShape::kRows);
+  const int64_t most_columns = std::max(column_blocks_, std::min(shape_.panels, 2 * threads));
+  int64_t least_time = std::numeric_limits<int64_t>::max();
+  for (int64_t columns = column_blocks_; columns <= most_columns; columns += column_shares_) {
+    const int64_t rounds = ceil_div(fewest_rows * columns, threads);
+    const int64_t rows = std::min(rounds * threads / columns, most_rows);
+    const int64_t width = ceil_div(shape_.panels, columns) * ceil_div(shape_.columns, shape_.panels);
+    const int64_t time = rounds * (ceil_div(shape_.rows, rows) + kEdge) * (width + kEdge);
+    if (time >= least_time) continue;
+    least_time = time;
+    row_blocks_ = rows;
+    column_blocks_ = columns;
   }
 }
 

@@ -60,6 +60,8 @@ class Grid {
   void run(ThreadPool& pool, FunctionRef<void(const Block& block, int worker)> task) const;
 
  private:
+  /// Makes blocks smaller than is good for them, where threads would otherwise idle.
+  void fill_last_round(int64_t threads);
   Block block(int64_t index) const;
 
   Shape shape_;

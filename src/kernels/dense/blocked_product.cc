@@ -42,8 +42,9 @@ Grid::Shape grid_shape(const ProductShape& shape, const Panels& panels, int64_t 
     const int64_t floats_per_row = std::min<int64_t>(piece_depth, 1024) + std::min<int64_t>(shape.columns, 256);
     result.most_rows = std::clamp<int64_t>(cache_floats() * 3 / 4 / floats_per_row, 48, kLargeBlock);
     // Rows that stream from memory are fetched a block ahead, which works best when that is not far.
-    if (has_small_weights(shape) && shape.rows * (shape.depth + shape.columns) > kFloatsBeyondCaches)
+    if (has_small_weights(shape) && shape.rows * (shape.depth + shape.columns) > kFloatsBeyondCaches) {
       result.most_rows = std::min<int64_t>(result.most_rows, 96);
+    }
     result.most_panels = panels.count();
     if (!shape.contiguous_left_rows) result.least_panels = kLargeBlock / panels.usual_width();
   } else {
@@ -102,7 +103,7 @@ void BlockedProduct::run(FunctionRef<Operands(int64_t)> operands, float* scratch
 void BlockedProduct::run_block(const Operands& operands, const Grid::Block& block, float* own,
                                const Gather* gather) const {
   // Splits are whole pieces, unless the depth is all one piece.
-  const int64_t unit = piece_depth_ < shape_.depth ? piece_depth_ : splits_ > 1 ? 1 : shape_.depth;
+  const int64_t unit = piece_depth_ < shape_.depth ? piece_depth_ : 1;
   const Range units = even_part(ceil_div(shape_.depth, unit), splits_, block.repeat % splits_);
   const Range split{units.begin * unit, std::min(units.end * unit, shape_.depth)};
   const bool is_packed = shape_.supply == Supply::Packed;
@@ -129,18 +130,21 @@ Lookahead BlockedProduct::lookahead_for(const Operands& operands, const Grid::Bl
   Lookahead result;
   if (shape_.supply != Supply::Packed) {
     // The next piece of each operand, where that is one run of memory.
-    if (a.row_stride == 1 && a.column_stride == block.rows.size())
+    if (a.row_stride == 1 && a.column_stride == block.rows.size()) {
       result.first = {a.at(0, depth.end).data, depth.size() * a.column_stride};
-    if (has_all_columns && b.column_stride == 1 && b.row_stride == shape_.columns)
+    }
+    if (has_all_columns && b.column_stride == 1 && b.row_stride == shape_.columns) {
       result.second = {b.at(depth.end, 0).data, depth.size() * b.row_stride};
+    }
   } else if (depth.end < shape_.depth) {
     result.weights = right.at(depth.size(), block.panels.begin);
   } else if (has_all_columns && depth.begin == 0 && has_small_weights(shape_)) {
     // The weights stay in the cache, so it is the next block's rows that are worth fetching.
     const Output& c = operands.output;
     if (a.row_stride == shape_.depth) result.first = {a.at(block.rows.end, 0).data, block.rows.size() * a.row_stride};
-    if (c.stride == shape_.columns && shape_.depth < 128)
+    if (c.stride == shape_.columns && shape_.depth < 128) {
       result.second = {c.data + block.rows.end * c.stride, block.rows.size() * c.stride};
+    }
   }
   return result;
 }
@@ -159,8 +163,9 @@ Right BlockedProduct::supply_right(Matrix right, const Grid::Block& block, Range
   const Matrix part = right.at(depth.begin, columns.begin);
   if (shape_.supply == Supply::InPlace) return {.data = part.data, .panels = panels, .row_stride = part.row_stride};
   pack_panels(part, depth.size(), panels, panels.all(), own);
-  for (int64_t panel = 0; panel < panels.count() && shape_.bf16; ++panel)
+  for (int64_t panel = 0; panel < panels.count() && shape_.bf16; ++panel) {
     narrow_panel(own, panels, panel, depth.size());
+  }
   return {own, panels, depth.size(), 0, 0, shape_.bf16};
 }
 

@@ -118,7 +118,13 @@ void check_product(const Product& product, const float* a, const float* b, const
   const Guarded scratch = scratch_of(product.scratch_floats());
   const Guarded packed = scratch_of(product.packed_floats());
   if (packed.size() > 0) product.pack(b, packed.data(), scratch.data());
-  product.run(a, packed.size() > 0 ? packed.data() : b, output, scratch.data());
+  const auto run = [&] { product.run(a, packed.size() > 0 ? packed.data() : b, output, scratch.data()); };
+  run();
+  if (output.residual != result.data() && dice.one_in(3)) {
+    const std::vector<float> first(result.data(), result.data() + size);
+    run();
+    EXPECT_EQ(std::memcmp(first.data(), result.data(), size * sizeof(float)), 0) << "a second run differs";
+  }
   EXPECT_TRUE(
       matches(result.data(), want_result, output.activation ? tolerance * std::min(largest_sum, 4.) : tolerance));
   EXPECT_TRUE(matches(sum.data(), want_sum, tolerance));

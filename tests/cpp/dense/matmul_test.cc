@@ -74,16 +74,20 @@ TEST(Grid, CoversEachCellOnceAndFeeds64Threads) {
       const Grid grid({1, rows, panels.count(), columns, 96, panels.count()},
                       wanted_tasks(256.0 * rows * columns, kThreads), kThreads);
       std::vector<int> visits(rows * panels.count());
-      int blocks = 0;
+      int64_t blocks = 0;
+      int64_t largest = 0;
       grid.run(serial, [&](const Grid::Block& block, int) {
         ++blocks;
+        largest = std::max(largest, block.rows.size() * block.panels.size());
         for (int64_t row = block.rows.begin; row < block.rows.end; ++row) {
           for (int64_t panel = block.panels.begin; panel < block.panels.end; ++panel)
             ++visits[row * panels.count() + panel];
         }
       });
       EXPECT_THAT(visits, ::testing::Each(1));
-      EXPECT_GE(blocks, kThreads) << rows << " by " << columns << " with " << tile.lanes << " lanes";
+      // The busiest thread does at most half as much again as an even share.
+      EXPECT_LE(ceil_div(blocks, kThreads) * largest, 1.5 * rows * panels.count() / kThreads)
+          << rows << " by " << columns << " with " << tile.lanes << " lanes";
     }
   }
 }
