@@ -109,11 +109,11 @@ std::optional<Parts> find_part_folders(const std::vector<fs::path>& folders) {
   return parts;
 }
 
-/// Pairs PREFIXimages…idx… with PREFIXlabels…idx…, where PREFIX ends in the part's name and a separator.
+/// Pairs PREFIXimages…ubyte with PREFIXlabels…ubyte, where PREFIX ends in the part's name and a separator.
 std::optional<Parts> find_idx_files(const std::vector<fs::path>& files) {
   const auto prefix_before = [](const fs::path& file, std::string_view word) -> std::optional<std::string> {
     const std::string name = lower_name(file);
-    if (!contains(name, word) || !contains(name, "idx")) return std::nullopt;
+    if (!contains(name, word) || !contains(name, "ubyte")) return std::nullopt;
     return name.substr(0, name.find(word));
   };
   Parts parts;

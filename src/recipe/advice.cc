@@ -88,7 +88,8 @@ std::vector<std::string> advise(const TrainResult& result, const TrainingData& d
                                  counted(data.leaked, "sample")));
   }
   const std::vector<EpochResult>& epochs = result.epochs;
-  if (epochs.size() > 1 && epochs.back().best && *epochs.back().val_loss < 0.9 * *epochs[epochs.size() - 2].val_loss) {
+  if (epochs.size() > 1 && epochs.back().best &&
+      epochs.back().val_loss < 0.9 * epochs[epochs.size() - 2].val_loss.value_or(0)) {
     advice.emplace_back("The model was still improving: more --epochs may help.");
   }
   return advice;

@@ -153,7 +153,8 @@ Preprocessing choose_scaling(const FeatureExtractor& extractor, const Samples& i
 std::optional<FittedHead> fit_head(const FeatureExtractor& extractor, const Samples& train, const Task& task,
                                    const data::Augmentation& augmentation, bool features_will_move, Job& job) {
   const int64_t wanted = std::max(kHeadSamples, kHeadSamplesPerClass * task.classes);
-  if (!task.uses(Loss::CrossEntropy) || wanted > kMostHeadSamples || !members_by_class(train)) return std::nullopt;
+  if (!task.uses(Loss::CrossEntropy) || task.classes < 2 || wanted > kMostHeadSamples || !members_by_class(train))
+    return std::nullopt;
   const Samples sample = balanced_sample(train, wanted, task.classes, augmentation.seed);
   PooledFeatures features;
   Meter meter(job, "fitting the head", sample.size());

@@ -35,7 +35,7 @@ class Reader {
   Feed read(const Data& data, FunctionRef<Part(const Parts&)> choose, bool will_crop = false) {
     if (const auto* source = std::get_if<BatchSource>(&data)) return *source;
     if (const auto* arrays = std::get_if<TensorMap>(&data)) {
-      return all_of(array_dataset(*arrays, model_, "the data"), "the data");
+      return from_arrays(*arrays, "the data");
     }
     return read(choose(data::find_parts(std::get<std::filesystem::path>(data))), will_crop);
   }
@@ -44,7 +44,7 @@ class Reader {
     const std::string origin = part.path.string();
     if (part.kind == Part::Kind::ClassFolders) return read_folders(part.path, will_crop);
     if (part.kind == Part::Kind::Idx) return all_of(read_idx(part), origin);
-    return all_of(array_dataset(read_arrays(part.path, model_), model_, origin), origin);
+    return from_arrays(read_arrays(part.path, model_), origin);
   }
 
   std::optional<Preprocessing> preprocessing;
@@ -54,6 +54,14 @@ class Reader {
     if (!preprocessing) preprocessing = find_preprocessing(model_, options_, own_size);
     if (scaling_ == Scaling::Required) require_scaling(*preprocessing);
     return preprocessing->format;
+  }
+
+  Samples from_arrays(const TensorMap& arrays, const std::string& origin) const {
+    const std::string normalize = options_.normalize.value_or("auto");
+    if ((normalize != "auto" && normalize != "raw") || !options_.mean.empty() || !options_.std.empty()) {
+      job_.warn(fmt::format("the arrays in {} reach the model as they are, unscaled; scale them yourself", origin));
+    }
+    return all_of(array_dataset(arrays, model_, origin), origin);
   }
 
   std::shared_ptr<data::Dataset> read_idx(const Part& part) {

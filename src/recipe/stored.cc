@@ -207,8 +207,10 @@ SavedRun parse_saved_run(const std::string& text, const TrainOptions& given) {
     fields(run.settings, clear);
     decode(json, run);
   } catch (const Json::exception&) {
-    fail("the record of the run in {} is damaged; start again without --resume", path);
+    run.settings.epochs.reset();
   }
+  require(run.settings.epochs && run.settings.patience,
+          "the record of the run in {} is damaged; start again without --resume", path);
   return run;
 }
 
