@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "base/thread_pool.h"
 #include "cpu/cpu_device.h"
+#include "cpu/products.h"
 #include "engine/compile.h"
 #include "engine/modules.h"
 #include "kernels/instruction_set.h"
@@ -48,7 +49,12 @@ std::vector<DeviceInfo> devices() {
 }
 
 std::shared_ptr<Runtime> engine::open_runtime(const ComputeOptions& options) {
-  if (options.device == "cpu") return std::make_shared<Runtime>(cpu::make_device(options.threads, options.precision));
+  if (options.device == "cpu") {
+    if (options.precision == Precision::BFloat16 && !cpu::has_bf16_hardware()) {
+      warn("this processor has no bf16 instructions (AVX512-BF16), so this computes in float32");
+    }
+    return std::make_shared<Runtime>(cpu::make_device(options.threads, options.precision));
+  }
   const size_t index = opencl_index(options.device);
   auto runtime = std::make_shared<Runtime>(opencl_module().open_device(index));
   if (options.precision == Precision::BFloat16) warn("OpenCL devices have no bf16 here, so this computes in float32");
