@@ -3,11 +3,25 @@
 #include <algorithm>
 #include <cstring>
 
+#include "api/model_access.h"
 #include "base/error.h"
 #include "base/memory.h"
 #include "data/dataset.h"
+#include "train/batching.h"
 
 namespace burnish::recipe {
+namespace {
+
+/// How many samples the model takes at once.
+int64_t batch_size_for(const Model& model, const TensorMap& feeds, int64_t samples) {
+  const std::vector<TensorInfo> inputs = model.inputs();
+  for (const TensorInfo& input : inputs) {
+    if (!input.shape.empty() && input.shape[0] > 0) return input.shape[0];
+  }
+  return training::describe_batch(*ModelAccess::unwrap(model), inputs, feeds, samples).is_wired_to_one ? 1 : samples;
+}
+
+}  // namespace
 
 void place_rows(const Tensor& part, int64_t first, int64_t rows, Tensor& whole) {
   Shape shape = part.shape();
@@ -19,10 +33,7 @@ void place_rows(const Tensor& part, int64_t first, int64_t rows, Tensor& whole) 
 }
 
 Tensor run_samples(const Session& session, const TensorMap& feeds, int64_t samples) {
-  int64_t batch = samples;
-  for (const TensorInfo& input : session.model().inputs()) {
-    if (!input.shape.empty() && input.shape[0] > 0) batch = input.shape[0];
-  }
+  const int64_t batch = batch_size_for(session.model(), feeds, samples);
   const std::string output_name = session.model().outputs().at(0).name;
   Tensor result;
   for (int64_t first = 0; first < samples; first += batch) {

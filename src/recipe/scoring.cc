@@ -182,6 +182,11 @@ Scores score(const Trainer& trainer, const Feed& data, const Task& task, int bat
   Task own_task = task;  // validation data may be of another kind than the training data
   own_task.targets_are_indices.reset();
   match_targets(own_task, data);
+  // The features of images are arrays, whose targets alone would not always show that they pick classes.
+  const auto* samples = std::get_if<Samples>(&data);
+  if (task.targets_are_indices == true && samples != nullptr && members_by_class(*samples)) {
+    own_task.targets_are_indices = true;
+  }
   Tally tally(own_task);
   Pass pass(data, {batch_size}, job);
   while (const std::optional<Share> share = pass.next()) {

@@ -55,6 +55,11 @@ uint64_t fingerprint(const std::optional<Feed>& feed) {
   return samples != nullptr ? samples->fingerprint() : 0;
 }
 
+bool asks_for_preprocessing(const ImageOptions& options) {
+  return options.normalize.value_or("auto") != "auto" || !options.mean.empty() || !options.std.empty() ||
+         options.bgr == true || options.size;
+}
+
 /// The model and the data that the loop works on.
 struct Subject {
   Model model;
@@ -166,6 +171,8 @@ class Training {
     if (data_.preprocessing) {
       settle_preprocessing();
       edit::set_metadata(model, kPreprocessKey, to_json(*data_.preprocessing));
+    } else if (asks_for_preprocessing(settings().images)) {
+      job_.warn("--normalize, --mean, --std, --bgr and --size apply only to images; arrays are fed as they are");
     }
     return ModelAccess::wrap(std::move(model));
   }

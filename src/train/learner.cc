@@ -98,7 +98,7 @@ double Learner::rate_factor() const {
   const double warm = options_.warmup == 0 ? 1 : std::min(1.0, (update + 1) / static_cast<double>(options_.warmup));
   if (!options_.schedule) return warm;
   require(options_.steps_per_epoch > 0,
-          "a schedule needs steps_per_epoch, the updates in one epoch; give it, or use fit");
+          "a schedule needs steps_per_epoch, the updates in one epoch; give it, or fit data that has a length");
   // Where the general rate is 0, only weights with a rate of their own learn; they follow the schedule's shape.
   const double lr = updater_.general()["lr"] > 0 ? updater_.general()["lr"] : 1;
   return warm * scheduled_rate(*options_.schedule, lr, counters_.updates, options_.steps_per_epoch) / lr;
