@@ -4,6 +4,7 @@
 #include <cstdlib>
 
 #include "base/error.h"
+#include "base/fork_safe_mutex.h"
 
 namespace burnish::opencl {
 namespace {
@@ -68,7 +69,8 @@ Hardware inspect_device(cl_platform_id platform, cl_device_id id) {
           .alignment = std::max<size_t>(device_number<cl_uint>(id, CL_DEVICE_MEM_BASE_ADDR_ALIGN) / 8, 64),
           .argument_bytes = device_number<size_t>(id, CL_DEVICE_MAX_PARAMETER_SIZE),
           .has_doubles = text(CL_DEVICE_EXTENSIONS).find("cl_khr_fp64") != std::string::npos,
-          .divides_exactly = (floats & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT) != 0};
+          .divides_exactly = (floats & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT) != 0,
+          .fork_generation = fork_generation()};
 }
 
 }  // namespace

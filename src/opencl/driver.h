@@ -49,6 +49,8 @@ struct Hardware {
   size_t argument_bytes;
   bool has_doubles;
   bool divides_exactly;
+  /// Of the process in which its driver started.
+  int fork_generation;
 };
 
 /// The usable devices of all platforms, GPUs first.

@@ -43,7 +43,8 @@ cl_mem memory_of(const Buffer* buffer) {
   return buffer != nullptr ? static_cast<const DeviceBuffer*>(buffer)->memory() : nullptr;
 }
 
-Queue::Queue(Hardware hardware) : hardware_(std::move(hardware)), fork_generation_(fork_generation()) {
+Queue::Queue(Hardware hardware) : hardware_(std::move(hardware)) {
+  expect_same_process();
   const cl_context_properties properties[] = {CL_CONTEXT_PLATFORM,
                                               reinterpret_cast<cl_context_properties>(hardware_.platform), 0};
   cl_int status = CL_SUCCESS;
@@ -55,7 +56,7 @@ Queue::Queue(Hardware hardware) : hardware_(std::move(hardware)), fork_generatio
 
 // A driver's threads do not survive a fork, and the child would wait for them for ever.
 void Queue::expect_same_process() const {
-  require(fork_generation_ == fork_generation(),
+  require(hardware_.fork_generation == fork_generation(),
           "OpenCL cannot be used in a process forked after its first use; spawn the process, or fork earlier");
 }
 
@@ -100,6 +101,7 @@ void Queue::finish() {
   Watch watch;
   {
     const std::lock_guard lock(launch_mutex_);
+    launches_since_finish_ = 0;
     if (auto own = watches_.extract(std::this_thread::get_id())) watch = std::move(own.mapped());
   }
   IndexFault fault{};
@@ -137,6 +139,11 @@ void Queue::launch(const Function& function, size_t items, size_t group, Functio
   set_arguments();
   check(clEnqueueNDRangeKernel(queue_.get(), function.kernel.get(), 1, nullptr, &items, &group, 0, nullptr, nullptr),
         "start a kernel");
+  // A long loop would otherwise run far ahead of the device, filling the driver's memory and outrunning Ctrl-C.
+  constexpr int kMostQueued = 1 << 13;
+  if (++launches_since_finish_ < kMostQueued) return;
+  launches_since_finish_ = 0;
+  check(clFinish(queue_.get()), "finish its work");
 }
 
 std::pair<cl_mem, cl_int> Queue::watch_indices(const std::shared_ptr<const std::string>& origin) {

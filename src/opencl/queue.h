@@ -54,7 +54,6 @@ class Queue {
   void expect_same_process() const;
 
   Hardware hardware_;
-  int fork_generation_;
   Owned<cl_context, clReleaseContext> context_;
   Owned<cl_command_queue, clReleaseCommandQueue> queue_;
   std::atomic<size_t> allocated_ = 0;
@@ -62,6 +61,7 @@ class Queue {
   std::unordered_map<std::string, Built> programs_;
   std::mutex launch_mutex_;
   std::map<std::thread::id, Watch> watches_;
+  int launches_since_finish_ = 0;
 };
 
 }  // namespace burnish::opencl

@@ -12,6 +12,12 @@
 #define OUT(type, name) global type *name, long name##_at
 
 #define INLINE __attribute__((always_inline))
+// For slow paths. A call keeps a CPU's loops small, but would cost a GPU's kernel a stack.
+#if TEAM == 1
+#define RARE __attribute__((noinline))
+#else
+#define RARE INLINE
+#endif
 #define UNROLLED _Pragma("unroll")
 #define TEAM_KERNEL kernel __attribute__((reqd_work_group_size(TEAM, 1, 1)))
 
@@ -38,13 +44,13 @@ INLINE int offset_of(Walk walk, int index) {
 }
 
 // These touch only the first `left` elements, or a whole vector if there are that many.
-__attribute__((noinline)) vec load_apart(global const T* from, int stride, int left, T fill) {
+RARE vec load_apart(global const T* from, int stride, int left, T fill) {
   T lanes[WIDTH];
   for (int i = 0; i < WIDTH; ++i) lanes[i] = i < left ? from[i * stride] : fill;
   return vload(0, lanes);
 }
 
-__attribute__((noinline)) void store_apart(vec value, global T* to, int stride, int left) {
+RARE void store_apart(vec value, global T* to, int stride, int left) {
   T lanes[WIDTH];
   vstore(value, 0, lanes);
   for (int i = 0; i < min(left, WIDTH); ++i) to[i * stride] = lanes[i];
