@@ -26,6 +26,22 @@ HWY_INLINE int64_t filter_offset(const DepthwiseTile& tile, uint64_t channel) {
   return static_cast<int64_t>(channel / kFilterBlock * tile.block_size + channel % kFilterBlock);
 }
 
+/// Streams one pixel of a tile. It holds back half a cache line until the other
+/// half comes: a processor has few buffers for unfinished lines, and one that it gives up costs several whole ones.
+class LineWriter {
+ public:
+  HWY_INLINE void write(Floats v, int64_t channel, float* to) {
+    if constexpr (2 * kLanes == kLineFloats) {
+      if ((channel & kLanes) == 0) return store(v, held_);
+      stream(load(held_), to - kLanes);
+    }
+    stream(v, to);
+  }
+
+ private:
+  float held_[kLanes];
+};
+
 template <int kPixels>
 HWY_INLINE void start_sums(const TileOutput& output, int64_t channel, Lanes lanes, Floats (&sums)[kPixels]) {
   const Floats bias = output.bias != nullptr ? lanes.load(output.bias + channel) : zeros();
@@ -39,10 +55,10 @@ HWY_INLINE void load_pixels(const DepthwiseTile& tile, const float* from, Lanes 
   }
 }
 
-/// kWhole promises that all pixels exist, and no residual.
+/// kWhole promises that all pixels exist and that there is no residual, and needs `lines`.
 template <bool kWhole, int kPixels>
 HWY_INLINE void store_sums(const DepthwiseTile& tile, const TileOutput& output, int64_t channel, Lanes lanes,
-                           Floats (&sums)[kPixels]) {
+                           Floats (&sums)[kPixels], LineWriter* lines = nullptr) {
   if (!kWhole && output.residual != nullptr) {
     Floats residuals[kPixels];
     load_pixels(tile, output.residual + channel, lanes, residuals);
@@ -53,7 +69,9 @@ HWY_INLINE void store_sums(const DepthwiseTile& tile, const TileOutput& output, 
   }
   float* to = output.result + channel;
   if (kWhole && output.streams) {
-    BURNISH_UNROLL for (int p = 0; p < kPixels; ++p, to = opaque(to + tile.pixel_stride)) stream(sums[p], to);
+    BURNISH_UNROLL for (int p = 0; p < kPixels; ++p, to = opaque(to + tile.pixel_stride)) {
+      lines[p].write(sums[p], channel, to);
+    }
     return;
   }
   BURNISH_UNROLL for (int p = 0; p < kPixels; ++p, to = opaque(to + tile.pixel_stride)) {
@@ -141,6 +159,7 @@ void convolve(const DepthwiseTile& shared_tile, const float* filters, const Tile
   const DepthwiseTile tile = shared_tile;
   TileOutput output = shared_output;
   output.streams = output.streams && can_stream(output.result, tile.end_channel);
+  LineWriter lines[kPixels];
   const bool is_whole = tile.valid == kPixels && output.residual == nullptr;
   const int64_t end = unrolled_end(tile);
   for (int64_t c = tile.first_channel; c < end; c += kLanes) {
@@ -161,7 +180,7 @@ void convolve(const DepthwiseTile& shared_tile, const float* filters, const Tile
                                                 });
     }
     if (HWY_LIKELY(is_whole)) {
-      store_sums<true>(tile, output, c, lanes, sums);
+      store_sums<true>(tile, output, c, lanes, sums, lines);
     } else {
       store_sums<false>(shared_tile, shared_output, c, lanes, sums);
     }

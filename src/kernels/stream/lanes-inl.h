@@ -24,9 +24,10 @@ HWY_INLINE void prefetch(const float* address) { __builtin_prefetch(address, 0, 
 /// Stores past the cache. See `bypasses_cache` and `finish_streaming`.
 HWY_INLINE void stream(Floats v, float* aligned) { hn::Stream(v, FloatTag(), aligned); }
 
-/// Whether every vector of rows that start at `first` is aligned for `stream`.
+/// Whether rows that start at `first` are whole cache lines, on a processor that can store past the cache.
 HWY_INLINE bool can_stream(const float* first, std::int64_t row_length) {
-  return kLanes > 1 && reinterpret_cast<std::uintptr_t>(first) % sizeof(Floats) == 0 && row_length % kLanes == 0;
+  const bool is_aligned = reinterpret_cast<std::uintptr_t>(first) % (kLineFloats * sizeof(float)) == 0;
+  return HWY_TARGET <= HWY_AVX2 && is_aligned && row_length % kLineFloats == 0;
 }
 
 /// The lanes of a vector that lie inside a row, for a loop that is compiled once for whole and partial vectors.

@@ -271,7 +271,7 @@ void Pointwise::plan_reduction(int threads) {
   if (length == 1 || entry_ >= length * inner) return;
   tiles_ = entry_ >= inner ? AroundAxis{outer, tiles / outer, 1} : AroundAxis{outer, length, tiles / outer / length};
   // A part must have enough rows to repay the merging of its accumulators.
-  constexpr int64_t kLeastRows = 24;
+  constexpr int64_t kLeastRows = 64;
   const int64_t wanted = task_count(outer * length * inner, threads) / (tiles_.outer * tiles_.inner);
   parts_ = std::clamp<int64_t>(std::min(wanted, length / kLeastRows), 1, tiles_.length);
 }
