@@ -1,5 +1,6 @@
 #pragma once
 
+#include <concepts>
 #include <cstddef>
 #include <cstdint>
 #include <map>
@@ -58,8 +59,9 @@ class Tensor {
  public:
   /// No tensor at all: converts to false.
   Tensor() = default;
-  /// A tensor of zeros.
-  Tensor(DType dtype, Shape shape);
+  /// A tensor of zeros. It is a template only so that `Tensor({}, integers)` means a scalar, not a type and a shape.
+  template <std::same_as<DType> Type>
+  Tensor(Type dtype, Shape shape) : Tensor(zeros(dtype, std::move(shape))) {}
   /// A tensor over the caller's memory, which `data` keeps alive.
   Tensor(DType dtype, Shape shape, std::shared_ptr<void> data);
   /// A copy of `values`, whose count must fit the shape.
@@ -97,6 +99,7 @@ class Tensor {
   Tensor as(DType dtype) const;
 
  private:
+  static Tensor zeros(DType dtype, Shape shape);
   void expect_dtype(DType dtype) const;
   void expect_size(std::size_t count) const;
 

@@ -9,8 +9,10 @@
 
 namespace burnish {
 
-Tensor::Tensor(DType dtype, Shape shape) : Tensor(uninitialized_tensor(dtype, std::move(shape))) {
-  std::memset(data(), 0, bytes());
+Tensor Tensor::zeros(DType dtype, Shape shape) {
+  Tensor tensor = uninitialized_tensor(dtype, std::move(shape));
+  std::memset(tensor.data(), 0, tensor.bytes());
+  return tensor;
 }
 
 Tensor::Tensor(DType dtype, Shape shape, std::shared_ptr<void> data)

@@ -24,6 +24,12 @@ TEST(Float16, EveryFiniteValueConvertsExactlyAndTiesGoToEven) {
   EXPECT_EQ(to_float(to_float16(1e6)), INFINITY);
 }
 
+TEST(Tensors, EmptyBracesAreTheShapeOfAScalar) {
+  const Tensor scalar({}, std::vector<int64_t>{7});
+  EXPECT_EQ(scalar.shape(), Shape());
+  EXPECT_EQ(scalar.values<int64_t>()[0], 7);
+}
+
 TEST(Tensors, RefuseTheWrongTypeAndCount) {
   EXPECT_THAT([] { Tensor(DType::Int32, {2}).values<float>(); }, testing::FailsWith("holds int32"));
   EXPECT_THAT([] { Tensor({2, 2}, std::vector<float>(3)); }, testing::FailsWith("holds 4 elements"));
