@@ -9,8 +9,8 @@ namespace burnish::kernels::dense {
 namespace {
 
 /// Random operands, and both passes by the definition.
-struct Problem {
-  Problem(const AttentionShape& s, Dice& dice, float masked)
+struct AttentionProblem {
+  AttentionProblem(const AttentionShape& s, Dice& dice, float masked)
       : q(dice.floats(s.batch * s.q[0])),
         k(dice.floats(s.batch * s.k[0])),
         v(dice.floats(s.batch * s.v[0])),
@@ -64,7 +64,7 @@ struct Problem {
   std::vector<double> y, log_sum_exp, dq, dk, dv;
 };
 
-AttentionShape random_shape(Dice& dice) {
+AttentionShape random_attention_shape(Dice& dice) {
   const auto length = [&] { return dice.one_in(3) ? dice.between(1, 4) : dice.between(1, dice.one_in(4) ? 220 : 40); };
   const auto size = [&] { return dice.among({1, 7, 16, 24, 32, 40, 64}); };
   AttentionShape s{dice.between(1, 2), dice.between(1, 3), length(), length(), size(), size(), 0.4F};
@@ -82,11 +82,11 @@ AttentionShape random_shape(Dice& dice) {
 
 TEST(Attention, BothPassesMatchTheDefinition) {
   for_each_trial(120, [](Dice& dice, ThreadPool& pool) {
-    const AttentionShape s = random_shape(dice);
+    const AttentionShape s = random_attention_shape(dice);
     const float masks[] = {0, -std::numeric_limits<float>::infinity(), std::numeric_limits<float>::lowest()};
     const float masked = masks[dice.between(0, 2)];
     SCOPED_TRACE(to_string({s.batch, s.heads, s.queries, s.keys, s.key_size, s.value_size}) + std::to_string(masked));
-    const Problem p(s, dice, masked);
+    const AttentionProblem p(s, dice, masked);
     const AttentionInputs inputs{p.q.data(), p.k.data(), p.v.data(), masked == 0 ? nullptr : p.mask.data()};
     const Guarded y(p.y.size()), log_sum_exp(p.log_sum_exp.size()), dq(p.dq.size()), dk(p.dk.size()), dv(p.dv.size());
 
