@@ -76,8 +76,8 @@ Complex chirp_transform(Complex x, int sign) {
     const int64_t distance = std::min(n, padded - n);
     return distance * distance;
   });
-  const Complex spectrum = times(fourier_transform(with_length(times(x, chirp), padded), -1, padded),
-                                 fourier_transform(kernel, -1, padded));
+  const Complex spectrum =
+      times(fourier_transform(with_length(times(x, chirp), padded), -1, padded), fourier_transform(kernel, -1, padded));
   const Complex convolved = fourier_transform(spectrum, 1, length);
   return times(each(convolved, [&](Value part) { return part / static_cast<double>(padded); }), chirp);
 }
