@@ -116,6 +116,10 @@ HWY_NOINLINE void run_strips(const MachineCode& code, const Port* ports, int64_t
           const auto* b = reinterpret_cast<float*>(ports[instruction.b].base + first * ports[instruction.b].step);
           BURNISH_EACH(x = hn::IfVecThenElse(x, load(a + i), load(b + i)));
         }
+        case Opcode::Prefetch:
+          BURNISH_UNROLL for (int i = 0; i < kStrip; i += kLineFloats)
+              __builtin_prefetch(address + instruction.b + 4 * i);
+          break;
         case Opcode::Call:
           call(code.calls[instruction.b], ports, first, address, valid);
           // This tells the compiler that no register need survive the call.

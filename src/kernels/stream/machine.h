@@ -58,6 +58,8 @@ enum class Opcode : std::uint8_t {
   Xor,
   /// acc = acc ? a : b
   Select,
+  /// Asks for the strip of floats that is b bytes past `a`.
+  Prefetch,
   /// Runs calls[b], whose result goes to `a`. Loses acc.
   Call,
 };

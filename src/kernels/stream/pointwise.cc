@@ -231,6 +231,7 @@ Pointwise::Pointwise(const PointwiseProblem& problem, int threads)
     code_ = assemble(problem.formula, problem.input_types);
   }
   is_large_ = bypasses_cache(elements, threads);
+  if (is_large_) add_prefetches();
   workers_ = elements > kTaskElements ? threads : 1;
   lay_out_memory();
 }
@@ -274,6 +275,15 @@ void Pointwise::plan_reduction(int threads) {
   constexpr int64_t kLeastRows = 64;
   const int64_t wanted = task_count(outer * length * inner, threads) / (tiles_.outer * tiles_.inner);
   parts_ = std::clamp<int64_t>(std::min(wanted, length / kLeastRows), 1, tiles_.length);
+}
+
+// The machine loads in bursts, and the processor's own prefetcher idles through the arithmetic between them.
+void Pointwise::add_prefetches() {
+  constexpr int kBytesAhead = 2048;
+  for (int k = 0; k < code_.inputs && !code_.instructions.empty(); ++k) {
+    if (operands_[k].access != Access::Direct || operands_[k].size != sizeof(float)) continue;
+    code_.instructions.insert(code_.instructions.begin(), {Opcode::Prefetch, k, kBytesAhead});
+  }
 }
 
 void Pointwise::lay_out_memory() {

@@ -58,6 +58,7 @@ class Pointwise {
   void choose_tile(int64_t least, int64_t limit);
   Access access_of(int input) const;
   void plan_reduction(int threads);
+  void add_prefetches();
   void lay_out_memory();
   void merge_parts(std::span<std::byte* const> operands, std::byte* partials, ThreadPool& pool) const;
 
