@@ -39,11 +39,11 @@ std::vector<std::string> labels(const onnx::Model& model) {
 
 void set_labels(onnx::Model& model, const std::vector<std::string>& names) {
   if (names.empty()) return erase_metadata(model, kLabelsKey);
-  try {
-    set_metadata(model, kLabelsKey, nlohmann::json(names).dump());
-  } catch (const nlohmann::json::exception&) {
-    fail("a class name is not valid UTF-8; rename the class");
+  for (const std::string& name : names) {
+    const std::string shown = nlohmann::json(name).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
+    require(nlohmann::json::parse(shown) == name, "the class name {} is not valid UTF-8; rename the class", shown);
   }
+  set_metadata(model, kLabelsKey, nlohmann::json(names).dump());
 }
 
 }  // namespace burnish::edit

@@ -42,7 +42,8 @@ Tensor StagedRun::evaluate(Value wanted, FunctionRef<Values()> live) {
     if (node->op == Op::Input) consulted_.push_back(node->outputs[0]);
     consulted_layers_ = consulted_layers_ || is_layer(*node);
   }
-  if (wanted.is(Op::Input)) return feed_(wanted);
+  // A copy, since it may become a constant of a cached program, and the caller may change the original.
+  if (wanted.is(Op::Input)) return feed_(wanted).clone();
   if (!known_.contains(wanted.key())) {
     // A question about settings leaves the rest of the graph for later, when it can be fused and cached as a whole.
     Values roots = holds_for_same_settings() ? Values() : live();

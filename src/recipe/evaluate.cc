@@ -75,7 +75,7 @@ Evaluation evaluate(const Model& model, const Data& data, const EvaluateOptions&
   using namespace recipe;
   require(options.batch_size > 0, "--batch-size is {}; give 1 or more", options.batch_size);
   Job job(options.compute.threads, {}, options.callbacks);
-  Session(model, options.compute);  // refuses an unusable model or device before the data is read
+  static_cast<void>(Session(model, options.compute));  // refuses an unusable model or device before the data is read
   const int64_t classes = choose_task(model, options.loss, BatchSource()).classes;
   const KnownClasses known{options.labels.empty() ? model.labels() : options.labels, classes};
   const Feed feed = read_test_data(model, data, known, options.images, job);

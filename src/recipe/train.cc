@@ -79,7 +79,8 @@ class Training {
             "`train` cannot use ready batches; pass them to a Trainer's `fit`");
     if (job_.leads()) check_paths(data, output, settings());
     settings().compute.threads = job_.pool.size();
-    Session(source_, settings().compute);  // refuses an unusable model or device before the data is read
+    static_cast<void>(
+        Session(source_, settings().compute));  // refuses an unusable model or device before the data is read
     if (settings().resume) open_checkpoint();
     rate_is_open_ = !settings().lr && settings().optimizer != "adamw" && settings().per_weight.empty();
     settings() = with_plain_defaults(settings());
