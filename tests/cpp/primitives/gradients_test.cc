@@ -1,3 +1,5 @@
+#include <numeric>
+
 #include "autodiff/autodiff.h"
 #include "base/numbers.h"
 #include "primitives/cases.h"
