@@ -19,6 +19,7 @@ using Kind = Activation::Kind;
 /// Rows are taken from this many places at once, far apart. A channel's terms are then loaded once for all of them,
 /// while memory is still read in the straight runs that the processor prefetches.
 constexpr int64_t kStreams = 4;
+constexpr int64_t kFloatsPerPage = 1024;
 /// Float32 sums go to float64 after this many rows.
 constexpr int64_t kRunRows = 256;
 
@@ -39,11 +40,12 @@ struct Column {
 /// Calls `body(column)` until all rows are covered, and `pause()` after every kRunRows rows and at the end.
 template <typename Body, typename Pause>
 HWY_INLINE void for_each_column(Range rows, int64_t channels, const Body& body, const Pause& pause) {
-  // An odd distance keeps the streams out of each other's cache sets.
-  const int64_t distance = ceil_div(rows.size(), kStreams) | 1;
+  // An odd distance keeps the streams out of each other's cache sets, unless each row is whole pages.
+  const int64_t streams = channels % kFloatsPerPage == 0 ? 1 : kStreams;
+  const int64_t distance = ceil_div(rows.size(), streams) | 1;
   const int64_t step = distance * channels;
   const int64_t end = rows.end * channels;
-  const int64_t each = kRunRows / kStreams;
+  const int64_t each = kRunRows / streams;
   for (int64_t run = 0; run < distance; run += each) {
     for (int64_t row = run; row < std::min(distance, run + each); ++row) {
       const int64_t first = (rows.begin + row) * channels;
