@@ -89,7 +89,7 @@ TEST(Pool, FollowsItsDefinitionBothWays) {
 
 TEST(BatchNorm, FollowsItsDefinitionBothWays) {
   for_each_seed(80, [](Draw& draw) {
-    const int64_t channels = any_channels(draw);
+    const int64_t channels = draw.one_in(10) ? 1024 : any_channels(draw);
     const Shape shape{draw.among<int64_t>({5, 9, 70, 333, 60000 / channels}), channels};
     const NormAttrs attrs{.activation = draw.activation()};
     const Tensor x = draw.tensor(shape, -1, 3);
