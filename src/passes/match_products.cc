@@ -30,7 +30,8 @@ Biased parse_layer(Value value, IsShared is_shared) {
   if (is_shared(value)) return {};
   if (is_product(value)) return {value};
   // A batch norm over tokens sees them flattened.
-  if (value.is(Op::Reshape) && value.rank() > 0 && value.operand(0).rank() > 0 && value.dim(-1) == value.operand(0).dim(-1)) {
+  if (value.is(Op::Reshape) && value.rank() > 0 && value.operand(0).rank() > 0 &&
+      value.dim(-1) == value.operand(0).dim(-1)) {
     return parse_layer(value.operand(0), is_shared);
   }
   if (!value.is(Fn::Add)) return {};

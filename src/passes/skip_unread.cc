@@ -58,7 +58,8 @@ std::optional<Parts> operand_parts(const Node& node, const Part& part) {
       const Shape& shape = node.inputs[0].shape();
       for (int64_t axis = 0; axis < shape.size(); ++axis) {
         if (shape[axis] != result.dim(part.axis)) continue;
-        if (element_count(shape, 0, axis) == element_count(result.shape(), 0, part.axis)) return Parts{part.along(axis)};
+        if (element_count(shape, 0, axis) == element_count(result.shape(), 0, part.axis))
+          return Parts{part.along(axis)};
       }
       return std::nullopt;
     }

@@ -125,11 +125,12 @@ ElementType linear_attention_types(const NodeInfo& node, size_t output) {
   return node.input_type(output == 1 && node.has_input(3) ? 3 : 0);
 }
 
-const Family kAttentionFamily("Attention", {
-                                      {"Attention", lower_attention, {.types = attention_types}},
-                                      {"RotaryEmbedding", lower_rotary_embedding},
-                                      {"LinearAttention", lower_linear_attention, {.types = linear_attention_types}},
-                                  });
+const Family kAttentionFamily("Attention",
+                              {
+                                  {"Attention", lower_attention, {.types = attention_types}},
+                                  {"RotaryEmbedding", lower_rotary_embedding},
+                                  {"LinearAttention", lower_linear_attention, {.types = linear_attention_types}},
+                              });
 
 }  // namespace
 }  // namespace burnish::lower

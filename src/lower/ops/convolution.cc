@@ -166,10 +166,10 @@ Values lower_causal_conv_with_state(const Context& node) {
 }
 
 const Family kConvolutionFamily("Convolution", {
-                                        {"Conv", lower_conv},
-                                        {"ConvTranspose", lower_conv_transpose},
-                                        {"CausalConvWithState", lower_causal_conv_with_state},
-                                    });
+                                                   {"Conv", lower_conv},
+                                                   {"ConvTranspose", lower_conv_transpose},
+                                                   {"CausalConvWithState", lower_causal_conv_with_state},
+                                               });
 
 }  // namespace
 

@@ -15,7 +15,8 @@ Values eliminate(Value matrices, Value determinant, Value column) {
   const Value pivot = gather(pivot_row, at, 2);
   // Rows up to this column's are never read again, so only half of the swap is made.
   const Value swapped = select(is_chosen, gather(matrices, at, 1), matrices);
-  const Value factors = select(greater(row, column), gather(swapped, at, 2) / select(equal(pivot, 0.0), 1.0, pivot), 0.0);
+  const Value factors =
+      select(greater(row, column), gather(swapped, at, 2) / select(equal(pivot, 0.0), 1.0, pivot), 0.0);
   return {swapped - factors * pivot_row, determinant * select(equal(chosen, column), pivot, -pivot)};
 }
 

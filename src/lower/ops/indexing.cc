@@ -105,18 +105,18 @@ Value lower_trilu(const Context& node) {
 }
 
 const Family kIndexingFamily("Indexing",
-                     {
-                         {"Gather", lower_gather},
-                         {"GatherElements", lower_gather_elements},
-                         {"GatherND", lower_gather_nd},
-                         {"Scatter", lower_scatter_elements},
-                         {"ScatterElements", lower_scatter_elements},
-                         {"ScatterND", lower_scatter_nd},
-                         {"TensorScatter", lower_tensor_scatter},
-                         {"ReverseSequence", lower_reverse_sequence},
-                         {"OneHot", lower_one_hot, {.types = like_input<2>, .settings = inputs_at(0, 1, 2)}},
-                         {"Trilu", lower_trilu},
-                     });
+                             {
+                                 {"Gather", lower_gather},
+                                 {"GatherElements", lower_gather_elements},
+                                 {"GatherND", lower_gather_nd},
+                                 {"Scatter", lower_scatter_elements},
+                                 {"ScatterElements", lower_scatter_elements},
+                                 {"ScatterND", lower_scatter_nd},
+                                 {"TensorScatter", lower_tensor_scatter},
+                                 {"ReverseSequence", lower_reverse_sequence},
+                                 {"OneHot", lower_one_hot, {.types = like_input<2>, .settings = inputs_at(0, 1, 2)}},
+                                 {"Trilu", lower_trilu},
+                             });
 
 }  // namespace
 }  // namespace burnish::lower

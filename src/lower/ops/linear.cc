@@ -170,10 +170,10 @@ Value lower_einsum(const Context& node) {
 }
 
 const Family kLinearFamily("Matrix products", {
-                                            {"MatMul", lower_mat_mul},
-                                            {"Gemm", lower_gemm},
-                                            {"Einsum", lower_einsum},
-                                        });
+                                                  {"MatMul", lower_mat_mul},
+                                                  {"Gemm", lower_gemm},
+                                                  {"Einsum", lower_einsum},
+                                              });
 
 }  // namespace
 }  // namespace burnish::lower

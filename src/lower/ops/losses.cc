@@ -37,9 +37,9 @@ Values lower_softmax_cross_entropy_loss(const Context& node) {
 constexpr Traits kLoss{.settings = inputs_at(2)};
 
 const Family kLossesFamily("Losses", {
-                                   {"NegativeLogLikelihoodLoss", lower_negative_log_likelihood_loss, kLoss},
-                                   {"SoftmaxCrossEntropyLoss", lower_softmax_cross_entropy_loss, kLoss},
-                               });
+                                         {"NegativeLogLikelihoodLoss", lower_negative_log_likelihood_loss, kLoss},
+                                         {"SoftmaxCrossEntropyLoss", lower_softmax_cross_entropy_loss, kLoss},
+                                     });
 
 }  // namespace
 }  // namespace burnish::lower

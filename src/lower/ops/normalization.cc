@@ -144,8 +144,8 @@ Value lower_lrn(const Context& node) {
   return x * power(total * alpha + node.real("bias", 1), -node.real("beta", 0.75F));
 }
 
-const Family kNormalizationFamily("Normalization",
-                     {
+const Family kNormalizationFamily(
+    "Normalization", {
                          {"BatchNormalization",
                           lower_batch_normalization,
                           {.types = batch_normalization_types, .settings = inputs_at(3, 4)}},

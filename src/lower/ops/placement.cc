@@ -57,10 +57,12 @@ bool lie_in_their_windows(const Context& node, Value indices, const Shape& shape
   const Shape strides = dense_strides(shape);
   Value strays = greater_equal(indices, static_cast<double>(element_count(shape)));
   for (int64_t axis = 2; const Window& window : windows) {
-    const Value place = map(Fn::Rem, {indices / static_cast<double>(strides[axis]), scalar_like(indices, static_cast<double>(shape[axis]))});
+    const Value place = map(Fn::Rem, {indices / static_cast<double>(strides[axis]),
+                                      scalar_like(indices, static_cast<double>(shape[axis]))});
     const Value start = positions(node.graph(), indices.shape(), axis++) * static_cast<double>(window.stride);
     const Value offset = place - start + static_cast<double>(window.pad_before);
-    strays = logical_or(strays, logical_or(less(offset, 0.0), greater_equal(offset, static_cast<double>(window.span()))));
+    strays =
+        logical_or(strays, logical_or(less(offset, 0.0), greater_equal(offset, static_cast<double>(window.span()))));
   }
   return node.host(sum(flatten(cast(strays, DType::Int64)), {0})).values<int64_t>()[0] == 0;
 }
@@ -73,7 +75,8 @@ Value lower_max_unpool(const Context& node) {
   require(windows.size() == spatial_sizes(x).size(), "the kernel must have {} axes", x.rank() - 2);
   Shape natural = x.shape();
   for (int64_t axis = 2; const Window& window : windows) {
-    natural[axis] = (element_count({x.dim(axis), window.stride}) - window.stride) + window.span() - window.pad_before - window.pad_after;
+    natural[axis] = (element_count({x.dim(axis), window.stride}) - window.stride) + window.span() - window.pad_before -
+                    window.pad_after;
     ++axis;
   }
   Shape wanted = node.has_input(2) ? node.host_integers(2) : natural;
@@ -92,10 +95,10 @@ Value lower_max_unpool(const Context& node) {
 }
 
 const Family kPlacementFamily("Placement", {
-                                      {"Col2Im", lower_col2im},
-                                      {"CenterCropPad", lower_center_crop_pad},
-                                      {"MaxUnpool", lower_max_unpool},
-                                  });
+                                               {"Col2Im", lower_col2im},
+                                               {"CenterCropPad", lower_center_crop_pad},
+                                               {"MaxUnpool", lower_max_unpool},
+                                           });
 
 }  // namespace
 }  // namespace burnish::lower

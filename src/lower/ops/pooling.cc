@@ -99,13 +99,13 @@ Value lower_global_max_pool(const Context& node) { return reduce(node.input(0), 
 Value lower_global_lp_pool(const Context& node) { return lp_norm(node.input(0), norm_order(node), image_axes(node)); }
 
 const Family kPoolingFamily("Pooling", {
-                                    {"MaxPool", lower_max_pool, {.types = like_input_then<ElementType::Int64>}},
-                                    {"AveragePool", lower_average_pool},
-                                    {"LpPool", lower_lp_pool},
-                                    {"GlobalAveragePool", lower_global_average_pool},
-                                    {"GlobalMaxPool", lower_global_max_pool},
-                                    {"GlobalLpPool", lower_global_lp_pool},
-                                });
+                                           {"MaxPool", lower_max_pool, {.types = like_input_then<ElementType::Int64>}},
+                                           {"AveragePool", lower_average_pool},
+                                           {"LpPool", lower_lp_pool},
+                                           {"GlobalAveragePool", lower_global_average_pool},
+                                           {"GlobalMaxPool", lower_global_max_pool},
+                                           {"GlobalLpPool", lower_global_lp_pool},
+                                       });
 
 }  // namespace
 }  // namespace burnish::lower

@@ -32,8 +32,8 @@ Value saturate(Value steps, Value zero_point, ElementType type) {
 /// A scale or a zero point that is one number, or one for each index of an axis of x, shaped to broadcast to x.
 Value per_axis(Value parameter, Value x, int64_t axis) {
   if (!parameter || parameter.size() == 1) return parameter ? as_scalar(parameter) : parameter;
-  require(parameter.rank() == 1 && parameter.size() == x.dim(axis),
-          "a scale or zero point must have 1 or {} numbers", x.dim(axis));
+  require(parameter.rank() == 1 && parameter.size() == x.dim(axis), "a scale or zero point must have 1 or {} numbers",
+          x.dim(axis));
   return along_axis(parameter, axis, x.rank());
 }
 
@@ -47,7 +47,8 @@ Value per_block(const Context& node, size_t index) {
   const int64_t place = normalize_axis(axis, x.rank());
   Shape blocks = x.shape();
   blocks[place] = ceil_div(x.dim(axis), block);
-  if (parameter.shape() != blocks) fail("a scale or zero point for its blocks must have the shape {}", to_string(blocks));
+  if (parameter.shape() != blocks)
+    fail("a scale or zero point for its blocks must have the shape {}", to_string(blocks));
   return slice(merge_axes(repeat_on_new_axis(parameter, place + 1, block), place, place + 2), place, 0, x.dim(axis));
 }
 
@@ -153,15 +154,16 @@ Value lower_qlinear_conv(const Context& node) {
 
 constexpr Traits exact(TypeRule types) { return {.types = types, .differentiable = false}; }
 
-const Family kQuantizationFamily("Quantization", {
-                                         {"QuantizeLinear", lower_quantize_linear, exact(quantized_type)},
-                                         {"DequantizeLinear", lower_dequantize_linear, exact(dequantized_type)},
-                                         {"DynamicQuantizeLinear", lower_dynamic_quantize_linear, exact(dynamic_types)},
-                                         {"MatMulInteger", lower_matmul_integer, exact(always<ElementType::Int32>)},
-                                         {"QLinearMatMul", lower_qlinear_matmul, exact(like_input<7>)},
-                                         {"ConvInteger", lower_conv_integer, exact(always<ElementType::Int32>)},
-                                         {"QLinearConv", lower_qlinear_conv, exact(like_input<7>)},
-                                     });
+const Family kQuantizationFamily("Quantization",
+                                 {
+                                     {"QuantizeLinear", lower_quantize_linear, exact(quantized_type)},
+                                     {"DequantizeLinear", lower_dequantize_linear, exact(dequantized_type)},
+                                     {"DynamicQuantizeLinear", lower_dynamic_quantize_linear, exact(dynamic_types)},
+                                     {"MatMulInteger", lower_matmul_integer, exact(always<ElementType::Int32>)},
+                                     {"QLinearMatMul", lower_qlinear_matmul, exact(like_input<7>)},
+                                     {"ConvInteger", lower_conv_integer, exact(always<ElementType::Int32>)},
+                                     {"QLinearConv", lower_qlinear_conv, exact(like_input<7>)},
+                                 });
 
 }  // namespace
 }  // namespace burnish::lower

@@ -84,22 +84,22 @@ Values lower_top_k(const Context& node) {
 constexpr Traits kToIndex{.types = always<ElementType::Int64>, .differentiable = false};
 
 const Family kReductionsFamily("Reductions", {
-                                       {"ReduceSum", exactly<combined<Combine::Sum>>},
-                                       {"ReduceProd", exactly<combined<Combine::Product>>},
-                                       {"ReduceMin", exactly<combined<Combine::Min>>},
-                                       {"ReduceMax", exactly<combined<Combine::Max>>},
-                                       {"ReduceSumSquare", exactly<sum_of_squares>},
-                                       {"ReduceL1", exactly<l1_norm>},
-                                       {"ReduceL2", in_floats<l2_norm>},
-                                       {"ReduceMean", in_floats<mean>},
-                                       {"ReduceLogSum", in_floats<log_sum>},
-                                       {"ReduceLogSumExp", in_floats<log_sum_exp>},
-                                       {"ArgMax", lower_arg_extreme<true>, kToIndex},
-                                       {"ArgMin", lower_arg_extreme<false>, kToIndex},
-                                       {"CumSum", lower_cumulation<Combine::Sum>},
-                                       {"CumProd", lower_cumulation<Combine::Product>},
-                                       {"TopK", lower_top_k, {.types = like_input_then<ElementType::Int64>}},
-                                   });
+                                                 {"ReduceSum", exactly<combined<Combine::Sum>>},
+                                                 {"ReduceProd", exactly<combined<Combine::Product>>},
+                                                 {"ReduceMin", exactly<combined<Combine::Min>>},
+                                                 {"ReduceMax", exactly<combined<Combine::Max>>},
+                                                 {"ReduceSumSquare", exactly<sum_of_squares>},
+                                                 {"ReduceL1", exactly<l1_norm>},
+                                                 {"ReduceL2", in_floats<l2_norm>},
+                                                 {"ReduceMean", in_floats<mean>},
+                                                 {"ReduceLogSum", in_floats<log_sum>},
+                                                 {"ReduceLogSumExp", in_floats<log_sum_exp>},
+                                                 {"ArgMax", lower_arg_extreme<true>, kToIndex},
+                                                 {"ArgMin", lower_arg_extreme<false>, kToIndex},
+                                                 {"CumSum", lower_cumulation<Combine::Sum>},
+                                                 {"CumProd", lower_cumulation<Combine::Product>},
+                                                 {"TopK", lower_top_k, {.types = like_input_then<ElementType::Int64>}},
+                                             });
 
 }  // namespace
 }  // namespace burnish::lower

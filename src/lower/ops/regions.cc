@@ -212,12 +212,12 @@ Value lower_non_max_suppression(const Context& node) {
 }
 
 const Family kRegionsFamily("Regions", {
-                                    {"RoiAlign", lower_roi_align, {.settings = inputs_at(1)}},
-                                    {"MaxRoiPool", lower_max_roi_pool, {.settings = inputs_at(1)}},
-                                    {"NonMaxSuppression",
-                                     lower_non_max_suppression,
-                                     {.types = always<ElementType::Int64>, .differentiable = false}},
-                                });
+                                           {"RoiAlign", lower_roi_align, {.settings = inputs_at(1)}},
+                                           {"MaxRoiPool", lower_max_roi_pool, {.settings = inputs_at(1)}},
+                                           {"NonMaxSuppression",
+                                            lower_non_max_suppression,
+                                            {.types = always<ElementType::Int64>, .differentiable = false}},
+                                       });
 
 }  // namespace
 }  // namespace burnish::lower

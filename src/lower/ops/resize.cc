@@ -277,14 +277,15 @@ Value lower_resize(const Context& node) {
   return resize(x, axes, method);
 }
 
-const Family kResizeFamily("Resizing", {
-                                     {"Resize",
-                                      lower_resize,
-                                      {.settings = inputs_at(1, 2, 3),
-                                       .note = "Under `align_corners` a given scale counts unrounded, as in ONNX's own "
-                                               "cases. ONNX Runtime and PyTorch use the rounded size."}},
-                                     {"Upsample", lower_upsample, {.settings = inputs_at(1)}},
-                                 });
+const Family kResizeFamily("Resizing",
+                           {
+                               {"Resize",
+                                lower_resize,
+                                {.settings = inputs_at(1, 2, 3),
+                                 .note = "Under `align_corners` a given scale counts unrounded, as in ONNX's own "
+                                         "cases. ONNX Runtime and PyTorch use the rounded size."}},
+                               {"Upsample", lower_upsample, {.settings = inputs_at(1)}},
+                           });
 
 }  // namespace
 }  // namespace burnish::lower

@@ -35,13 +35,13 @@ Value lower_crop(const Context& node) {
 }
 
 const Family kRetiredFamily("Withdrawn from the first opsets", {
-                                                            {"Affine", lower_affine},
-                                                            {"Scale", lower_scale},
-                                                            {"ScaledTanh", lower_scaled_tanh},
-                                                            {"ParametricSoftplus", lower_parametric_softplus},
-                                                            {"ImageScaler", lower_image_scaler},
-                                                            {"Crop", lower_crop},
-                                                        });
+                                                                   {"Affine", lower_affine},
+                                                                   {"Scale", lower_scale},
+                                                                   {"ScaledTanh", lower_scaled_tanh},
+                                                                   {"ParametricSoftplus", lower_parametric_softplus},
+                                                                   {"ImageScaler", lower_image_scaler},
+                                                                   {"Crop", lower_crop},
+                                                               });
 
 }  // namespace
 }  // namespace burnish::lower

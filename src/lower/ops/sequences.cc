@@ -93,20 +93,20 @@ template <ElementType Type>
 constexpr Traits kQuestion{.types = always<Type>, .shape_only = inputs_at(0), .differentiable = false};
 
 const Family kSequencesFamily("Sequences and optionals",
-                     {
-                         {"SequenceEmpty", lower_sequence_empty, {.types = empty_sequence_type}},
-                         {"SequenceConstruct", lower_sequence_construct},
-                         {"SequenceAt", lower_sequence_at},
-                         {"SequenceLength", lower_sequence_length, kQuestion<ElementType::Int64>},
-                         {"SequenceInsert", lower_sequence_insert, {.types = like_input<1>}},
-                         {"SequenceErase", lower_sequence_erase},
-                         {"SplitToSequence", lower_split_to_sequence},
-                         {"ConcatFromSequence", lower_concat_from_sequence},
-                         {"SequenceMap", lower_sequence_map},
-                         {"Optional", lower_optional},
-                         {"OptionalHasElement", lower_optional_has_element, kQuestion<ElementType::Bool>},
-                         {"OptionalGetElement", lower_optional_get_element},
-                     });
+                              {
+                                  {"SequenceEmpty", lower_sequence_empty, {.types = empty_sequence_type}},
+                                  {"SequenceConstruct", lower_sequence_construct},
+                                  {"SequenceAt", lower_sequence_at},
+                                  {"SequenceLength", lower_sequence_length, kQuestion<ElementType::Int64>},
+                                  {"SequenceInsert", lower_sequence_insert, {.types = like_input<1>}},
+                                  {"SequenceErase", lower_sequence_erase},
+                                  {"SplitToSequence", lower_split_to_sequence},
+                                  {"ConcatFromSequence", lower_concat_from_sequence},
+                                  {"SequenceMap", lower_sequence_map},
+                                  {"Optional", lower_optional},
+                                  {"OptionalHasElement", lower_optional_has_element, kQuestion<ElementType::Bool>},
+                                  {"OptionalGetElement", lower_optional_get_element},
+                              });
 
 }  // namespace
 }  // namespace burnish::lower

@@ -11,7 +11,8 @@ namespace {
 
 /// ONNX keeps the parts on a last axis.
 Complex to_complex(Value x) {
-  require(is_float(x.dtype()) && (x.dim(-1) == 1 || x.dim(-1) == 2), "its signal must be float, with a last axis of 1 or 2");
+  require(is_float(x.dtype()) && (x.dim(-1) == 1 || x.dim(-1) == 2),
+          "its signal must be float, with a last axis of 1 or 2");
   return {entry(x, -1, 0), x.dim(-1) == 2 ? entry(x, -1, 1) : Value()};
 }
 
@@ -36,7 +37,8 @@ Value real_signal(Complex spectrum, int64_t length) {
 
 Value lower_dft(const Context& node) {
   const Value x = node.input(0);
-  const int64_t given_axis = node.has_input(2) ? node.host_integer(2) : node.integer("axis", node.opset() < 20 ? 1 : -2);
+  const int64_t given_axis =
+      node.has_input(2) ? node.host_integer(2) : node.integer("axis", node.opset() < 20 ? 1 : -2);
   const int64_t axis = normalize_axis(given_axis, x.rank());
   require(axis < x.rank() - 1, "its axis cannot be the last, which holds the real and imaginary parts");
   const bool inverse = node.flag("inverse");
@@ -126,13 +128,13 @@ Value lower_mel_weight_matrix(const Context& node) {
 constexpr Traits kTable{.types = table_type, .settings = inputs_at(0, 1, 2, 3, 4), .differentiable = false};
 
 const Family kSignalFamily("Signals", {
-                                    {"DFT", lower_dft},
-                                    {"STFT", lower_stft, {.settings = inputs_at(2)}},
-                                    {"HannWindow", lower_hann_window, kTable},
-                                    {"HammingWindow", lower_hamming_window, kTable},
-                                    {"BlackmanWindow", lower_blackman_window, kTable},
-                                    {"MelWeightMatrix", lower_mel_weight_matrix, kTable},
-                                });
+                                          {"DFT", lower_dft},
+                                          {"STFT", lower_stft, {.settings = inputs_at(2)}},
+                                          {"HannWindow", lower_hann_window, kTable},
+                                          {"HammingWindow", lower_hamming_window, kTable},
+                                          {"BlackmanWindow", lower_blackman_window, kTable},
+                                          {"MelWeightMatrix", lower_mel_weight_matrix, kTable},
+                                      });
 
 }  // namespace
 }  // namespace burnish::lower

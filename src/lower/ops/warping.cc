@@ -104,7 +104,8 @@ Value deformed_columns(const Context& node, Value x, const Windows& windows, con
     axes.push_back(with_zeros_outside(linear_taps(position), x.dim(2 + axis++)));
   }
   const Value images = channels_last(merge_axes(split_axis(x, 1, {groups, -1}), 0, 2));
-  const Value columns = Sampler(images, reshape(iota(graph, images.dim(0)), {x.dim(0), groups, 1, 1})).interpolate(axes);
+  const Value columns =
+      Sampler(images, reshape(iota(graph, images.dim(0)), {x.dim(0), groups, 1, 1})).interpolate(axes);
   return node.has_input(4) ? columns * unsqueeze(reshape(node.input(4), samples), -1) : columns;
 }
 
@@ -117,14 +118,15 @@ Value lower_deform_conv(const Context& node) {
   // With each channel's kernel positions as channels of their own, what is left is a convolution of size 1.
   const Value columns = merge_axes(transpose(deformed_columns(node, x, windows, counts), {0, 1, 4, 2, 3}), 1, 4);
   const Value flat_filters = unsqueeze(merge_axes(filters, 1, filters.rank()), -1);
-  return split_axis(convolve(columns, flat_filters, node.optional_input(3), {Window{}}, node.count("group", 1)), 2, counts);
+  return split_axis(convolve(columns, flat_filters, node.optional_input(3), {Window{}}, node.count("group", 1)), 2,
+                    counts);
 }
 
 const Family kWarpingFamily("Warping", {
-                                    {"GridSample", lower_grid_sample},
-                                    {"AffineGrid", lower_affine_grid},
-                                    {"DeformConv", lower_deform_conv},
-                                });
+                                           {"GridSample", lower_grid_sample},
+                                           {"AffineGrid", lower_affine_grid},
+                                           {"DeformConv", lower_deform_conv},
+                                       });
 
 }  // namespace
 }  // namespace burnish::lower

@@ -27,7 +27,8 @@ class RandomGraph : public Sample {
     if (with_gradients) {
       const Values seeds = {target.constant(random_tensor(outputs[0].shape(), 1)), outputs[1]};
       for (const Value gradient : autodiff::gradients(outputs, seeds, target.inputs())) {
-        if (gradient) outputs.insert(outputs.end(), concat({reshape(gradient, {-1}), full(target, DType::Float32, {1}, 1)}, 0));
+        if (gradient)
+          outputs.insert(outputs.end(), concat({reshape(gradient, {-1}), full(target, DType::Float32, {1}, 1)}, 0));
       }
     }
     target.set_outputs(outputs);
@@ -66,9 +67,10 @@ class RandomGraph : public Sample {
     const int64_t channels = x.dim(-1);
     const Window window{.size = 3, .pad_before = 1, .pad_after = 1};
     const int64_t width = below(2) == 0 ? channels : size();
-    Value y = x.rank() == 4   ? conv(x, stored({width, channels, 3, 3}) * 0.3, {window, window})
-              : x.rank() >= 2 ? matmul(x, below(2) == 0 ? stored({channels, width}) : transposed(stored({width, channels})))
-                              : x;
+    Value y = x.rank() == 4 ? conv(x, stored({width, channels, 3, 3}) * 0.3, {window, window})
+              : x.rank() >= 2
+                  ? matmul(x, below(2) == 0 ? stored({channels, width}) : transposed(stored({width, channels})))
+                  : x;
     if (below(2) == 0) y = y * stored({y.dim(-1)});
     if (below(2) == 0) y = y + stored({y.dim(-1)});
     if (below(4) == 0) y = batch_norm(y, input({y.dim(-1)}), input({y.dim(-1)}), 0.1F)[0];
@@ -87,7 +89,9 @@ class RandomGraph : public Sample {
       }
       case 2:
       case 3: return regrouped(x);
-      case 4: return below(2) == 0 ? flip(x, axis) : slice(x, axis, x.dim(axis) > 1 ? 1 : 0, std::max<int64_t>(x.dim(axis) / 2, 1), 2);
+      case 4:
+        return below(2) == 0 ? flip(x, axis)
+                             : slice(x, axis, x.dim(axis) > 1 ? 1 : 0, std::max<int64_t>(x.dim(axis) / 2, 1), 2);
       case 5: return concat({tanh(x), broadcast_to(partner(x), x.shape()), x}, axis);
       case 6: {
         Shape before(x.rank(), 0);

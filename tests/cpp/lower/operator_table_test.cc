@@ -20,8 +20,8 @@ std::string operator_tables() {
     append(families[op.family][op.traits.differentiable ? 0 : 1], name);
     if (!op.traits.note.empty()) append(notes[op.traits.note], name);
   }
-  std::string text = fmt::format("\nThese {} operators, and Constant, run at opsets 1 to {}.\n\n", operators().size(),
-                                 kNewestOpset);
+  std::string text =
+      fmt::format("\nThese {} operators, and Constant, run at opsets 1 to {}.\n\n", operators().size(), kNewestOpset);
   text += "| Family | Run, and pass gradients on | Run, and stop gradients |\n|-|-|-|\n";
   for (const auto& [family, lists] : families) text += fmt::format("| {} | {} | {} |\n", family, lists[0], lists[1]);
   text += "\n| Operators | Note |\n|-|-|\n";
