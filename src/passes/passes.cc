@@ -30,7 +30,9 @@ GraphPtr run_stages(const Graph& graph, std::initializer_list<Stage> stages) {
     });
   }
   for (const Stage& stage : stages) {
-    current = stage.run(current ? *current : graph);
+    GraphPtr next = stage.run(current ? *current : graph);
+    if (next == nullptr) continue;
+    current = std::move(next);
     if (dump) std::fprintf(stderr, "# after %s\n%s", stage.name, to_string(*current).c_str());
   }
   return current;

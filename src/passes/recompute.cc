@@ -93,6 +93,7 @@ GraphPtr recompute_activations(const Graph& graph, double least_kept_elements) {
   const int turn = static_cast<int>(std::ranges::find_if(graph.nodes(), is_backward) - graph.nodes().begin());
   const std::unordered_set<int> chosen =
       turn < graph.nodes().size() ? choose(graph, turn, least_kept_elements) : std::unordered_set<int>();
+  if (chosen.empty()) return nullptr;
   return rewrite(graph, [&](Graph& target, const Node& node, Values operands) {
     for (size_t slot = 0; node.id >= turn && slot < operands.size(); ++slot) {
       if (operands[slot] && chosen.contains(node.inputs[slot].id()))

@@ -107,6 +107,7 @@ Parts plan_parts(const Graph& graph) {
 
 GraphPtr skip_unread(const Graph& graph) {
   const Parts computed = plan_parts(graph);
+  if (std::ranges::all_of(computed, &Part::is_whole)) return nullptr;
   return rewrite(graph, [&](Graph& target, const Node& node, Values operands) -> Values {
     if (node.op == Op::Slice) {
       const Part held = computed[node.inputs[0].node().id];
