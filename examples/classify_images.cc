@@ -17,10 +17,10 @@ int main(int argc, char** argv) try {
     std::printf("epoch %d: loss %.3f, %.1f%% right\n", epoch.epoch, epoch.loss, 100 * epoch.val_accuracy.value_or(0));
     return true;
   };
-  burnish::train(burnish::Model::load(argv[1]), std::filesystem::path(argv[2]), "mine.onnx", options);
+  burnish::train(burnish::Model::load(argv[1]), argv[2], "mine.onnx", options);
 
   const burnish::Session session(burnish::Model::load("mine.onnx"));
-  const auto predictions = burnish::predict(session, {std::filesystem::path(argv[3])}, {.top = 2});
+  const auto predictions = burnish::predict(session, {argv[3]}, {.top = 2});
   for (const burnish::Prediction& guess : predictions[0]) {
     std::printf("%s: %.1f%%\n", guess.label.c_str(), 100 * guess.probability);
   }

@@ -1,20 +1,20 @@
-// The whole of the C++ API. docs/cpp.md is its reference.
+// The whole of the C++ API, and the one header to include. docs/cpp.md is its reference.
 #pragma once
 
 #include "burnish/compute.h"
+#include "burnish/data.h"
 #include "burnish/error.h"
-#include "burnish/files.h"
+#include "burnish/evaluate.h"
+#include "burnish/fit.h"
 #include "burnish/fold.h"
-#include "burnish/inspect.h"
-#include "burnish/machine.h"
+#include "burnish/images.h"
 #include "burnish/model.h"
 #include "burnish/optimize.h"
 #include "burnish/optimizer.h"
 #include "burnish/predict.h"
-#include "burnish/recipe.h"
-#include "burnish/replicas.h"
+#include "burnish/progress.h"
 #include "burnish/schedule.h"
 #include "burnish/session.h"
 #include "burnish/tensor.h"
-#include "burnish/tensor_io.h"
+#include "burnish/train.h"
 #include "burnish/trainer.h"

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <cstdint>
-
 #include "burnish/model.h"
 
 namespace burnish {
@@ -14,14 +12,5 @@ struct OptimizeOptions {
 /// Folds batch norms, constant factors and offsets, and constants; drops Identity, Dropout and dead nodes. The result
 /// is standard ONNX of the same opset, with the same inputs, outputs and metadata.
 Model optimize(const Model& model, const OptimizeOptions& options = {});
-
-struct ModelSize {
-  /// Those of subgraphs included.
-  std::int64_t nodes = 0;
-  /// Of the binary file and its external data.
-  std::int64_t bytes = 0;
-};
-
-ModelSize measure(const Model& model);
 
 }  // namespace burnish

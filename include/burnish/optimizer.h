@@ -87,7 +87,4 @@ struct AdamW {
 
 using Optimizer = std::variant<Sgd, AdamW>;
 
-/// Throws Error, naming the value, for what is wrong whatever the model. A Trainer calls it too.
-void validate(const Optimizer& optimizer);
-
 }  // namespace burnish

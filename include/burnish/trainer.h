@@ -12,9 +12,7 @@
 #include "burnish/compute.h"
 #include "burnish/model.h"
 #include "burnish/optimizer.h"
-#include "burnish/replicas.h"
 #include "burnish/schedule.h"
-#include "burnish/session.h"
 #include "burnish/tensor.h"
 
 namespace burnish {
@@ -50,7 +48,7 @@ struct TrainerOptions {
   Optimizer optimizer = Sgd{};
   /// Multiplies every rate, per-weight ones included, by rate(t)/lr.
   std::optional<Schedule> schedule;
-  /// In updates. A schedule needs it before the first update; 0 leaves it to `set_steps_per_epoch`.
+  /// In updates. A schedule needs it before the first update; 0 leaves it to `fit`, on a data set.
   std::int64_t steps_per_epoch = 0;
   /// In updates.
   std::int64_t warmup = 0;
@@ -76,23 +74,20 @@ struct TrainerOptions {
   bool distributed = false;
 };
 
-/// What the model makes of one batch.
-struct BatchResult {
-  /// The output that the loss reads, as the model gives it: a final Softmax is applied.
-  Tensor output;
-  double loss = 0;
-  /// What the loss is a mean over, and so its weight beside other batches' losses.
-  double weight = 0;
+/// Where a checkpoint's training goes on. The rest of its options come from the file.
+struct ResumeOptions {
+  /// As in ComputeOptions.
+  int threads = 0;
+  std::string device = "cpu";
+  bool distributed = false;
 };
 
 /// Trains a model's weights, one micro-batch at a time. Calls from several threads take turns.
 class Trainer {
  public:
   explicit Trainer(const Model& model, const TrainerOptions& options = {});
-  /// Goes on from a checkpoint, with the options and the precision that it holds. Throws Error if it is damaged or
-  /// newer.
-  static Trainer resume(const std::filesystem::path& path, const ComputeOptions& compute = {},
-                        bool distributed = false);
+  /// Goes on from a checkpoint. Throws Error if it is damaged or newer.
+  static Trainer resume(const std::filesystem::path& path, const ResumeOptions& options = {});
   Trainer(Trainer&&) noexcept;
   Trainer& operator=(Trainer&&) noexcept;
   ~Trainer();
@@ -103,16 +98,8 @@ class Trainer {
   double step(const TensorMap& feeds, const Tensor& target);
   /// Updates from a short last group, if there is one.
   void flush();
-  /// Says how many samples, over all replicas, the next group of micro-batches will have. Only Sgd::State::Combined
-  /// needs that for an exact mean; it otherwise counts each micro-batch as 1/accumulate.
-  void announce_group(std::int64_t samples);
-  /// A `step` in which each kernel is timed.
-  std::vector<KernelProfile> profile(const TensorMap& feeds, const Tensor& target);
-
   /// The gradient of this batch's loss for each weight that learns and each named input. Changes nothing.
   TensorMap gradients(const TensorMap& feeds, const Tensor& target, const std::vector<std::string>& inputs = {}) const;
-  /// Runs the current weights as the exported model would: stored statistics, no dropout. Changes nothing.
-  BatchResult evaluate(const TensorMap& feeds, const Tensor& target) const;
 
   /// Copies of the weights, frozen ones included. Float16 ones come as float32, in which they are trained.
   TensorMap weights() const;
@@ -120,47 +107,29 @@ class Trainer {
   TensorMap statistics() const;
   /// Takes any of the weights and statistics.
   void set_weights(const TensorMap& weights);
-  /// The weights of the classifier's head; none if the model has no such head.
-  std::vector<std::string> head_weights() const;
-  /// Remembers the weights and statistics, such as the best epoch's. Checkpoints hold the snapshot too.
-  void take_snapshot();
-  /// Returns to the snapshot, if there is one.
-  void restore_snapshot();
 
   /// Keeps the state and compiles nothing. Throws Error, naming the value, unless only changeable values differ.
   void set_optimizer(const Optimizer& optimizer);
   /// For each weight that learns, copies of its state tensors: "velocity", "accumulator", "exp_avg", "exp_avg_sq",
   /// "max_exp_avg_sq".
   std::map<std::string, TensorMap> optimizer_state() const;
-  void set_steps_per_epoch(std::int64_t updates);
-  /// As they are now, the optimizer's replacements included.
-  TrainerOptions options() const;
 
   /// The learning rate of the next update, after the schedule and the warm-up.
   double rate() const;
   std::int64_t updates() const;
   /// How often a gradient was not finite.
   std::int64_t skipped_steps() const;
-  /// The micro-batches that wait for the next update.
-  int pending_steps() const;
-  Replicas replicas() const;
+  /// This process's place in the MPI job, and the job's size; 0 and 1 without one.
+  int rank() const;
+  int ranks() const;
 
-  /// What a caller must feed, the output that the loss reads, and the source model's metadata with the new labels.
-  std::vector<TensorInfo> inputs() const;
-  TensorInfo output() const;
-  std::map<std::string, std::string> metadata() const;
-  /// Adds to, or replaces entries of, the metadata of exported models and checkpoints.
-  void set_metadata(const std::map<std::string, std::string>& entries);
   /// The inference model: the current weights, with batch norms folded.
   Model export_model() const;
-
   /// Writes a checkpoint, between any two micro-batches. With replicas, rank 0 writes.
   void save(const std::filesystem::path& path);
-  /// Whatever the caller's loop needs to go on after `resume`, such as its place in the data. Checkpoints hold it.
-  std::string loop_state() const;
-  void set_loop_state(std::string state);
 
  private:
+  friend class TrainerAccess;
   struct Impl;
   explicit Trainer(std::unique_ptr<Impl> impl);
   std::unique_ptr<Impl> impl_;

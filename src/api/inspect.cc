@@ -1,4 +1,4 @@
-#include "burnish/inspect.h"
+#include "private_api/inspect.h"
 
 #include <algorithm>
 
@@ -13,6 +13,7 @@
 #include "graph/ops.h"
 #include "lower/lower.h"
 #include "lower/weights.h"
+#include "onnx/io.h"
 #include "onnx/walk.h"
 
 namespace burnish {
@@ -93,6 +94,13 @@ Inspection inspect(const Model& model) {
   }
   found.cannot_train = training_obstacles(std::move(inner), found);
   return found;
+}
+
+ModelSize measure(const Model& model) {
+  const auto inner = ModelAccess::unwrap(model);
+  ModelSize size{.bytes = static_cast<int64_t>(onnx::stored_bytes(*inner))};
+  onnx::for_each_node(inner->graph, [&](const onnx::Node&) { ++size.nodes; });
+  return size;
 }
 
 }  // namespace burnish

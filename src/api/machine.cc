@@ -1,4 +1,4 @@
-#include "burnish/machine.h"
+#include "private_api/machine.h"
 
 #include <algorithm>
 #include <atomic>

@@ -3,9 +3,9 @@
 #include <unordered_set>
 
 #include "api/model_access.h"
-#include "burnish/tensor_io.h"
 #include "edit/metadata.h"
 #include "onnx/io.h"
+#include "private_api/files.h"
 
 namespace burnish {
 namespace {
@@ -65,6 +65,6 @@ std::map<std::string, std::string> Model::metadata() const {
 
 std::vector<std::string> Model::labels() const { return edit::labels(*impl_->model); }
 
-Tensor load_tensor_proto(const std::filesystem::path& path) { return onnx::load_tensor(path); }
+Tensor read_tensor_proto(const std::filesystem::path& path) { return onnx::load_tensor(path); }
 
 }  // namespace burnish

@@ -1,4 +1,4 @@
-#include "burnish/replicas.h"
+#include "private_api/replicas.h"
 
 #include <cstdio>
 #include <cstdlib>

@@ -2,6 +2,7 @@
 
 #include "api/model_access.h"
 #include "engine/runner.h"
+#include "private_api/profile.h"
 
 namespace burnish {
 
@@ -17,9 +18,9 @@ std::vector<Tensor> Session::run(const TensorMap& feeds, const std::vector<std::
   return impl_->runner.run(feeds, outputs);
 }
 
-std::vector<KernelProfile> Session::profile(const TensorMap& feeds) const {
+std::vector<KernelProfile> SessionAccess::profile(const Session& session, const TensorMap& feeds) {
   std::vector<KernelProfile> kernels;
-  impl_->runner.run(feeds, {}, {.profile = &kernels});
+  session.impl_->runner.run(feeds, {}, {.profile = &kernels});
   return kernels;
 }
 

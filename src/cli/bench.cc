@@ -2,18 +2,19 @@
 #include <sys/resource.h>
 
 #include <algorithm>
-#include <chrono>
 
+#include "base/stopwatch.h"
+#include "base/wording.h"
 #include "burnish/error.h"
-#include "burnish/machine.h"
 #include "burnish/session.h"
-#include "burnish/trainer.h"
 #include "cli/command.h"
 #include "cli/console.h"
 #include "cli/ctrl_c.h"
 #include "cli/feeds.h"
 #include "cli/profile_view.h"
 #include "cli/text.h"
+#include "private_api/machine.h"
+#include "private_api/trainer_access.h"
 
 namespace burnish::cli {
 namespace {
@@ -26,7 +27,7 @@ struct Workload {
 
 Workload inference(const Model& model, const TensorMap& feeds, const ComputeOptions& compute) {
   const Session session(model, compute);
-  return {[=] { session.run(feeds); }, [=] { return session.profile(feeds); }};
+  return {[=] { session.run(feeds); }, [=] { return SessionAccess::profile(session, feeds); }};
 }
 
 std::int64_t batch_of(const Model& model, const TensorMap& feeds) {
@@ -62,16 +63,8 @@ Workload training(const Model& model, const TensorMap& feeds, const ComputeOptio
                                   .optimizer = Sgd{.lr = 1e-9, .momentum = 0.9},
                                   .compute = compute};
   const auto trainer = std::make_shared<Trainer>(model, options);
-  return {[=] { trainer->step(feeds, target); }, [=] { return trainer->profile(feeds, target); }};
+  return {[=] { trainer->step(feeds, target); }, [=] { return TrainerAccess(*trainer).profile(feeds, target); }};
 }
-
-class Stopwatch {
- public:
-  double seconds() const { return std::chrono::duration<double>(std::chrono::steady_clock::now() - start_).count(); }
-
- private:
-  std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
-};
 
 struct Latency {
   size_t runs;
@@ -200,8 +193,8 @@ class Bench : public Command {
     };
     Table table("<<");
     table.add({"inputs", feeds_text()});
-    table.add({"median", fmt::format("{}, of {}", milliseconds(latency.median),
-                                     count_text(latency.runs, train_ ? "step" : "run"))});
+    table.add({"median",
+               fmt::format("{}, of {}", milliseconds(latency.median), counted(latency.runs, train_ ? "step" : "run"))});
     table.add({"fastest", milliseconds(latency.fastest)});
     table.add({"90% within", milliseconds(latency.slow)});
     table.add({"samples/s", fmt::format("{:.1f}", *batch_ / latency.median)});

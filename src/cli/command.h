@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "burnish/compute.h"
-#include "burnish/predict.h"
-#include "burnish/recipe.h"
+#include "burnish/evaluate.h"
+#include "burnish/images.h"
 #include "cli/flags.h"
 
 namespace burnish::cli {

@@ -11,6 +11,7 @@
 #include <cstring>
 #include <utility>
 
+#include "base/wording.h"
 #include "burnish/error.h"
 #include "cli/text.h"
 
@@ -37,7 +38,7 @@ std::string title_of(const Progress& progress) {
 
 std::string figures_of(const Progress& progress) {
   std::string text = progress.total > 0 ? fmt::format("{:3}%", 100 * progress.done / progress.total)
-                                        : count_text(progress.done, "sample");
+                                        : counted(progress.done, "sample");
   if (progress.loss) text += "  loss " + number_text(progress.loss);
   if (progress.samples_per_second > 0) text += fmt::format("  {:.0f} samples/s", progress.samples_per_second);
   if (progress.seconds_left) text += "  " + duration_text(*progress.seconds_left) + " left";

@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-#include "burnish/recipe.h"
+#include "burnish/progress.h"
 #include "json/json.h"
 
 namespace burnish::cli {

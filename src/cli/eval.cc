@@ -1,9 +1,9 @@
-#include "burnish/files.h"
-#include "burnish/recipe.h"
+#include "burnish/evaluate.h"
 #include "cli/command.h"
 #include "cli/console.h"
 #include "cli/evaluation_view.h"
 #include "json/results.h"
+#include "private_api/files.h"
 
 namespace burnish::cli {
 namespace {

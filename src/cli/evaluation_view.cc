@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <tuple>
 
+#include "base/wording.h"
 #include "cli/text.h"
 
 namespace burnish::cli {
@@ -26,8 +27,7 @@ std::string class_table(std::vector<ClassFigures> classes) {
   Table table("<>>>");
   table.add({"class", "samples", "precision", "recall"});
   for (const ClassFigures& figures : classes) {
-    table.add(
-        {figures.label, count_text(figures.samples), percent_text(figures.precision), percent_text(figures.recall)});
+    table.add({figures.label, counted(figures.samples), percent_text(figures.precision), percent_text(figures.recall)});
   }
   return "\n" + title + table.text();
 }
@@ -64,7 +64,7 @@ std::string commonest_confusions(const Evaluation& scores) {
   Table table("<<>");
   table.add({"true class", "taken for", "times"});
   for (const auto& [negated, target, predicted] : cells) {
-    table.add({label_of(scores, target), label_of(scores, predicted), count_text(-negated)});
+    table.add({label_of(scores, target), label_of(scores, predicted), counted(-negated)});
   }
   return "\nThe commonest confusions; --json has the whole matrix:\n" + table.text("  ");
 }
@@ -84,7 +84,7 @@ std::string worst_mistakes(const Evaluation& scores) {
 
 std::string evaluation_text(const Evaluation& scores) {
   Table totals("<>");
-  totals.add({"samples", count_text(scores.samples)});
+  totals.add({"samples", counted(scores.samples)});
   totals.add({"loss", number_text(scores.loss)});
   if (scores.accuracy) totals.add({"accuracy", percent_text(scores.accuracy)});
   std::string text = totals.text();

@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "burnish/recipe.h"
+#include "burnish/evaluate.h"
 
 namespace burnish::cli {
 

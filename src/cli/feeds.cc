@@ -7,8 +7,7 @@
 #include <cstdlib>
 
 #include "burnish/error.h"
-#include "burnish/files.h"
-#include "burnish/tensor_io.h"
+#include "private_api/files.h"
 
 namespace burnish::cli {
 namespace {
@@ -51,7 +50,7 @@ Tensor read_array(const fs::path& path) {
   if (!holds_one_array(path)) {
     throw Error(fmt::format("{} is not a .npy or .pb file; give images and .npz files without NAME=", path.native()));
   }
-  return ending_of(path) == ".pb" ? load_tensor_proto(path) : read_npy(path);
+  return ending_of(path) == ".pb" ? read_tensor_proto(path) : read_npy(path);
 }
 
 std::int64_t usual_size(const TensorInfo& input, size_t axis) {

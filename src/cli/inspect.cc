@@ -1,4 +1,4 @@
-#include "burnish/inspect.h"
+#include "private_api/inspect.h"
 
 #include <fmt/core.h>
 
@@ -7,11 +7,13 @@
 #include <numeric>
 #include <set>
 
+#include "base/wording.h"
 #include "burnish/session.h"
 #include "cli/command.h"
 #include "cli/console.h"
 #include "cli/feeds.h"
 #include "cli/text.h"
+#include "private_api/profile.h"
 
 namespace burnish::cli {
 namespace {
@@ -38,7 +40,7 @@ std::string operator_table(const std::map<std::string, std::int64_t>& operators)
   std::vector<std::pair<std::string, std::int64_t>> counts(operators.begin(), operators.end());
   std::stable_sort(counts.begin(), counts.end(), [](const auto& a, const auto& b) { return a.second > b.second; });
   Table table("><");
-  for (const auto& [name, count] : counts) table.add({count_text(count), name});
+  for (const auto& [name, count] : counts) table.add({counted(count), name});
   return table.text("  ");
 }
 
@@ -104,7 +106,7 @@ class Inspect : public Command {
   std::vector<std::string> kernels_left_to_cpu(const Model& model) const {
     if (compute_.device == "cpu") return {};
     std::set<std::string> found;
-    for (const KernelProfile& kernel : Session(model, compute_).profile(fill_feeds(model))) {
+    for (const KernelProfile& kernel : SessionAccess::profile(Session(model, compute_), fill_feeds(model))) {
       if (kernel.device == "cpu") found.insert(fmt::format("{} in node \"{}\"", kernel.kernel, kernel.node));
     }
     return {found.begin(), found.end()};
@@ -136,8 +138,8 @@ class Inspect : public Command {
     text += section("Cannot run", lines(found.cannot_run));
     text += section("Cannot train", lines(found.cannot_train));
     text += section("Runs on the CPU instead", lines(on_cpu));
-    text += fmt::format("\n{} in {}.", count_text(parameter_count(found.weights), "parameter"),
-                        count_text(found.weights.size(), "weight"));
+    text += fmt::format("\n{} in {}.", counted(parameter_count(found.weights), "parameter"),
+                        counted(found.weights.size(), "weight"));
     if (found.cannot_run.empty()) {
       text += found.cannot_train.empty() && !found.weights.empty() ? " The model runs and trains." : " The model runs.";
     }

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/wording.h"
 #include "burnish/error.h"
 #include "burnish/session.h"
 #include "cli/command.h"
@@ -12,6 +13,7 @@
 #include "cli/ctrl_c.h"
 #include "cli/feeds.h"
 #include "cli/text.h"
+#include "private_api/inspect.h"
 
 namespace burnish::cli {
 namespace {
@@ -93,8 +95,8 @@ class Optimize : public Command {
   void print_text(ModelSize before, ModelSize after, const std::optional<Difference>& difference) const {
     Table table("<>>");
     table.add({"", "before", "after"});
-    table.add({"nodes", count_text(before.nodes), count_text(after.nodes)});
-    table.add({"bytes", count_text(before.bytes), count_text(after.bytes)});
+    table.add({"nodes", counted(before.nodes), counted(after.nodes)});
+    table.add({"bytes", counted(before.bytes), counted(after.bytes)});
     std::string text = table.text() + '\n';
     if (difference) {
       text += fmt::format("The largest difference on one random input is {:.2g}, in outputs up to {:.3g}.\n",

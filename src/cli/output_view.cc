@@ -19,7 +19,7 @@ std::vector<T> elements(const Tensor& tensor) {
 }
 
 template <typename T>
-std::string listed(const Tensor& tensor, fmt::string_view format) {
+std::string each_value(const Tensor& tensor, fmt::string_view format) {
   std::string text;
   for (const T value : elements<T>(tensor)) text += fmt::vformat(format, fmt::make_format_args(value));
   return text;
@@ -28,8 +28,9 @@ std::string listed(const Tensor& tensor, fmt::string_view format) {
 std::string values_text(const Tensor& tensor) {
   constexpr std::int64_t kMostListed = 10;
   if (tensor.size() <= kMostListed) {
-    if (is_real(tensor.dtype())) return listed<double>(tensor, "{:.6g} ");
-    return tensor.dtype() == DType::UInt64 ? listed<std::uint64_t>(tensor, "{} ") : listed<std::int64_t>(tensor, "{} ");
+    if (is_real(tensor.dtype())) return each_value<double>(tensor, "{:.6g} ");
+    return tensor.dtype() == DType::UInt64 ? each_value<std::uint64_t>(tensor, "{} ")
+                                           : each_value<std::int64_t>(tensor, "{} ");
   }
   double least = INFINITY, most = -INFINITY, sum = 0;
   for (const double value : elements<double>(tensor)) {

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <map>
 
+#include "base/wording.h"
 #include "cli/text.h"
 
 namespace burnish::cli {
@@ -78,7 +79,7 @@ std::string profile_text(const std::vector<KernelProfile>& kernels, const std::o
   return text + fmt::format(
                     "Limits now, with {} on {}: {:.0f} GFLOP/s (fma), {:.1f} GB/s from memory (mem).\n"
                     "Winograd passes the first by doing less arithmetic, and data in a cache the second.\n\n",
-                    limits->instruction_set, count_text(limits->threads, "thread"), limits->flops_per_second / 1e9,
+                    limits->instruction_set, counted(limits->threads, "thread"), limits->flops_per_second / 1e9,
                     limits->bytes_per_second / 1e9);
 }
 

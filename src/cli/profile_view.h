@@ -4,9 +4,9 @@
 #include <string>
 #include <vector>
 
-#include "burnish/machine.h"
-#include "burnish/session.h"
 #include "json/json.h"
+#include "private_api/machine.h"
+#include "private_api/profile.h"
 
 namespace burnish::cli {
 

@@ -2,14 +2,14 @@
 
 #include <algorithm>
 
-#include "burnish/error.h"
-#include "burnish/files.h"
 #include "burnish/session.h"
 #include "cli/command.h"
 #include "cli/console.h"
 #include "cli/ctrl_c.h"
 #include "cli/feeds.h"
 #include "cli/output_view.h"
+#include "private_api/files.h"
+#include "private_api/outputs.h"
 
 namespace burnish::cli {
 namespace {
@@ -20,28 +20,6 @@ TensorMap run_named(const Session& session, const TensorMap& feeds) {
   TensorMap outputs;
   for (size_t i = 0; i < results.size(); ++i) outputs[declared[i].name] = results[i];
   return outputs;
-}
-
-/// One output of several runs, joined along its first axis.
-Tensor joined(const std::vector<TensorMap>& runs, const std::string& name) {
-  const auto rest = [](const Shape& shape) { return Shape(shape.begin() + !shape.empty(), shape.end()); };
-  const Tensor& first = runs[0].at(name);
-  Shape shape = rest(first.shape());
-  shape.insert(shape.begin(), 0);
-  for (const TensorMap& run : runs) {
-    const Shape& own = run.at(name).shape();
-    if (rest(own) != rest(shape)) {
-      throw Error(fmt::format("the output \"{}\" has another shape for each image; run them one at a time", name));
-    }
-    shape[0] += own.empty() ? 1 : own[0];
-  }
-  Tensor result(first.dtype(), shape);
-  char* next = static_cast<char*>(result.data());
-  for (const TensorMap& run : runs) {
-    const Tensor& part = run.at(name);
-    next = std::copy_n(static_cast<const char*>(part.data()), part.bytes(), next);
-  }
-  return result;
 }
 
 /// Whether the first output looks like one score for each class.
@@ -93,11 +71,13 @@ class Run : public Command {
     const Model& model = session.model();
     const bool show_classes = top_ || !labels_.empty() || (!inputs.images.empty() && classifies(model));
     std::vector<std::string> sources(inputs.images.begin(), inputs.images.end());
+    const std::vector<ImageSource> images(inputs.images.begin(), inputs.images.end());
     if (show_classes && inputs.arrays.empty() && output_.empty()) {
-      return show_predictions(sources, predict(session, {inputs.images.begin(), inputs.images.end()}, options_));
+      return show_predictions(sources, predict(session, images, options_));
     }
 
-    const TensorMap outputs = compute(session, inputs);
+    const TensorMap outputs = images.empty() ? run_named(session, inputs.arrays)
+                                             : run_images(session, images, options_.images, inputs.arrays);
     std::vector<std::vector<Prediction>> lists;
     if (show_classes) lists = rank_classes(model, outputs.at(model.outputs().at(0).name), options_);
     if (sources.size() != lists.size()) sources = numbered(lists.size());
@@ -108,21 +88,6 @@ class Run : public Command {
   }
 
  private:
-  TensorMap compute(const Session& session, const Inputs& inputs) const {
-    if (inputs.images.empty()) return run_named(session, inputs.arrays);
-    std::vector<TensorMap> runs;
-    for (const std::filesystem::path& image : inputs.images) {
-      stop_if_ctrl_c_pressed();
-      TensorMap feeds = preprocess(session.model(), {image}, options_.images);
-      feeds.insert(inputs.arrays.begin(), inputs.arrays.end());
-      runs.push_back(run_named(session, feeds));
-    }
-    if (runs.size() == 1) return runs[0];
-    TensorMap outputs;
-    for (const auto& [name, first] : runs[0]) outputs[name] = joined(runs, name);
-    return outputs;
-  }
-
   void show_outputs(const Model& model, const TensorMap& outputs) const {
     if (console().json) return console().print_json(outputs_json(outputs, output_.empty()));
     console().print(outputs_text(model.outputs(), outputs));

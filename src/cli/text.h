@@ -21,10 +21,6 @@ std::string wrapped(std::string text, int width);
 /// The path as one word for a shell, which no program will take for an option.
 std::string shell_word(const std::filesystem::path& path);
 
-/// "1,234,567"
-std::string count_text(std::int64_t count);
-/// "1 sample", "2 samples"
-std::string count_text(std::int64_t count, std::string_view noun);
 /// "46.8 MB"
 std::string bytes_text(double bytes);
 /// "4.2 s", "3 min 05 s"

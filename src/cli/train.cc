@@ -5,13 +5,14 @@
 #include <thread>
 #include <utility>
 
+#include "base/wording.h"
 #include "burnish/error.h"
-#include "burnish/recipe.h"
-#include "burnish/replicas.h"
+#include "burnish/train.h"
 #include "cli/command.h"
 #include "cli/console.h"
 #include "cli/text.h"
 #include "json/results.h"
+#include "private_api/replicas.h"
 
 namespace burnish::cli {
 namespace {
@@ -76,21 +77,17 @@ void declare_optimizer(Flags& flags, TrainOptions& options) {
 }
 
 void declare_schedule(Flags& flags, TrainOptions& options) {
-  const auto setting = [&](const char* flag, const char* value, const char* name, const char* help, double given = 1) {
-    flags.add(flag, value, help, [&options, name, given, is_switch = *value == '\0'](std::string_view text) {
-      options.schedule_settings[name] = is_switch ? given : parse<double>(text);
-    });
-  };
   flags.group("Schedule");
   flags.option("--schedule", "constant|polynomial|exponential|step|cosine", options.schedule, "Default: cosine");
   flags.count("--warmup", 0, options.warmup, "Updates over which the rate rises. Default: a short warm-up");
-  setting("--decay-epochs", "X", "epochs", "polynomial, exponential, cosine: the epochs that one decay takes");
-  setting("--end-lr", "X", "end", "polynomial, cosine: the rate at the end");
-  setting("--power", "X", "power", "polynomial: the exponent");
-  setting("--cycle", "", "cycle", "polynomial: rise again after the end");
-  setting("--decay-factor", "X", "factor", "exponential: what one decay multiplies the rate by");
-  setting("--no-staircase", "", "staircase", "exponential: decay at every update", 0);
-  setting("--rate-batch-size", "N", "batch_size", "step: also multiply the rate by N/128, as ML.NET does");
+  flags.option("--decay-epochs", "X", options.decay_epochs,
+               "polynomial, exponential, cosine: the epochs that one decay takes");
+  flags.option("--end-lr", "X", options.end_lr, "polynomial, cosine: the rate at the end");
+  flags.option("--power", "X", options.power, "polynomial: the exponent");
+  flags.toggle("--cycle", options.cycle, "polynomial: rise again after the end");
+  flags.option("--decay-factor", "X", options.decay_factor, "exponential: what one decay multiplies the rate by");
+  flags.toggle("--no-staircase", options.staircase, "exponential: decay at every update", false);
+  flags.count("--rate-batch-size", 1, options.rate_batch_size, "step: also multiply the rate by N/128, as ML.NET does");
   flags.add("--milestones", "EPOCH:X,...", "step: from each epoch on, the rate is --lr times X",
             [&options](std::string_view text) {
               for (const std::string_view milestone : split(text, ", ")) {
@@ -172,15 +169,15 @@ class Train : public Command {
   }
 
   std::string summary(const TrainResult& result) const {
-    std::string text = fmt::format("\nTrained {} on {} in {}{}.\n", count_text(result.epochs.size(), "epoch"),
-                                   count_text(result.train_samples, "sample"), duration_text(result.seconds),
+    std::string text = fmt::format("\nTrained {} on {} in {}{}.\n", counted(result.epochs.size(), "epoch"),
+                                   counted(result.train_samples, "sample"), duration_text(result.seconds),
                                    result.stopped_early ? ", and stopped when it no longer improved" : "");
     text += fmt::format("Wrote epoch {} to {}", result.best_epoch, printable(output_.native()));
     if (const auto& scores = result.validation) {
       text += fmt::format(
           ": {} on {}",
           scores->accuracy ? percent_text(scores->accuracy) + " right" : "loss " + number_text(scores->loss),
-          count_text(scores->samples, "validation sample"));
+          counted(scores->samples, "validation sample"));
     }
     text += ".\n";
     if (!options_.report.empty()) text += "The report is " + printable(options_.report.native()) + ".\n";

@@ -2,7 +2,7 @@
 
 #include "base/error.h"
 #include "base/files.h"
-#include "burnish/files.h"
+#include "private_api/files.h"
 
 namespace burnish {
 namespace {

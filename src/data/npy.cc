@@ -7,8 +7,8 @@
 #include "base/memory.h"
 #include "base/numbers.h"
 #include "base/shape.h"
-#include "burnish/files.h"
 #include "data/array_formats.h"
+#include "private_api/files.h"
 
 namespace burnish::data {
 namespace {
@@ -180,13 +180,6 @@ namespace burnish {
 
 Tensor read_npy(const std::filesystem::path& path) {
   return data::read_array_file(path, [](std::string_view bytes) { return data::parse_npy(bytes); });
-}
-
-void write_npy(const std::filesystem::path& path, const Tensor& array) {
-  FileReplacement file(path);
-  file.write(data::npy_header(array));
-  file.write(array.data(), array.bytes());
-  file.commit();
 }
 
 }  // namespace burnish

@@ -4,8 +4,8 @@
 #include <memory>
 #include <vector>
 
-#include "burnish/files.h"
 #include "data/array_formats.h"
+#include "private_api/files.h"
 
 namespace burnish::data {
 namespace {

@@ -1,7 +1,7 @@
 // Results as the command prints them under --json, and as Python returns them.
 #pragma once
 
-#include "burnish/recipe.h"
+#include "burnish/train.h"
 #include "json/json.h"
 
 namespace burnish {

@@ -1,6 +1,6 @@
 // Python's values as C++'s, with an Error for each that does not fit.
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 
@@ -26,10 +26,8 @@ void read_integer(nb::handle value, std::string_view name, T& result) {
 }
 
 template <typename Names>
-std::string listed(const Names& names) {
-  std::string list;
-  for (const std::string_view name : names) list += fmt::format("{}'{}'", list.empty() ? "" : ", ", name);
-  return list;
+std::string quoted_list(const Names& names) {
+  return fmt::format("'{}'", fmt::join(names, "', '"));
 }
 
 }  // namespace
@@ -93,14 +91,14 @@ std::optional<int> Keywords::take_choice(const char* name, std::initializer_list
   if (value.is_none()) return std::nullopt;
   std::string text;
   const auto found = nb::try_cast(value, text) ? std::ranges::find(choices, text) : choices.end();
-  if (found == choices.end()) refuse(name, "one of " + listed(choices), value);
+  if (found == choices.end()) refuse(name, "one of " + quoted_list(choices), value);
   return found - choices.begin();
 }
 
 void Keywords::finish() const {
   if (left_.size() == 0) return;
   const auto name = nb::cast<std::string>(nb::str(nb::object(nb::list(left_)[0])));
-  throw Error(fmt::format("there is no option '{}'; use one of {}", name, listed(known_)));
+  throw Error(fmt::format("there is no option '{}'; use one of {}", name, quoted_list(known_)));
 }
 
 Model load_model(nb::handle source) {

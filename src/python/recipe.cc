@@ -1,9 +1,9 @@
 // train, evaluate and fit. Results go back as JSON, as the command prints them.
 
-#include "burnish/recipe.h"
-
-#include "burnish/trainer.h"
+#include "burnish/fit.h"
+#include "burnish/train.h"
 #include "json/results.h"
+#include "private_api/trainer_access.h"
 #include "python/binding.h"
 
 namespace burnish::python {
@@ -83,21 +83,16 @@ void take_optimizer(Keywords& keywords, TrainOptions& options) {
 }
 
 void take_schedule(Keywords& keywords, TrainOptions& options) {
-  constexpr std::pair<const char*, const char*> kSettings[] = {{"decay_epochs", "epochs"},
-                                                               {"end_lr", "end"},
-                                                               {"power", "power"},
-                                                               {"cycle", "cycle"},
-                                                               {"decay_factor", "factor"},
-                                                               {"staircase", "staircase"},
-                                                               {"rate_batch_size", "batch_size"}};
   keywords.take("schedule", options.schedule);
   keywords.take("warmup", options.warmup);
   keywords.take("milestones", options.milestones);
-  for (const auto& [keyword, setting] : kSettings) {
-    if (const nb::object value = keywords.take(keyword); !value.is_none()) {
-      read(value, keyword, options.schedule_settings[setting]);
-    }
-  }
+  keywords.take("decay_epochs", options.decay_epochs);
+  keywords.take("end_lr", options.end_lr);
+  keywords.take("power", options.power);
+  keywords.take("cycle", options.cycle);
+  keywords.take("decay_factor", options.decay_factor);
+  keywords.take("staircase", options.staircase);
+  keywords.take("rate_batch_size", options.rate_batch_size);
 }
 
 std::string train_model(nb::handle source, nb::handle data, nb::handle output, nb::dict given, nb::handle listener) {
@@ -147,9 +142,7 @@ std::string fit_trainer(Trainer& trainer, nb::handle data, std::int64_t batches,
   keywords.finish();
   const Data samples = read_data(data, "data");
   return unlocked([&] {
-    if (const TrainerOptions set = trainer.options(); batches > 0 && set.steps_per_epoch == 0) {
-      trainer.set_steps_per_epoch((batches + set.accumulate - 1) / set.accumulate);
-    }
+    if (batches > 0) TrainerAccess(trainer).expect_batches_per_epoch(batches);
     Json history = Json::array();
     for (const EpochResult& epoch : fit(trainer, samples, options)) history.append(json_of(epoch));
     return history.text();

@@ -55,11 +55,12 @@ Trainer open_trainer(nb::handle source, nb::dict given) {
 
 Trainer resume(nb::handle path, nb::dict given) {
   Keywords keywords(given);
-  ComputeOptions compute;
-  keywords.take(compute);
-  const bool distributed = read<bool>(keywords.take("distributed"), "distributed");
+  ResumeOptions options;
+  keywords.take("threads", options.threads);
+  keywords.take("device", options.device);
+  keywords.take("distributed", options.distributed);
   const auto file = read<std::filesystem::path>(path, "path");
-  return unlocked([&] { return Trainer::resume(file, compute, distributed); });
+  return unlocked([&] { return Trainer::resume(file, options); });
 }
 
 double step(Trainer& trainer, nb::handle feeds, nb::handle target) {
@@ -119,16 +120,11 @@ void bind_trainer(nb::module_& module) {
       .def("set_optimizer", set_optimizer, kAny)
       .def("save", save, kAny)
       .def("export", export_model, kAny)
-      .def(
-          "rate", [](const Trainer& trainer) { return trainer.rate(); }, waits)
-      .def(
-          "updates", [](const Trainer& trainer) { return trainer.updates(); }, waits)
-      .def(
-          "skipped_steps", [](const Trainer& trainer) { return trainer.skipped_steps(); }, waits)
-      .def(
-          "rank", [](const Trainer& trainer) { return trainer.replicas().rank(); }, waits)
-      .def(
-          "ranks", [](const Trainer& trainer) { return trainer.replicas().size(); }, waits);
+      .def("rate", &Trainer::rate, waits)
+      .def("updates", &Trainer::updates, waits)
+      .def("skipped_steps", &Trainer::skipped_steps, waits)
+      .def("rank", &Trainer::rank, waits)
+      .def("ranks", &Trainer::ranks, waits);
   module.def("open_trainer", open_trainer, kAny, kAny);
   module.def("resume_trainer", resume, kAny, kAny);
 }

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "base/error.h"
+#include "base/wording.h"
 #include "recipe/arrays.h"
 
 namespace burnish::recipe {

@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "burnish/recipe.h"
+#include "burnish/train.h"
 #include "recipe/reading.h"
 #include "recipe/task.h"
 

@@ -5,8 +5,8 @@
 
 #include "base/error.h"
 #include "base/numbers.h"
+#include "base/wording.h"
 #include "data/array_formats.h"
-#include "recipe/job.h"
 
 namespace burnish::recipe {
 namespace {

@@ -14,14 +14,45 @@ namespace {
 
 /// How many samples the model takes at once.
 int64_t batch_size_for(const Model& model, const TensorMap& feeds, int64_t samples) {
-  const std::vector<TensorInfo> inputs = model.inputs();
-  for (const TensorInfo& input : inputs) {
-    if (!input.shape.empty() && input.shape[0] > 0) return input.shape[0];
-  }
-  return training::describe_batch(*ModelAccess::unwrap(model), inputs, feeds, samples).is_wired_to_one ? 1 : samples;
+  if (const std::optional<int64_t> fixed = fixed_batch_size(model)) return *fixed;
+  const training::Batch batch = training::describe_batch(*ModelAccess::unwrap(model), model.inputs(), feeds, samples);
+  return batch.is_wired_to_one ? 1 : samples;
 }
 
 }  // namespace
+
+std::optional<int64_t> fixed_batch_size(const Model& model) {
+  for (const TensorInfo& input : model.inputs()) {
+    if (!input.shape.empty() && input.shape[0] > 0) return input.shape[0];
+  }
+  return std::nullopt;
+}
+
+TensorMap batch_from(TensorMap feeds, int64_t first, int64_t batch, int64_t samples) {
+  if (batch == samples) return feeds;
+  std::vector<int64_t> rows = axis_range(first, first + batch);
+  for (int64_t& row : rows) row = std::min(row, samples - 1);
+  for (auto& [name, feed] : feeds) {
+    if (!feed.shape().empty()) feed = data::take_rows(feed, rows);
+  }
+  return feeds;
+}
+
+Tensor joined_rows(const std::vector<Tensor>& parts, const std::string& name) {
+  if (parts.size() == 1) return parts[0];
+  const auto rest = [](const Shape& shape) { return Shape(shape.begin() + !shape.empty(), shape.end()); };
+  Shape shape = rest(parts[0].shape());
+  shape.insert(shape.begin(), 0);
+  for (const Tensor& part : parts) {
+    require(rest(part.shape()) == rest(shape), "the shape of \"{}\" differs between samples; run them one by one",
+            name);
+    shape[0] += part.shape().empty() ? 1 : part.shape()[0];
+  }
+  Tensor whole = uninitialized_tensor(parts[0].dtype(), shape);
+  char* next = static_cast<char*>(whole.data());
+  for (const Tensor& part : parts) next = std::copy_n(static_cast<const char*>(part.data()), part.bytes(), next);
+  return whole;
+}
 
 void place_rows(const Tensor& part, int64_t first, int64_t rows, Tensor& whole) {
   Shape shape = part.shape();
@@ -37,13 +68,7 @@ Tensor run_samples(const Session& session, const TensorMap& feeds, int64_t sampl
   const std::string output_name = session.model().outputs().at(0).name;
   Tensor result;
   for (int64_t first = 0; first < samples; first += batch) {
-    std::vector<int64_t> rows = axis_range(first, first + batch);
-    for (int64_t& row : rows) row = std::min(row, samples - 1);  // the last sample fills a short batch
-    TensorMap part = feeds;
-    for (auto& [name, feed] : part) {
-      if (batch != samples && !feed.shape().empty()) feed = data::take_rows(feed, rows);
-    }
-    Tensor output = session.run(part, {output_name})[0];
+    Tensor output = session.run(batch_from(feeds, first, batch, samples), {output_name})[0];
     if (output.shape().empty() || output.shape()[0] != batch) {
       require(batch == 1, "\"{}\" has the shape {} for {} samples; its first axis must count them", output_name,
               to_string(output.shape()), batch);

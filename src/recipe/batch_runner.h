@@ -1,8 +1,19 @@
 #pragma once
 
+#include <optional>
+
 #include "burnish/session.h"
 
 namespace burnish::recipe {
+
+/// Nothing if the model leaves it open.
+std::optional<std::int64_t> fixed_batch_size(const Model& model);
+
+/// `batch` of the feeds' `samples` rows, from `first` on. The last one fills a short batch.
+TensorMap batch_from(TensorMap feeds, std::int64_t first, std::int64_t batch, std::int64_t samples);
+
+/// The parts of the output `name`, joined along their first axis. Scalars count as rows.
+Tensor joined_rows(const std::vector<Tensor>& parts, const std::string& name);
 
 /// The model's first output for any number of samples, along its first axis, even if the model fixes its batch size.
 Tensor run_samples(const Session& session, const TensorMap& feeds, std::int64_t samples);

@@ -1,8 +1,8 @@
-#include "api/model_access.h"
+#include "burnish/fit.h"
 #include "base/error.h"
 #include "base/hash.h"
-#include "burnish/recipe.h"
 #include "edit/metadata.h"
+#include "private_api/trainer_access.h"
 #include "recipe/loop.h"
 #include "recipe/probing.h"
 #include "recipe/reading.h"
@@ -18,7 +18,7 @@ void describe_images(Trainer& trainer, const Model& model, const TrainingData& d
   edit::set_metadata(entries, kPreprocessKey, to_json(*data.preprocessing));
   const auto* samples = std::get_if<Samples>(&data.train);
   if (samples != nullptr && model.labels().empty()) edit::set_labels(entries, samples->class_names);
-  trainer.set_metadata({entries.metadata.begin(), entries.metadata.end()});
+  TrainerAccess(trainer).set_metadata({entries.metadata.begin(), entries.metadata.end()});
 }
 
 }  // namespace
@@ -28,8 +28,9 @@ std::vector<EpochResult> fit(Trainer& trainer, const Data& data, const FitOption
   using namespace recipe;
   require(options.epochs >= 0, "epochs is {}; give 1 or more", options.epochs);
   require(options.batch_size > 0, "batch_size is {}; give 1 or more", options.batch_size);
-  const TrainerOptions told = trainer.options();
-  Job job(told.compute.threads, trainer.replicas(), options.callbacks);
+  TrainerAccess access(trainer);
+  const TrainerOptions told = access.options();
+  Job job(told.compute.threads, access.replicas(), options.callbacks);
   const Model model = trainer.export_model();
   Task task = task_of(model, told);
   TrainingData read = read_training_data(model, data,
@@ -41,9 +42,7 @@ std::vector<EpochResult> fit(Trainer& trainer, const Data& data, const FitOption
   const auto* samples = std::get_if<Samples>(&read.train);
   if (samples != nullptr) {
     job.replicas.agree({{"training data", fmt::format("{:x}", samples->fingerprint())}});
-    if (told.steps_per_epoch == 0) {
-      trainer.set_steps_per_epoch(updates_per_epoch(samples->size(), options.batch_size, told.accumulate));
-    }
+    access.expect_batches_per_epoch(ceil_div(samples->size(), options.batch_size));
   }
   if (read.preprocessing) {
     if (read.preprocessing->normalize.empty() && samples != nullptr && samples->images() != nullptr) {

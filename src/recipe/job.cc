@@ -1,7 +1,5 @@
 #include "recipe/job.h"
 
-#include <algorithm>
-
 #include "base/error.h"
 
 namespace burnish::recipe {
@@ -45,16 +43,6 @@ void Meter::advance_to(int64_t done) {
   job_.report(progress_);
   // Not the job's collective check: ranks may read different data, which is only found out afterwards.
   burnish::poll_interrupt();
-}
-
-std::string counted(int64_t count, const std::string& noun) {
-  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : noun.ends_with('s') ? "es" : "s");
-}
-
-std::string listed(const std::vector<std::string>& items, size_t most, const char* separator) {
-  std::string text;
-  for (size_t i = 0; i < std::min(items.size(), most); ++i) text += (i == 0 ? "" : separator) + items[i];
-  return items.size() > most ? fmt::format("{} and {} more", text, items.size() - most) : text;
 }
 
 }  // namespace burnish::recipe

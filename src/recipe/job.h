@@ -1,12 +1,11 @@
 #pragma once
 
-#include <chrono>
 #include <string>
-#include <vector>
 
+#include "base/stopwatch.h"
 #include "base/thread_pool.h"
-#include "burnish/recipe.h"
-#include "burnish/replicas.h"
+#include "burnish/progress.h"
+#include "private_api/replicas.h"
 
 namespace burnish::recipe {
 
@@ -37,15 +36,6 @@ class Job {
   bool interrupted_ = false;
 };
 
-class Stopwatch {
- public:
-  double seconds() const { return std::chrono::duration<double>(Clock::now() - start_).count(); }
-
- private:
-  using Clock = std::chrono::steady_clock;
-  Clock::time_point start_ = Clock::now();
-};
-
 /// Reports the progress of a phase outside the epochs, and lets the user interrupt it.
 class Meter {
  public:
@@ -58,10 +48,5 @@ class Meter {
   Progress progress_;
   Stopwatch clock_;
 };
-
-/// "1 image", "2 images"; "2 classes".
-std::string counted(int64_t count, const std::string& noun);
-/// "a, b, c and 4 more"
-std::string listed(const std::vector<std::string>& items, size_t most = 5, const char* separator = ", ");
 
 }  // namespace burnish::recipe

@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "base/hash.h"
+#include "private_api/trainer_access.h"
 
 namespace burnish::recipe {
 namespace {
@@ -61,21 +62,21 @@ void Loop::run() {
     if (settings_.save && job_.all_are_interrupted()) settings_.save(state_);
     throw;
   }
-  if (settings_.keep_best && state_.best_epoch() < std::ssize(state_.history)) trainer_.restore_snapshot();
+  if (settings_.keep_best && state_.best_epoch() < std::ssize(state_.history))
+    TrainerAccess(trainer_).restore_snapshot();
 }
 
 void Loop::train_epoch() {
   data::Augmentation augmentation = settings_.augmentation;
   augmentation.seed = hash_combine(augmentation.seed, epoch());
   Pass pass(train_, {settings_.batch_size, settings_.shuffle, augmentation, state_.batches}, job_);
-  const int64_t group = int64_t{trainer_.options().accumulate} * settings_.batch_size;
+  const int64_t group = int64_t{TrainerAccess(trainer_).options().accumulate} * settings_.batch_size;
   while (true) {
     const Stopwatch clock;
     const int64_t before = pass.done();
     const std::optional<Share> share = pass.next();
     if (!share) break;
-    if (pass.total() > 0 && trainer_.pending_steps() == 0)
-      trainer_.announce_group(std::min(group, pass.total() - before));
+    if (pass.total() > 0) TrainerAccess(trainer_).announce_group(std::min(group, pass.total() - before));
     state_.lr = trainer_.rate();
     const double loss = trainer_.step(share->batch.feeds, task_.for_loss(share->batch.target));
     count_step(loss, pass.done() - before, pass);
@@ -122,7 +123,7 @@ EpochResult Loop::finish_epoch() {
     result.val_loss = scores.evaluation.loss;
     result.val_accuracy = scores.evaluation.accuracy;
     result.best = state_.history.empty() || is_better(result, state_.history[state_.best_epoch() - 1]);
-    if (result.best && settings_.keep_best) trainer_.take_snapshot();
+    if (result.best && settings_.keep_best) TrainerAccess(trainer_).take_snapshot();
     if (result.best || !settings_.keep_best) kept_scores_ = std::move(scores);
   }
   result.seconds = state_.seconds + clock.seconds();

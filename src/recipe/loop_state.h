@@ -4,7 +4,7 @@
 #include <optional>
 #include <vector>
 
-#include "burnish/recipe.h"
+#include "burnish/progress.h"
 
 namespace burnish::recipe {
 

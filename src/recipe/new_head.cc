@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "base/wording.h"
 #include "edit/head.h"
 #include "edit/metadata.h"
 

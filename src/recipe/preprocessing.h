@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
+#include "burnish/images.h"
 #include "burnish/model.h"
-#include "burnish/predict.h"
 #include "data/input_format.h"
 
 namespace burnish::recipe {

@@ -4,6 +4,8 @@
 #include <cmath>
 
 #include "base/error.h"
+#include "base/wording.h"
+#include "private_api/trainer_access.h"
 
 namespace burnish::recipe {
 namespace {
@@ -172,7 +174,7 @@ std::optional<FittedHead> fit_head(const FeatureExtractor& extractor, const Samp
 }
 
 bool install_head(const FittedHead& head, Trainer& trainer, const Trial& trial, bool only_if_useless) {
-  const std::vector<std::string> names = trainer.head_weights();
+  const std::vector<std::string> names = TrainerAccess(trainer).head_weights();
   TensorMap before = trainer.weights();
   std::erase_if(before,
                 [&](const auto& entry) { return std::find(names.begin(), names.end(), entry.first) == names.end(); });

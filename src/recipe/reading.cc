@@ -5,6 +5,7 @@
 #include <unordered_map>
 
 #include "base/error.h"
+#include "base/wording.h"
 #include "data/array_formats.h"
 #include "data/layout.h"
 #include "recipe/arrays.h"

@@ -5,10 +5,10 @@
 #include <algorithm>
 #include <tuple>
 
+#include "base/wording.h"
 #include "data/codecs.h"
 #include "data/resize.h"
 #include "recipe/chart.h"
-#include "recipe/job.h"
 
 namespace burnish::recipe {
 namespace {

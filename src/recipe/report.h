@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "burnish/recipe.h"
+#include "burnish/train.h"
 #include "data/image.h"
 #include "recipe/loop_state.h"
 

@@ -6,7 +6,7 @@
 #include <variant>
 #include <vector>
 
-#include "burnish/recipe.h"
+#include "burnish/data.h"
 #include "data/image_dataset.h"
 #include "recipe/job.h"
 

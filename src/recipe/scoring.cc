@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "base/numbers.h"
+#include "private_api/trainer_access.h"
 
 namespace burnish::recipe {
 namespace {
@@ -191,7 +192,7 @@ Scores score(const Trainer& trainer, const Feed& data, const Task& task, int bat
   Pass pass(data, {batch_size}, job);
   while (const std::optional<Share> share = pass.next()) {
     if (share->samples > 0)
-      tally.add(trainer.evaluate(share->batch.feeds, own_task.for_loss(share->batch.target)), *share);
+      tally.add(TrainerAccess(trainer).evaluate(share->batch.feeds, own_task.for_loss(share->batch.target)), *share);
     on_progress(pass.done());
   }
   tally.add_other_ranks(job.replicas);

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "base/function_ref.h"
-#include "burnish/recipe.h"
+#include "burnish/evaluate.h"
 #include "burnish/trainer.h"
 #include "recipe/samples.h"
 #include "recipe/task.h"

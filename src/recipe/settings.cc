@@ -6,7 +6,9 @@
 #include <utility>
 
 #include "base/error.h"
+#include "base/wording.h"
 #include "edit/weights.h"
+#include "private_api/validate.h"
 #include "recipe/arrays.h"
 #include "recipe/loop.h"
 #include "recipe/stored.h"
@@ -98,37 +100,45 @@ Optimizer make_optimizer(const TrainOptions& settings) {
   return sgd;
 }
 
+void require_settings_of_schedule(const TrainOptions& settings) {
+  const auto check = [&](bool is_given, const char* flag, const std::vector<std::string>& owners) {
+    require(!is_given || std::ranges::count(owners, *settings.schedule) > 0,
+            "the {} schedule has no {}; leave that out, or give --schedule {}", *settings.schedule, flag,
+            listed(owners, owners.size(), "|"));
+  };
+  check(settings.decay_epochs.has_value(), "--decay-epochs", {"polynomial", "exponential", "cosine"});
+  check(settings.end_lr.has_value(), "--end-lr", {"polynomial", "cosine"});
+  check(settings.power.has_value(), "--power", {"polynomial"});
+  check(settings.cycle == true, "--cycle", {"polynomial"});
+  check(settings.decay_factor.has_value(), "--decay-factor", {"exponential"});
+  check(settings.staircase == false, "--no-staircase", {"exponential"});
+  check(!settings.milestones.empty(), "--milestones", {"step"});
+  check(settings.rate_batch_size.has_value(), "--rate-batch-size", {"step"});
+}
+
 /// Unless it is told otherwise, a schedule that ends spans the run.
-std::optional<Schedule> make_schedule(const TrainOptions& settings, double epochs) {
-  const std::string& name = *settings.schedule;
-  require(settings.milestones.empty() || name == "step", "milestones belong to --schedule step; add that");
-  NamedValues values(settings.schedule_settings);
-  std::optional<Schedule> result;
-  if (name == "cosine") {
-    auto& cosine = result.emplace().emplace<CosineDecay>(CosineDecay{epochs});
-    values.take("epochs", cosine.epochs).take("end", cosine.end);
-  } else if (name == "polynomial") {
-    auto& polynomial = result.emplace().emplace<PolynomialDecay>(PolynomialDecay{epochs});
-    if (*settings.lr <= polynomial.end) polynomial.end = 0;
-    values.take("epochs", polynomial.epochs).take("end", polynomial.end).take("power", polynomial.power);
-    values.take("cycle", polynomial.cycle);
-  } else if (name == "exponential") {
-    auto& exponential = result.emplace().emplace<ExponentialDecay>();
-    values.take("epochs", exponential.epochs)
-        .take("factor", exponential.factor)
-        .take("staircase", exponential.staircase);
-  } else if (name == "step") {
-    auto& step = result.emplace().emplace<StepDecay>(StepDecay{settings.milestones});
-    if (step.milestones.empty()) step.milestones = {{0.5 * epochs, 0.1}, {0.75 * epochs, 0.01}};
-    values.take("batch_size", step.batch_size);
+std::optional<Schedule> make_schedule(const TrainOptions& settings, double run_epochs) {
+  const double epochs = settings.decay_epochs.value_or(run_epochs);
+  if (settings.schedule == "cosine") return CosineDecay{epochs, settings.end_lr.value_or(0)};
+  if (settings.schedule == "polynomial") {
+    const PolynomialDecay usual;
+    return PolynomialDecay{epochs, settings.end_lr.value_or(*settings.lr > usual.end ? usual.end : 0),
+                           settings.power.value_or(usual.power), settings.cycle.value_or(usual.cycle)};
   }
-  values.finish(fmt::format("the {} schedule", name));
-  return result;
+  if (settings.schedule == "exponential") {
+    const ExponentialDecay usual;
+    return ExponentialDecay{settings.decay_epochs.value_or(usual.epochs), settings.decay_factor.value_or(usual.factor),
+                            settings.staircase.value_or(usual.staircase)};
+  }
+  if (settings.schedule != "step") return std::nullopt;
+  StepDecay step{settings.milestones, settings.rate_batch_size.value_or(0)};
+  if (step.milestones.empty()) step.milestones = {{0.5 * epochs, 0.1}, {0.75 * epochs, 0.01}};
+  return step;
 }
 
 bool schedule_spans_run(const TrainOptions& settings) {
   return settings.schedule != "constant" && settings.schedule != "exponential" && settings.milestones.empty() &&
-         !settings.schedule_settings.contains("epochs");
+         !settings.decay_epochs;
 }
 
 enum class Statistics { None, Untrained, Trained };
@@ -214,7 +224,10 @@ TrainOptions with_plain_defaults(TrainOptions options) {
               !*options.head_only);  // features are computed once only for images that stay as they are
   set_default(options.flip, false);
   validate(make_optimizer(options));
-  make_schedule(options, 1);
+  require_settings_of_schedule(options);
+  if (const std::optional<Schedule> schedule = make_schedule(options, 1)) {
+    std::visit([&](const auto& kind) { kind.rate(*options.lr, 0, 1); }, *schedule);  // refuses senseless values
+  }
   return options;
 }
 

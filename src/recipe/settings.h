@@ -3,7 +3,7 @@
 
 #include <optional>
 
-#include "burnish/recipe.h"
+#include "burnish/train.h"
 #include "burnish/trainer.h"
 #include "onnx/model.h"
 #include "recipe/task.h"

@@ -35,7 +35,13 @@ void fields(TrainOptions& options, auto& field) {
   field("state-type", options.state_type);
   field("per-weight", options.per_weight);
   field("schedule", options.schedule);
-  field("schedule-settings", options.schedule_settings);
+  field("decay-epochs", options.decay_epochs);
+  field("end-lr", options.end_lr);
+  field("power", options.power);
+  field("cycle", options.cycle);
+  field("decay-factor", options.decay_factor);
+  field("staircase", options.staircase);
+  field("rate-batch-size", options.rate_batch_size);
   field("milestones", options.milestones);
   field("warmup", options.warmup);
   field("loss", options.loss.name);

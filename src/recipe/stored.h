@@ -4,7 +4,7 @@
 #include <map>
 #include <string>
 
-#include "burnish/recipe.h"
+#include "burnish/train.h"
 #include "recipe/loop_state.h"
 #include "recipe/preprocessing.h"
 

@@ -6,6 +6,7 @@
 #include "api/model_access.h"
 #include "base/error.h"
 #include "base/numbers.h"
+#include "base/wording.h"
 #include "edit/head.h"
 #include "recipe/arrays.h"
 
@@ -170,6 +171,15 @@ void match_targets(Task& task, const Feed& data) {
     fail("the targets in {} are neither class indices nor a probability for each class; for quantities, use --loss mse",
          samples->origin);
   }
+}
+
+std::vector<std::string> labels_for(const Model& model, const std::vector<std::string>& given, int64_t classes) {
+  std::vector<std::string> labels = given.empty() ? model.labels() : given;
+  if (!labels.empty() && classes > 1 && std::ssize(labels) != classes) {
+    fail("there are {}, but the model has {}; give one name for each, in the order of its outputs",
+         counted(labels.size(), "label"), counted(classes, "class"));
+  }
+  return labels;
 }
 
 std::vector<int64_t> count_classes(const Samples& samples) {

@@ -5,7 +5,7 @@
 #include <string>
 #include <variant>
 
-#include "burnish/recipe.h"
+#include "burnish/evaluate.h"
 #include "burnish/trainer.h"
 #include "edit/logits.h"
 #include "recipe/samples.h"
@@ -44,6 +44,9 @@ Task choose_task(const Model& model, const LossOptions& options, const Feed& dat
 Task task_of(const Model& model, const TrainerOptions& options);
 /// Looks at the targets to see whether they are class indices.
 void match_targets(Task& task, const Feed& data);
+
+/// The given names, or else the model's. Throws Error unless they fit `classes`, which is -1 if it is not known.
+std::vector<std::string> labels_for(const Model& model, const std::vector<std::string>& given, int64_t classes);
 
 /// How often each index from 0 occurs. Throws Error for one that is neither that nor -100.
 std::vector<int64_t> count_classes(const Samples& samples);

@@ -1,12 +1,14 @@
 // The `train` command, stage by stage.
+#include "burnish/train.h"
 #include "api/model_access.h"
 #include "base/error.h"
 #include "base/files.h"
 #include "base/hash.h"
 #include "base/memory.h"
-#include "burnish/recipe.h"
+#include "base/wording.h"
 #include "edit/metadata.h"
 #include "edit/weights.h"
+#include "private_api/trainer_access.h"
 #include "recipe/advice.h"
 #include "recipe/loop.h"
 #include "recipe/new_head.h"
@@ -90,7 +92,7 @@ class Training {
     const std::optional<Subject> head = head_alone();
     const Subject subject = head.value_or(Subject{model, data_.train, data_.validation});
     if (!trainer_) start_trainer(subject);
-    if (head) whole_.emplace(model, trainer_->options());
+    if (head) whole_.emplace(model, TrainerAccess(*trainer_).options());
     announce();
 
     Loop loop(*trainer_, subject.train, subject.validation, task_, loop_settings(), run_.loop, job_);
@@ -107,8 +109,8 @@ class Training {
   void open_checkpoint() {
     const TrainOptions given = settings();
     require(!given.checkpoint.empty(), "--resume needs the file to go on from; give --checkpoint FILE too");
-    trainer_ = Trainer::resume(given.checkpoint, given.compute, given.distributed);
-    run_ = parse_saved_run(trainer_->loop_state(), given);
+    trainer_ = Trainer::resume(given.checkpoint, {given.compute.threads, given.compute.device, given.distributed});
+    run_ = parse_saved_run(TrainerAccess(*trainer_).loop_state(), given);
     settings() = resumed_settings(settings(), given);
     const uint64_t model = fingerprint(source_);
     require(model == run_.source_model || model == fingerprint(Model::load(given.checkpoint)),
@@ -269,7 +271,7 @@ class Training {
       // A head on its own learns in seconds: resuming repeats that from the start, to the same result.
       if (!whole_) run_.loop = state;
       Trainer& trainer = whole_trainer();
-      trainer.set_loop_state(to_json(run_));
+      TrainerAccess(trainer).set_loop_state(to_json(run_));
       trainer.save(settings().checkpoint);
     };
     return result;
@@ -280,7 +282,6 @@ class Training {
     TrainResult result{state.history, state.best_epoch(), std::ssize(state.history) < settings().epochs,
                        model.labels()};
     result.train_samples = train_samples().size();
-    result.rank = job_.replicas.rank();
     if (data_.preprocessing) {
       result.normalize = data_.preprocessing->normalize;
       result.bgr = data_.preprocessing->format.bgr;

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <utility>
 
+#include "private_api/trainer_access.h"
 #include "recipe/linear_probe.h"
 
 namespace burnish::recipe {
@@ -17,7 +18,7 @@ Trial::Trial(Trainer& trainer, const Samples& train, const Task& task, int batch
 }
 
 double Trial::loss() const {
-  double mean = trainer_.evaluate(batch_.feeds, batch_.target).loss / replicas_.size();
+  double mean = TrainerAccess(trainer_).evaluate(batch_.feeds, batch_.target).loss / replicas_.size();
   replicas_.sum({&mean, 1});  // machines may round differently
   return mean;
 }

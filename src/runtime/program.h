@@ -5,8 +5,8 @@
 #include <span>
 #include <vector>
 
-#include "burnish/session.h"
 #include "graph/graph.h"
+#include "private_api/profile.h"
 #include "runtime/device.h"
 
 namespace burnish {

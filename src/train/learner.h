@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "private_api/trainer_access.h"
 #include "train/checkpoint.h"
 #include "train/gradient_exchange.h"
 #include "train/step_programs.h"
@@ -12,7 +13,7 @@
 
 namespace burnish::training {
 
-/// What a Trainer does; burnish/trainer.h describes it.
+/// What a Trainer does; burnish/trainer.h and private_api/trainer_access.h describe it.
 class Learner {
  public:
   /// `start` has the prepared model, and whatever else there is to go on from. `inputs` are what a caller must feed.

@@ -101,6 +101,17 @@ def test_run_stacks_the_outputs_of_several_images():
     assert np.load("out.npz")["y"].argmax(1).tolist() == [1, 2]
 
 
+def test_run_fills_the_batch_of_a_model_that_fixes_it():
+    model = onnx.load("mine.onnx")
+    for value in (*model.graph.input, *model.graph.output):
+        value.type.tensor_type.shape.dim[0].dim_value = 2
+    onnx.save(model, "pairs.onnx")
+    images = ["photos/green/0.png", "new.jpg", "photos/blue/0.png"]
+    command("run", "pairs.onnx", *images, "-o", "pairs.npz")
+    command("run", "mine.onnx", *images, "-o", "singles.npz")
+    np.testing.assert_allclose(np.load("pairs.npz")["y"], np.load("singles.npz")["y"], atol=1e-5)
+
+
 def test_run_ranks_the_classes_of_arrays():
     y = onnxruntime.InferenceSession("model.onnx").run(None, {"x": np.load("x.npy")})[0]
     answers = command_json("run", "model.onnx", "x.npy", "--top", 4)
@@ -196,6 +207,7 @@ def test_names_cannot_steer_the_terminal(workplace):
         ("run model.onnx x=flat.npy -o out.onnx", "shape"),
         ("run model.onnx x=wide.npy -o out.onnx", "float64"),
         ("run model.onnx x=x.npy x.npy", "twice"),
+        ("run mine.onnx x=x.npy new.jpg", "both"),
         ("run model.onnx new.jpg", "--normalize"),
         ("run mine.onnx absent.jpg", "absent.jpg"),
         ("run mine.onnx new.jpg --device abacus", "abacus"),

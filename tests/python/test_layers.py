@@ -18,10 +18,10 @@ LAYERS = [
     {"api"},
     {"recipe"},
 ]
-# These stand on include/burnish alone.
-FRONT_ENDS = [{"json"}, {"cli", "python"}]
-# It opens a public Model, and so serves any folder that takes one.
-ANYWHERE = "api/model_access.h"
+# These stand on include/burnish, and on the headers that say what they need beyond it.
+FRONT_ENDS = [{"base"}, {"json"}, {"cli", "python"}]
+# Like include/burnish, it only declares, and any folder may include it.
+PRIVATE_API = "private_api"
 
 
 def includes(folder):
@@ -32,7 +32,7 @@ def includes(folder):
 
 
 def test_a_folder_includes_only_earlier_layers():
-    folders = {path.name for path in (ROOT / "src").iterdir() if path.is_dir()}
+    folders = {path.name for path in (ROOT / "src").iterdir() if path.is_dir()} - {PRIVATE_API}
     assert folders <= set().union(*LAYERS, *FRONT_ENDS)
     faults = []
     for layers in (LAYERS, FRONT_ENDS):
@@ -40,7 +40,7 @@ def test_a_folder_includes_only_earlier_layers():
             for folder in layer:
                 barred = folders - set().union(*layers[:depth]) - {folder} | {".."}
                 for file, name in includes(ROOT / "src" / folder):
-                    if name.split("/")[0] in barred and (name != ANYWHERE or layers is FRONT_ENDS):
+                    if name.split("/")[0] in barred:
                         faults.append(f"{file}: {name}")
     assert faults == []
 
@@ -55,3 +55,8 @@ def test_public_headers_need_only_each_other_and_the_standard_library():
     used = list(includes(ROOT / "include"))
     assert {name for _, name in used if not re.fullmatch(r"\w+", name)} <= public
     assert {name for file, name in used if file.name == "burnish.h"} == public - {"burnish/burnish.h"}
+
+
+def test_the_private_api_shows_no_internals():
+    used = {name for _, name in includes(ROOT / "src" / PRIVATE_API)}
+    assert [name for name in used if not re.fullmatch(rf"\w+|(burnish|{PRIVATE_API})/\w+\.h", name)] == []

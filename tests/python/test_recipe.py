@@ -236,7 +236,7 @@ def test_a_diverging_run_says_what_to_change(rate):
         ((*OUT, "--report", "photos"), "photos"),
         ((*OUT, "--checkpoint", "./out.onnx"), "a file of its own"),
         ((*OUT, "--optimizer", "adamw", "--momentum", 0.5), "belong to SGD"),
-        ((*OUT, "--power", 2), 'no setting "power"'),
+        ((*OUT, "--power", 2), "no --power; leave that out, or give --schedule polynomial"),
         ((*OUT, "--checkpoint", "model.onnx", "--resume"), "checkpoint"),
     ],
 )

@@ -3,12 +3,12 @@
 
 #include <random>
 
-#include "burnish/files.h"
 #include "data/array_formats.h"
 #include "data/codecs.h"
 #include "data/decode.h"
 #include "data/image_dataset.h"
 #include "data/resize.h"
+#include "private_api/files.h"
 #include "support/tensors.h"
 
 namespace burnish::data {
@@ -139,7 +139,7 @@ TEST_F(Files, ArraysComeBackAsTheyWereWritten) {
   const TensorMap read = read_npz(folder / "all.npz");
   ASSERT_EQ(read.size(), arrays.size());
   for (const auto& [name, array] : arrays) {
-    write_npy(folder / "one.npy", array);
+    replace_file(folder / "one.npy", npy_header(array).append(static_cast<const char*>(array.data()), array.bytes()));
     for (const Tensor& copy : {read.at(name), read_npy(folder / "one.npy")}) {
       EXPECT_EQ(copy.dtype(), array.dtype());
       EXPECT_TRUE(testing::is_close(copy, array, 0));

@@ -2,7 +2,7 @@
 #include <unistd.h>
 
 #include "base/files.h"
-#include "burnish/recipe.h"
+#include "burnish/train.h"
 #include "data/codecs.h"
 #include "support/tensors.h"
 

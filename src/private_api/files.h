@@ -1,3 +1,4 @@
+// The files that the command reads and writes beside models and data sets.
 #pragma once
 
 #include <filesystem>
@@ -12,8 +13,10 @@ namespace burnish {
 Tensor read_npy(const std::filesystem::path& path);
 TensorMap read_npz(const std::filesystem::path& path);
 
-/// Each replaces the file atomically.
-void write_npy(const std::filesystem::path& path, const Tensor& array);
+/// Reads a .pb file that holds one ONNX TensorProto, as the test data of ONNX's model zoo does.
+Tensor read_tensor_proto(const std::filesystem::path& path);
+
+/// Replaces the file atomically.
 void write_npz(const std::filesystem::path& path, const TensorMap& arrays);
 
 /// Class names from a UTF-8 text file, one a line.

@@ -28,4 +28,13 @@ struct Inspection {
 /// Also works on a model that cannot run.
 Inspection inspect(const Model& model);
 
+struct ModelSize {
+  /// Those of subgraphs included.
+  std::int64_t nodes = 0;
+  /// Of the binary file and its external data.
+  std::int64_t bytes = 0;
+};
+
+ModelSize measure(const Model& model);
+
 }  // namespace burnish

@@ -1,4 +1,4 @@
-#include "burnish/optimizer.h"
+#include "private_api/validate.h"
 
 #include "train/optimizer_spec.h"
 

@@ -1,0 +1,71 @@
+// What `burnish eval` does.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "burnish/compute.h"
+#include "burnish/data.h"
+#include "burnish/images.h"
+#include "burnish/model.h"
+#include "burnish/progress.h"
+
+namespace burnish {
+
+struct ClassFigures {
+  std::string label;
+  std::int64_t samples = 0;
+  /// Absent for a class that was never predicted, and for one without samples.
+  std::optional<double> precision;
+  std::optional<double> recall;
+};
+
+/// A sample whose prediction was wrong.
+struct Mistake {
+  /// The file's path, or "#N" for the N-th sample of an array.
+  std::string sample;
+  std::int64_t target = 0;
+  std::int64_t predicted = 0;
+  /// Of the predicted class.
+  double probability = 0;
+};
+
+struct Evaluation {
+  std::int64_t samples = 0;
+  double loss = 0;
+  /// The share of correct samples, pixels or tokens; under "bce", of correct labels. Absent for other losses.
+  std::optional<double> accuracy;
+  std::vector<ClassFigures> classes;
+  /// confusion[target][predicted]. Empty under "bce", and above 1,000 classes.
+  std::vector<std::vector<std::int64_t>> confusion;
+  /// The worst few, worst first.
+  std::vector<Mistake> mistakes;
+};
+
+/// Options that `train` and `evaluate` share.
+struct LossOptions {
+  /// "cross_entropy", "bce", "mse", "l1", or the path of an ONNX model that computes a scalar. By default: the loss
+  /// that the model was trained with here; else cross entropy for integer targets and "mse" for the rest.
+  std::optional<std::string> name;
+  /// The output that the loss reads; the first by default.
+  std::optional<std::string> output;
+  std::optional<int> class_axis;
+  std::vector<double> class_weights;
+};
+
+struct EvaluateOptions {
+  int batch_size = 32;
+  /// Class names for a model that carries none.
+  std::vector<std::string> labels;
+  LossOptions loss;
+  ImageOptions images;
+  ComputeOptions compute;
+  Callbacks callbacks;
+};
+
+/// Scores the model on the data's test part, else on its validation part, else on all of it.
+Evaluation evaluate(const Model& model, const Data& data, const EvaluateOptions& options = {});
+
+}  // namespace burnish

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "burnish/tensor.h"
+
+namespace burnish {
+
+/// A JPEG, PNG, WebP or BMP file; or uint8 pixels shaped [H, W] or [H, W, C], as gray, gray and alpha, RGB or RGBA.
+using ImageSource = std::variant<std::filesystem::path, Tensor>;
+
+/// How pixels become a model's input, after they are turned upright, blended onto white and resized whole. What is
+/// left out comes from the model's metadata.
+struct ImageOptions {
+  /// "raw" (0..255), "unit" (0..1), "signed" (-1..1), "imagenet", or "auto": the model's metadata, and failing that,
+  /// in `train` alone, the scaling that suits the data best.
+  std::optional<std::string> normalize;
+  /// A scaling of your own, (pixel / 255 - mean) / std: one value, or one each for red, green and blue.
+  std::vector<double> mean;
+  std::vector<double> std;
+  /// Whether the model takes blue first.
+  std::optional<bool> bgr;
+  /// Height and width, for a model that leaves them open.
+  std::optional<std::array<std::int64_t, 2>> size;
+};
+
+}  // namespace burnish

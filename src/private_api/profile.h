@@ -1,0 +1,30 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "burnish/tensor.h"
+
+namespace burnish {
+
+class Session;
+
+/// One kernel's share of a run.
+struct KernelProfile {
+  std::string kernel;
+  /// The ONNX node that it came from.
+  std::string node;
+  /// The device that ran it.
+  std::string device;
+  double seconds = 0;
+  /// What the direct algorithm would compute, and the size of the operands.
+  double flops = 0;
+  double bytes = 0;
+};
+
+struct SessionAccess {
+  /// Runs once, and times each kernel.
+  static std::vector<KernelProfile> profile(const Session& session, const TensorMap& feeds);
+};
+
+}  // namespace burnish
