@@ -25,14 +25,25 @@ std::string text_of(Query query, Object object, cl_uint name) {
   return text.c_str();
 }
 
-bool is_gpu(cl_device_id device) {
-  return (device_number<cl_device_type>(device, CL_DEVICE_TYPE) & CL_DEVICE_TYPE_GPU) != 0;
+/// A device may be of several types, such as also the default one.
+bool has_type(cl_device_id device, cl_device_type type) {
+  return (device_number<cl_device_type>(device, CL_DEVICE_TYPE) & type) != 0;
+}
+
+bool is_gpu(cl_device_id device) { return has_type(device, CL_DEVICE_TYPE_GPU); }
+
+/// Kernels have one axis, whose own limit may be the lower one.
+size_t largest_group(cl_device_id device) {
+  std::vector<size_t> by_axis(std::max(device_number<cl_uint>(device, CL_DEVICE_MAX_WORK_ITEM_DIMENSIONS), 1U));
+  check(clGetDeviceInfo(device, CL_DEVICE_MAX_WORK_ITEM_SIZES, by_axis.size() * sizeof(size_t), by_axis.data(), nullptr),
+        "describe a device");
+  return std::min(by_axis.front(), device_number<size_t>(device, CL_DEVICE_MAX_WORK_GROUP_SIZE));
 }
 
 Style style_for(cl_device_id device) {
   constexpr size_t kBlockThreads = 128;
   constexpr cl_ulong kBlockBytes = 16 << 10;
-  const bool fits_blocks = device_number<size_t>(device, CL_DEVICE_MAX_WORK_GROUP_SIZE) >= kBlockThreads &&
+  const bool fits_blocks = largest_group(device) >= kBlockThreads &&
                            device_number<cl_ulong>(device, CL_DEVICE_LOCAL_MEM_SIZE) >= kBlockBytes;
   if (const char* variable = std::getenv("BURNISH_OPENCL_STYLE"); variable != nullptr && *variable != '\0') {
     const std::string name = variable;
@@ -40,7 +51,7 @@ Style style_for(cl_device_id device) {
             "BURNISH_OPENCL_STYLE is \"{}\"; unset it, or set it to cpu, mobile or desktop", name);
     return name == "cpu" ? Style::Cpu : name == "desktop" && fits_blocks ? Style::Desktop : Style::Mobile;
   }
-  if (device_number<cl_device_type>(device, CL_DEVICE_TYPE) == CL_DEVICE_TYPE_CPU) return Style::Cpu;
+  if (has_type(device, CL_DEVICE_TYPE_CPU) && !is_gpu(device)) return Style::Cpu;
   const bool has_local_memory = device_number<cl_device_local_mem_type>(device, CL_DEVICE_LOCAL_MEM_TYPE) == CL_LOCAL;
   return has_local_memory && fits_blocks ? Style::Desktop : Style::Mobile;
 }
@@ -63,7 +74,7 @@ Hardware inspect_device(cl_platform_id platform, cl_device_id id) {
           .style = style,
           .compute_units = static_cast<int>(std::max(units, 1U)),
           .vector_width = style == Style::Cpu ? static_cast<int>(std::clamp(native_width, 4U, 16U)) : 4,
-          .largest_group = device_number<size_t>(id, CL_DEVICE_MAX_WORK_GROUP_SIZE),
+          .largest_group = largest_group(id),
           .memory = memory,
           .largest_buffer = device_number<cl_ulong>(id, CL_DEVICE_MAX_MEM_ALLOC_SIZE),
           .alignment = std::max<size_t>(device_number<cl_uint>(id, CL_DEVICE_MEM_BASE_ADDR_ALIGN) / 8, 64),

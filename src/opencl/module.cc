@@ -74,6 +74,9 @@ class OpenClDevice final : public Device {
   void write(Address target, const void* source, size_t bytes) override { queue_.write(target, source, bytes); }
   void read(Address source, void* target, size_t bytes) override { queue_.read(source, target, bytes); }
   void finish() override { queue_.finish(); }
+  void write_fault(Address target) override {
+    if (!queue_.copy_fault(target)) Device::write_fault(target);
+  }
 
   std::unique_ptr<Kernel> compile(const Step& step, ConstantOperands& constants) override {
     if (!has_kernel(step, queue_.hardware())) return compile_on_host(queue_, step);

@@ -1,6 +1,7 @@
 #include "opencl/queue.h"
 
 #include <algorithm>
+#include <cstddef>
 
 #include "base/error.h"
 #include "base/fork_safe_mutex.h"
@@ -66,8 +67,7 @@ BufferPtr Queue::allocate(size_t bytes, const void* contents) {
   if (bytes > hardware_.largest_buffer || allocated_ + bytes > hardware_.memory) {
     fail(
         "the OpenCL device is out of memory: {:.0f} MB are needed in one block, {:.0f} of its {:.0f} MB are in use, "
-        "and "
-        "its largest block is {:.0f} MB; use a smaller batch, or the device \"cpu\"",
+        "and its largest block is {:.0f} MB; use a smaller batch, or the device \"cpu\"",
         megabytes(bytes), megabytes(allocated_), megabytes(hardware_.memory), megabytes(hardware_.largest_buffer));
   }
   const bool copies = contents != nullptr && bytes > 0;
@@ -109,8 +109,19 @@ void Queue::finish() {
   check(clFinish(queue_.get()), "finish its work");
   if (fault.step == 0) return;
   const std::string& origin = *watch.origins[fault.step - 1];
-  fail("{}{}index {} is out of range for an axis of size {}", origin, origin.empty() ? "" : ": ", fault.index,
+  fail("{}{}index {} is out of range for an axis of size {}; check the values that the model is given", origin, origin.empty() ? "" : ": ", fault.index,
        fault.size);
+}
+
+bool Queue::copy_fault(Address target) {
+  expect_same_process();
+  const std::lock_guard lock(launch_mutex_);
+  const auto own = watches_.find(std::this_thread::get_id());
+  if (own == watches_.end()) return false;
+  check(clEnqueueCopyBuffer(queue_.get(), memory_of(own->second.fault.get()), memory_of(target.buffer),
+                            offsetof(IndexFault, step), target.offset, sizeof(cl_int), 0, nullptr, nullptr),
+        "copy on the device");
+  return true;
 }
 
 const Function& Queue::function(const std::string& source, const std::string& name) {
@@ -139,9 +150,12 @@ void Queue::launch(const Function& function, size_t items, size_t group, Functio
   set_arguments();
   check(clEnqueueNDRangeKernel(queue_.get(), function.kernel.get(), 1, nullptr, &items, &group, 0, nullptr, nullptr),
         "start a kernel");
+  // Many drivers hold work back until it is flushed, and the device would idle while the host starts the rest.
+  constexpr int kFlushedTogether = 32;
+  if (++launches_since_finish_ % kFlushedTogether == 0) check(clFlush(queue_.get()), "start a kernel");
   // A long loop would otherwise run far ahead of the device, filling the driver's memory and outrunning Ctrl-C.
   constexpr int kMostQueued = 1 << 13;
-  if (++launches_since_finish_ < kMostQueued) return;
+  if (launches_since_finish_ < kMostQueued) return;
   launches_since_finish_ = 0;
   check(clFinish(queue_.get()), "finish its work");
 }

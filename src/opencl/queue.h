@@ -33,6 +33,8 @@ class Queue {
   void read(Address source, void* target, size_t bytes);
   /// Waits, and throws if one of this thread's kernels met an index out of range.
   void finish();
+  /// See Device::write_fault. False, having written nothing, if none of this thread's kernels checks indices.
+  bool copy_fault(Address target);
 
   const Function& function(const std::string& source, const std::string& name);
   /// Calls `set_arguments` and starts the kernel, with no other thread between the two.

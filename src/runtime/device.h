@@ -121,6 +121,12 @@ class Device {
   virtual void read(Address source, void* target, size_t bytes) = 0;
   /// Waits for all work. A device that works in the background throws its kernels' errors here.
   virtual void finish() = 0;
+  /// Writes an int32 that is not 0 if a kernel that this thread has started has an error for `finish` to throw. Later
+  /// kernels can then hold back, without a wait.
+  virtual void write_fault(Address target) {
+    static constexpr int32_t kNoFault = 0;
+    write(target, &kNoFault, sizeof kNoFault);
+  }
 
   /// Whether the step's kernel can write its outputs with these strides, so that a Concat needs no copy.
   virtual bool can_write(const Step& /*step*/) const { return false; }

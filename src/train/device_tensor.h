@@ -1,8 +1,5 @@
 #pragma once
 
-#include <memory>
-#include <vector>
-
 #include "graph/graph.h"
 #include "runtime/program.h"
 
@@ -20,10 +17,10 @@ class DeviceTensor {
   int64_t size() const { return element_count(type_.shape); }
   size_t bytes() const { return buffer_ ? size() * size_of(type_.dtype) : 0; }
   Address address() const { return {buffer_.get(), offset_}; }
-  /// One element, as a scalar.
-  DeviceTensor element(int64_t index) const;
+  /// The elements from `first` on, in another shape: by default one, as a scalar.
+  DeviceTensor part(int64_t first, Shape shape = {}) const;
 
-  /// These wait for the device. `write` converts the elements to this tensor's type.
+  /// These wait for the device, as Transfers does not. `write` converts the elements to this tensor's type.
   Tensor read() const { return runtime_->download(address(), type_); }
   void write(const Tensor& values) const;
   void clear() const { write(Tensor(type_.dtype, type_.shape)); }
@@ -33,31 +30,6 @@ class DeviceTensor {
   BufferPtr buffer_;
   size_t offset_ = 0;
   Type type_;
-};
-
-/// A program whose operands are always the same device tensors. One that it both reads and writes changes in place.
-class BoundProgram {
- public:
-  /// `origin` stands for it in profiles.
-  BoundProgram(Runtime& runtime, const char* origin);
-
-  /// The tensor's elements as a vector, as they are before the run.
-  Value read(const DeviceTensor& source);
-  /// Converts the value to the tensor's type.
-  void write(const DeviceTensor& target, Value value);
-  /// Ends the building. Further calls do nothing.
-  void compile();
-  /// Starts the work, after compiling if need be.
-  void run(const RunHooks& hooks = {});
-
- private:
-  Runtime& runtime_;
-  GraphPtr graph_;
-  Values results_;
-  std::vector<Address> inputs_;
-  std::vector<Address> outputs_;
-  std::vector<InPlace> in_place_;
-  std::shared_ptr<const Program> program_;
 };
 
 }  // namespace burnish::training

@@ -47,20 +47,11 @@ Learner::Learner(Checkpoint start, std::vector<TensorInfo> inputs)
       runtime_(engine::open_runtime(sharing_cores(options_.compute, ranks_))),
       objective_(start.model, options_),
       parameters_(std::move(start.model), objective_.output(), options_, *runtime_),
-      updater_(*runtime_, parameters_.weights(), parameters_.names(), parameters_.all_names(), options_.optimizer,
-               options_.accumulate > 1),
-      programs_(*runtime_, parameters_, objective_, std::move(inputs), options_.dropout) {
+      updater_(*runtime_, parameters_, options_.optimizer, options_.accumulate > 1),
+      programs_({*runtime_, parameters_, objective_, std::move(inputs), options_.dropout}) {
   for (const WeightUpdate& weight : updater_.weights()) gradients_.push_back(weight.gradient());
   if (!start.tensors.empty()) restore(start);
   if (ranks_ != nullptr) start_with_other_ranks();
-}
-
-Learner::~Learner() {
-  try {
-    runtime_->device().finish();
-  } catch (const Error& error) {
-    warn(error.what());
-  }
 }
 
 void Learner::restore(Checkpoint& checkpoint) {
@@ -73,10 +64,8 @@ void Learner::restore(Checkpoint& checkpoint) {
   for (const char* kind : {kExact, kSnapshot, kBeforeGroup}) parameters_.check(checkpoint.tensors[kind]);
   parameters_.assign(checkpoint.tensors[kExact]);
   snapshot_ = checkpoint.tensors[kSnapshot];
-  statistics_before_group_ = parameters_.live_statistics();
-  for (auto& [name, statistic] : statistics_before_group_) {
-    if (const Tensor stored = checkpoint.tensors[kBeforeGroup][name]) statistic = stored.as(DType::Float32);
-  }
+  const RunningStatistics& statistics = parameters_.statistics();
+  for (const char* kind : {kExact, kBeforeGroup}) statistics.write(statistics.before_group(), checkpoint.tensors[kind]);
   loop_state_ = std::move(checkpoint.loop_state);
 
   // The checkpoint has the sum over all ranks, which only one of them may take up again.
@@ -119,9 +108,7 @@ void Learner::set_weights(const TensorMap& weights) {
   }
   parameters_.assign(weights);
   for (const auto& [index, old] : replaced) updater_.weights()[index].follow_weight(old);
-  for (auto& [name, statistic] : statistics_before_group_) {
-    if (weights.contains(name)) statistic = parameters_.live_statistics().at(name);
-  }
+  parameters_.statistics().write(parameters_.statistics().before_group(), weights);
 }
 
 void Learner::take_snapshot() {
@@ -165,7 +152,8 @@ void Learner::save(const std::filesystem::path& path) {
     for (const auto& [name, tensor] : changing) {
       if (stored.at(name).dtype() == DType::Float16) checkpoint.tensors[kExact][name] = tensor;
     }
-    if (has_group) checkpoint.tensors[kBeforeGroup] = statistics_before_group_;
+    const RunningStatistics& statistics = parameters_.statistics();
+    if (has_group) checkpoint.tensors[kBeforeGroup] = statistics.read(statistics.before_group());
     for (size_t i = 0; i < gradients_.size(); ++i) {
       for (const auto& [kind, state] : updater_.weights()[i].states()) {
         if (kind != "accumulator" || has_group) checkpoint.tensors[kind][parameters_.names()[i]] = state.read();

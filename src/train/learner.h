@@ -18,7 +18,6 @@ class Learner {
  public:
   /// `start` has the prepared model, and whatever else there is to go on from. `inputs` are what a caller must feed.
   Learner(Checkpoint start, std::vector<TensorInfo> inputs);
-  ~Learner();
 
   double step(const TensorMap& feeds, const Tensor& target, std::vector<KernelProfile>* profile);
   void flush();
@@ -47,10 +46,10 @@ class Learner {
  private:
   /// One micro-batch, on this rank or summed over all.
   struct Pass {
-    double loss = 0;
+    /// Filled by the next wait.
+    Tensor loss;
     double weight = 0;
     double samples = 0;
-    TensorMap statistics;
     std::vector<bool> reached;
     /// Whether the gradients are already those of the whole group.
     bool includes_accumulators = false;
@@ -63,12 +62,14 @@ class Learner {
   double loss_scaling() const { return updater_.general()["loss_scaling"]; }
   bool completes_group() const { return counters_.group.steps + 1 == options_.accumulate; }
 
-  Pass run_alone(const Request& request, std::vector<KernelProfile>* profile);
+  Pass start_alone(const Request& request, Transfers& transfers, std::vector<KernelProfile>* profile);
 
   // In learner_ranks.cc.
   void start_with_other_ranks();
   Pass run_with_other_ranks(const Request& request, std::vector<KernelProfile>* profile);
-  void average_over_ranks(Pass& pass, double share, const std::string& failure) const;
+  void average_over_ranks(Pass& pass, const Tensor& statistics, double share, const std::string& failure) const;
+  /// Collective: ranks on unlike processors could round a norm differently, so all clip as rank 0 does.
+  void agree_on_clipping() const;
   /// The message of what `work` throws, or "". A rank that fails must still take part in what the others wait for.
   static std::string failure_of(FunctionRef<void()> work);
   /// Collective: if any rank has a failure, all throw it.
@@ -77,11 +78,13 @@ class Learner {
   void merge_accumulators(bool on_every_rank);
 
   Blend blend_for(const Pass& pass) const;
-  void add_to_group(Pass pass, const RunHooks& hooks);
-  void end_group(const RunHooks& hooks);
-  std::vector<double> squared_norms(const RunHooks& hooks);
-  /// The name of a gradient or statistic that is not finite, or "".
-  std::string first_not_finite(const std::vector<double>& squared_norms, const TensorMap& statistics) const;
+  Group group_with(const Pass& pass) const;
+  Updater::Update update_from(const Group& group, const Group& without_arrival) const;
+  /// Runs the optimizer's programs, with the step's one wait. Returns what was not finite, or "".
+  std::string optimize(const std::optional<Updater::Arrival>& arrival, const std::optional<Updater::Update>& update,
+                       Transfers& transfers, const RunHooks& hooks);
+  /// Counts an update, or a skip if there is a culprit.
+  void end_group(const std::string& culprit);
   void report_skipped(const std::string& culprit, const char* what);
   void stop_if_stuck();
 
@@ -95,8 +98,6 @@ class Learner {
   StepPrograms programs_;
   std::optional<GradientExchange> exchange_;
   Counters counters_;
-  /// What the live statistics go back to if the group's gradient is not finite.
-  TensorMap statistics_before_group_;
   TensorMap snapshot_;
   std::string loop_state_;
 };

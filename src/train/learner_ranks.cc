@@ -8,9 +8,12 @@
 namespace burnish::training {
 namespace {
 
-void broadcast(Communicator& ranks, Tensor& tensor) {
-  ranks.start_broadcast({static_cast<std::byte*>(tensor.data()), tensor.bytes()}, 0);
+/// Gives every rank the elements of rank 0.
+void broadcast(Communicator& ranks, const DeviceTensor& tensor) {
+  Tensor values = tensor.read();
+  ranks.start_broadcast({static_cast<std::byte*>(values.data()), values.bytes()}, 0);
   ranks.wait();
+  tensor.write(values);
 }
 
 }  // namespace
@@ -26,18 +29,11 @@ void Learner::start_with_other_ranks() {
   }
   require_agreement(ranks_, facts);
 
-  TensorMap tensors = parameters_.changing_tensors();
-  for (auto& [name, tensor] : tensors) {
-    if (parameters_.find(name) < 0) tensor = tensor.clone();
-    broadcast(*ranks_, tensor);
-  }
-  parameters_.assign(tensors);
+  broadcast(*ranks_, parameters_.statistics().live());
+  for (const DeviceTensor& weight : parameters_.weights()) broadcast(*ranks_, weight);
   for (const WeightUpdate& weight : updater_.weights()) {
     for (const auto& [kind, state] : weight.states()) {
-      if (kind == "accumulator") continue;
-      Tensor values = state.read();
-      broadcast(*ranks_, values);
-      state.write(values);
+      if (kind != "accumulator") broadcast(*ranks_, state);
     }
   }
   exchange_.emplace(*ranks_, runtime_->device(), updater_.weights());
@@ -71,7 +67,9 @@ Learner::Pass Learner::run_with_other_ranks(const Request& request, std::vector<
   if (totals[2] > 0) throw_first_failure(failure);
   require(totals[1] > 0, "the batch has no samples on any rank; give at least one");
 
-  Pass pass{.weight = totals[0], .samples = totals[1], .statistics = parameters_.live_statistics()};
+  Pass pass{.loss = Tensor(DType::Float32, {}), .weight = totals[0], .samples = totals[1]};
+  const DeviceTensor& proposed = parameters_.statistics().proposed();
+  Tensor statistics(DType::Float32, proposed.type().shape);
   pass.reached = job ? job->plan->reached : std::vector<bool>(gradients_.size());
   const double share = pass.weight > 0 ? own_weight / pass.weight : 0;
   // Accumulators stay apart until the group's last micro-batch, which takes them along.
@@ -86,35 +84,36 @@ Learner::Pass Learner::run_with_other_ranks(const Request& request, std::vector<
   if (job) {
     failure = failure_of([&] {
       const double factor = loss_scaling() * (options_.reduction == Reduction::Mean ? share : 1);
-      Outcome outcome = programs_.run(*job, gradients_, factor, profile, on_gradient);
-      pass.loss = share * outcome.loss;
-      pass.statistics = std::move(outcome.statistics);
+      Transfers transfers(runtime_->device());
+      const Outcome outcome = programs_.start(*job, gradients_, factor, transfers, profile, on_gradient);
+      const Tensor own_statistics = transfers.fetch(proposed);
+      transfers.wait();
+      pass.loss.values<float>().front() = static_cast<float>(share * outcome.loss.values<float>().front());
+      statistics = own_statistics;
     });
   } else if (!exchanges) {
     for (const DeviceTensor& gradient : gradients_) gradient.clear();
   }
   if (exchanges) exchange_->finish();
   pass.includes_accumulators = takes_accumulators;
-  average_over_ranks(pass, own_samples / pass.samples, failure);
+  average_over_ranks(pass, statistics, own_samples / pass.samples, failure);
   return pass;
 }
 
-void Learner::average_over_ranks(Pass& pass, double share, const std::string& failure) const {
-  std::vector<double> sums = {failure.empty() ? 0.0 : 1.0, pass.loss};
+void Learner::average_over_ranks(Pass& pass, const Tensor& statistics, double share, const std::string& failure) const {
+  float& loss = pass.loss.values<float>().front();
+  std::vector<double> sums = {failure.empty() ? 0.0 : 1.0, loss};
   sums.insert(sums.end(), pass.reached.begin(), pass.reached.end());
-  for (const auto& [name, statistic] : pass.statistics) {
-    for (const float element : statistic.values<float>()) sums.push_back(share * element);
-  }
+  for (const float element : statistics.values<float>()) sums.push_back(share * element);
   sum_over(ranks_, sums);
-  const double* next = sums.data();
+  auto next = sums.begin();
   if (*next++ > 0) throw_first_failure(failure);
-  pass.loss = *next++;
+  loss = static_cast<float>(*next++);
   for (auto&& reached : pass.reached) reached = *next++ > 0;
-  for (auto& [name, statistic] : pass.statistics) {
-    statistic = statistic.clone();
-    for (float& element : statistic.values<float>()) element = static_cast<float>(*next++);
-  }
+  parameters_.statistics().proposed().write(Tensor(statistics.shape(), std::vector(next, sums.end())));
 }
+
+void Learner::agree_on_clipping() const { broadcast(*ranks_, updater_.gate().scales()); }
 
 void Learner::merge_accumulators(bool on_every_rank) {
   if (ranks_ == nullptr || updater_.accumulates_in_velocity()) return;
@@ -123,7 +122,9 @@ void Learner::merge_accumulators(bool on_every_rank) {
   if (!on_every_rank && ranks_->rank() > 0) {
     for (const DeviceTensor& gradient : gradients_) gradient.clear();
   }
-  updater_.accumulate(Blend(), 1, {});
+  Transfers transfers(runtime_->device());
+  updater_.prepare(Updater::Arrival{.is_batch = false}, std::nullopt, transfers, {});
+  transfers.wait();
 }
 
 }  // namespace burnish::training

@@ -1,6 +1,5 @@
 // A Learner's step: from a micro-batch to an update.
 #include <algorithm>
-#include <cmath>
 #include <utility>
 
 #include "base/error.h"
@@ -30,7 +29,9 @@ TensorMap Learner::gradients(const TensorMap& feeds, const Tensor& target, const
   Request request = training_request(feeds, target);
   request.inputs = inputs;
   const Job job = programs_.prepare(request, resident_bytes());
-  const Outcome outcome = programs_.run(job, gradients_, 1);
+  Transfers transfers(runtime_->device());
+  const Outcome outcome = programs_.start(job, gradients_, 1, transfers);
+  transfers.wait();
   TensorMap named;
   for (size_t i = 0; i < gradients_.size(); ++i) {
     if (job.plan->reached[i])
@@ -43,8 +44,10 @@ TensorMap Learner::gradients(const TensorMap& feeds, const Tensor& target, const
 BatchResult Learner::evaluate(const TensorMap& feeds, const Tensor& target) {
   const Request request{.feeds = feeds, .target = target, .is_training = false};
   const Job job = programs_.prepare(request, resident_bytes());
-  const Outcome outcome = programs_.run(job, {}, 1);
-  return {outcome.tensors.front(), outcome.loss, job.targets.weight};
+  Transfers transfers(runtime_->device());
+  const Outcome outcome = programs_.start(job, {}, 1, transfers);
+  transfers.wait();
+  return {outcome.tensors.front(), outcome.loss.values<float>().front(), job.targets.weight};
 }
 
 void Learner::announce_group(int64_t samples) {
@@ -58,31 +61,53 @@ double Learner::step(const TensorMap& feeds, const Tensor& target, std::vector<K
   rate_factor();  // throws now if the schedule cannot be followed, before anything has changed
   updater_.compile();
   const Request request = training_request(feeds, target);
-  Pass pass = ranks_ != nullptr ? run_with_other_ranks(request, profile) : run_alone(request, profile);
+  Transfers transfers(runtime_->device());
+  const Pass pass = ranks_ != nullptr ? run_with_other_ranks(request, profile) : start_alone(request, transfers, profile);
   require(std::find(pass.reached.begin(), pass.reached.end(), true) != pass.reached.end(),
           "the loss on \"{}\" depends on no weight that learns; freeze fewer, or let it read another output", output());
-  const double loss = pass.loss;
+
+  // The device decides whether the batch counts, so it gets the terms for either case, and the counters follow it.
+  Group& group = counters_.group;
+  Group grown = group_with(pass);
   const bool is_last = completes_group();
-  const RunHooks hooks{.profile = profile};
-  add_to_group(std::move(pass), hooks);
-  if (is_last) end_group(hooks);
+  const bool may_be_dropped = updater_.accumulates_in_velocity();
+  const Updater::Arrival arrival{.blend = pass.includes_accumulators ? Blend() : blend_for(pass),
+                                 .loss_scaling = loss_scaling(),
+                                 .starts_group = group.kept_steps == 0};
+  std::optional<Updater::Update> update;
+  if (is_last) update = update_from(grown, may_be_dropped ? group : Group());
+  std::string culprit = optimize(arrival, update, transfers, {.profile = profile});
+
+  const std::string dropped = may_be_dropped ? std::exchange(culprit, "") : "";
+  if (dropped.empty()) {
+    group = std::move(grown);
+    if (may_be_dropped) counters_.skipped_in_a_row = 0;
+  } else {
+    ++group.steps;
+    report_skipped(dropped, "a micro-batch was dropped");
+  }
+  if (is_last) end_group(culprit);
   stop_if_stuck();
-  return loss;
+  return pass.loss.values<float>().front();
 }
 
 void Learner::flush() {
   if (counters_.group.steps == 0) return;
-  updater_.compile();
-  if (counters_.group.kept_steps > 0) merge_accumulators(true);
-  end_group({});
+  std::string culprit;
+  if (counters_.group.kept_steps > 0) {
+    updater_.compile();
+    merge_accumulators(true);
+    Transfers transfers(runtime_->device());
+    culprit = optimize(std::nullopt, update_from(counters_.group, {}), transfers, {});
+  }
+  end_group(culprit);
   stop_if_stuck();
 }
 
-Learner::Pass Learner::run_alone(const Request& request, std::vector<KernelProfile>* profile) {
+Learner::Pass Learner::start_alone(const Request& request, Transfers& transfers, std::vector<KernelProfile>* profile) {
   const Job job = programs_.prepare(request, resident_bytes());
-  Outcome outcome = programs_.run(job, gradients_, loss_scaling(), profile);
-  return {outcome.loss, job.targets.weight, static_cast<double>(sample_count(request.target)),
-          std::move(outcome.statistics), job.plan->reached};
+  const Outcome outcome = programs_.start(job, gradients_, loss_scaling(), transfers, profile);
+  return {outcome.loss, job.targets.weight, static_cast<double>(sample_count(request.target)), job.plan->reached};
 }
 
 // Accumulators hold the mean so far, not a weighted sum, which would soon outgrow float16.
@@ -97,65 +122,42 @@ Blend Learner::blend_for(const Pass& pass) const {
                                       : 1.0 / options_.accumulate};
 }
 
-void Learner::add_to_group(Pass pass, const RunHooks& hooks) {
-  Group& group = counters_.group;
-  if (updater_.accumulates_in_velocity()) {
-    if (const std::string culprit = first_not_finite(squared_norms(hooks), pass.statistics); !culprit.empty()) {
-      ++group.steps;
-      return report_skipped(culprit, "a micro-batch was dropped");
-    }
-    counters_.skipped_in_a_row = 0;
-  }
-  if (options_.accumulate > 1) {
-    updater_.accumulate(pass.includes_accumulators ? Blend() : blend_for(pass), loss_scaling(), hooks);
-  }
-  if (group.kept_steps == 0) statistics_before_group_ = parameters_.live_statistics();
-  parameters_.set_live_statistics(std::move(pass.statistics));
+Group Learner::group_with(const Pass& pass) const {
+  Group group = counters_.group;
   group.reached.resize(pass.reached.size());
   for (size_t i = 0; i < pass.reached.size(); ++i) group.reached[i] = group.reached[i] || pass.reached[i];
   group.weight += pass.weight;
   group.loss_scaling = loss_scaling();
   ++group.kept_steps;
   ++group.steps;
+  return group;
 }
 
-void Learner::end_group(const RunHooks& hooks) {
-  Group group = std::exchange(counters_.group, {});
-  if (group.kept_steps == 0) return;
-  // Micro-batches that went into a velocity have been checked one by one, and are never clipped.
-  std::vector<double> norms =
-      updater_.accumulates_in_velocity() ? std::vector<double>(gradients_.size()) : squared_norms(hooks);
-  if (const std::string culprit = first_not_finite(norms, parameters_.live_statistics()); !culprit.empty()) {
-    parameters_.set_live_statistics(statistics_before_group_);
-    return report_skipped(culprit, "the update was skipped");
+Updater::Update Learner::update_from(const Group& group, const Group& without_arrival) const {
+  return {{group.reached, group.loss_scaling},
+          {without_arrival.reached, without_arrival.loss_scaling},
+          rate_factor(),
+          counters_.updates};
+}
+
+std::string Learner::optimize(const std::optional<Updater::Arrival>& arrival, const std::optional<Updater::Update>& update,
+                              Transfers& transfers, const RunHooks& hooks) {
+  parameters_.note_new_statistics();
+  updater_.prepare(arrival, update, transfers, hooks);
+  if (update) {
+    if (ranks_ != nullptr && updater_.clips()) agree_on_clipping();
+    updater_.update(hooks);
   }
-  updater_.update({std::move(norms), std::move(group.reached), group.loss_scaling, rate_factor(), counters_.updates},
-                  hooks);
+  const Tensor verdict = transfers.fetch(updater_.gate().verdict());
+  transfers.wait();
+  return updater_.gate().culprit(verdict);
+}
+
+void Learner::end_group(const std::string& culprit) {
+  if (std::exchange(counters_.group, {}).kept_steps == 0) return;
+  if (!culprit.empty()) return report_skipped(culprit, "the update was skipped");
   ++counters_.updates;
   counters_.skipped_in_a_row = 0;
-}
-
-// Ranks on unlike processors could round a sum differently, so all go by rank 0's.
-std::vector<double> Learner::squared_norms(const RunHooks& hooks) {
-  std::vector<double> norms = updater_.squared_norms(hooks);
-  if (ranks_ != nullptr) {
-    ranks_->start_broadcast(std::as_writable_bytes(std::span(norms)), 0);
-    ranks_->wait();
-  }
-  return norms;
-}
-
-std::string Learner::first_not_finite(const std::vector<double>& squared_norms, const TensorMap& statistics) const {
-  for (size_t i = squared_norms.size(); i-- > 0;) {
-    if (!std::isfinite(squared_norms[i])) return fmt::format("the gradient of \"{}\"", parameters_.names()[i]);
-  }
-  for (const auto& [name, statistic] : statistics) {
-    const auto values = statistic.values<float>();
-    if (!std::all_of(values.begin(), values.end(), [](float value) { return std::isfinite(value); })) {
-      return fmt::format("the statistic \"{}\"", name);
-    }
-  }
-  return "";
 }
 
 void Learner::report_skipped(const std::string& culprit, const char* what) {

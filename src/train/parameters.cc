@@ -42,7 +42,7 @@ std::vector<lower::Weight> weights_of_output(onnx::Model model, const std::strin
 Parameters::Parameters(onnx::Model model, const std::string& output, const TrainerOptions& options, Runtime& runtime)
     : skeleton_(std::move(model)) {
   choose_weights(output, options, runtime);
-  choose_statistics(options);
+  choose_statistics(options, runtime);
   std::vector<std::string> freezable = all_names_;
   freezable.insert(freezable.end(), statistic_names_.begin(), statistic_names_.end());
   for (const std::string& glob : options.freeze) require_match(glob, freezable, "freeze");
@@ -65,7 +65,8 @@ void Parameters::choose_weights(const std::string& output, const TrainerOptions&
   }
 }
 
-void Parameters::choose_statistics(const TrainerOptions& options) {
+void Parameters::choose_statistics(const TrainerOptions& options, Runtime& runtime) {
+  TensorMap live;
   const TensorMap stored = edit::stored_tensors(skeleton_);
   for (const auto& [mean, variance, are_stored] : lower::running_statistics(skeleton_)) {
     const bool is_live = options.batch_norm == BatchNormMode::Train && !matches_any(options.freeze, mean) &&
@@ -77,9 +78,10 @@ void Parameters::choose_statistics(const TrainerOptions& options) {
     }
     for (const std::string& name : {mean, variance}) {
       statistic_names_.push_back(name);
-      if (is_live) statistics_[name] = stored.at(name).as(DType::Float32).clone();
+      if (is_live) live[name] = stored.at(name);
     }
   }
+  statistics_ = RunningStatistics(runtime, live);
 }
 
 // So that the trainer does not keep the caller's copy of the weights alive. A model's tensors may share one block of
@@ -113,14 +115,15 @@ int64_t Parameters::find(const std::string& name) const {
   return found == indices_.end() ? -1 : found->second;
 }
 
-void Parameters::set_live_statistics(TensorMap statistics) {
-  statistics_ = std::move(statistics);
-  if (!statistics_.empty()) inference_lowerer_.reset();
+TensorMap Parameters::learned_weights() const {
+  TensorMap tensors;
+  for (size_t i = 0; i < names_.size(); ++i) tensors.emplace(names_[i], weights_[i].read());
+  return tensors;
 }
 
 TensorMap Parameters::changing_tensors() const {
-  TensorMap tensors = statistics_;
-  for (size_t i = 0; i < names_.size(); ++i) tensors.emplace(names_[i], weights_[i].read());
+  TensorMap tensors = live_statistics();
+  tensors.merge(learned_weights());
   return tensors;
 }
 
@@ -134,17 +137,9 @@ TensorMap Parameters::with_stored(TensorMap changing, const std::vector<std::str
   return changing;
 }
 
-TensorMap Parameters::all_weights() const {
-  TensorMap learned = changing_tensors();
-  for (const auto& [name, statistic] : statistics_) learned.erase(name);
-  return with_stored(std::move(learned), frozen_names_);
-}
+TensorMap Parameters::all_weights() const { return with_stored(learned_weights(), frozen_names_); }
 
-TensorMap Parameters::all_statistics() const {
-  TensorMap live;
-  for (const auto& [name, statistic] : statistics_) live.emplace(name, statistic.clone());
-  return with_stored(std::move(live), statistic_names_);
-}
+TensorMap Parameters::all_statistics() const { return with_stored(live_statistics(), statistic_names_); }
 
 void Parameters::check(const TensorMap& tensors) const {
   const TensorMap stored = edit::stored_tensors(skeleton_);
@@ -171,14 +166,12 @@ void Parameters::assign(const TensorMap& tensors) {
     edit::replace_tensors(*changed, constants);
     training_lowerer_ = std::make_shared<lower::Lowerer>(changed);
     skeleton_ = *changed;
-    inference_lowerer_.reset();
   }
-  TensorMap statistics = statistics_;
   for (const auto& [name, tensor] : tensors) {
     if (find(name) >= 0) weights_[find(name)].write(tensor);
-    if (statistics.contains(name)) statistics[name] = tensor.as(DType::Float32).clone();
   }
-  set_live_statistics(std::move(statistics));
+  statistics_.write(statistics_.live(), tensors);
+  note_new_statistics();
 }
 
 void Parameters::set_metadata(const std::string& key, const std::string& value) {
@@ -186,10 +179,10 @@ void Parameters::set_metadata(const std::string& key, const std::string& value) 
 }
 
 std::shared_ptr<const lower::Lowerer> Parameters::inference_lowerer() const {
-  if (statistics_.empty()) return training_lowerer_;
+  if (statistics_.parts().empty()) return training_lowerer_;
   if (inference_lowerer_ == nullptr) {
     auto model = std::make_shared<onnx::Model>(skeleton_);
-    edit::replace_tensors(*model, statistics_);
+    edit::replace_tensors(*model, live_statistics());
     inference_lowerer_ = std::make_shared<lower::Lowerer>(model);
   }
   return inference_lowerer_;

@@ -6,14 +6,14 @@
 
 #include "burnish/trainer.h"
 #include "lower/lower.h"
-#include "train/device_tensor.h"
+#include "train/running_statistics.h"
 
 namespace burnish::training {
 
 /// A model taken apart into what training changes and what it does not.
 ///
-/// Weights that learn live on the device. Running statistics that change live on the host, since no training program
-/// reads them. Everything else stays in the model, and so is a constant of every program.
+/// Weights that learn and running statistics that change live on the device. Everything else stays in the model, and
+/// so is a constant of every program.
 class Parameters {
  public:
   /// `output` is the one that the loss reads.
@@ -27,9 +27,9 @@ class Parameters {
   /// The weights of all of the model's outputs, frozen or not.
   const std::vector<std::string>& all_names() const { return all_names_; }
 
-  /// The running means and variances that training changes, as float32. The tensors are replaced, never changed.
-  const TensorMap& live_statistics() const { return statistics_; }
-  void set_live_statistics(TensorMap statistics);
+  const RunningStatistics& statistics() const { return statistics_; }
+  /// To be called whenever a program may change the live statistics.
+  void note_new_statistics() { inference_lowerer_.reset(); }
 
   /// What training changes: the weights that learn and the live statistics.
   TensorMap changing_tensors() const;
@@ -49,8 +49,10 @@ class Parameters {
 
  private:
   void choose_weights(const std::string& output, const TrainerOptions& options, Runtime& runtime);
-  void choose_statistics(const TrainerOptions& options);
+  void choose_statistics(const TrainerOptions& options, Runtime& runtime);
   void hollow_out();
+  TensorMap learned_weights() const;
+  TensorMap live_statistics() const { return statistics_.read(statistics_.live()); }
   TensorMap with_stored(TensorMap changing, const std::vector<std::string>& names) const;
 
   onnx::Model skeleton_;
@@ -60,7 +62,7 @@ class Parameters {
   std::vector<std::string> all_names_;
   std::vector<std::string> frozen_names_;
   std::vector<std::string> statistic_names_;
-  TensorMap statistics_;
+  RunningStatistics statistics_;
   std::shared_ptr<const lower::Lowerer> training_lowerer_;
   mutable std::shared_ptr<const lower::Lowerer> inference_lowerer_;
 };

@@ -3,42 +3,17 @@
 #include <functional>
 #include <memory>
 #include <optional>
-#include <string>
 #include <vector>
 
-#include "engine/staged_run.h"
-#include "train/losses.h"
-#include "train/parameters.h"
+#include "train/step_graph.h"
+#include "train/transfers.h"
 
 namespace burnish::training {
 
-/// What is asked of the model for one batch.
-struct Request {
-  const TensorMap& feeds;
-  const Tensor& target;
-  /// With batch statistics, dropout and a backward pass; else the output, as the exported model would give it.
-  bool is_training = true;
-  uint64_t dropout_seed = 0;
-  /// The model's inputs whose gradients are wanted too.
-  std::vector<std::string> inputs = {};
-};
-
-/// A compiled pass over one kind of batch.
-///
-/// Inputs: the feeds, the weights that learn, the dropout seed, the targets, the factor on the gradients.
-/// Outputs: the loss with the batch statistics behind it; then in training the gradients of the weights and of the
-/// named inputs, else the model's output.
+/// A StepGraph, compiled.
 struct StepPlan {
-  struct Statistic {
-    std::string name;
-    int64_t size;
-    float momentum;
-  };
-
   std::shared_ptr<const Program> program;
   Shape scores;
-  std::vector<Statistic> statistics;
-  /// For each weight, whether the loss depends on it. The others get a gradient of zeros.
   std::vector<bool> reached;
   /// The graph's key holds the addresses of these, so they must live as long as the plan.
   std::vector<Tensor> constants;
@@ -51,10 +26,9 @@ struct Job {
   Targets targets;
 };
 
+/// Its tensors are filled by the next wait.
 struct Outcome {
-  double loss = 0;
-  /// The live statistics as this batch would leave them.
-  TensorMap statistics;
+  Tensor loss;
   /// The gradients of the named inputs, or the model's output.
   std::vector<Tensor> tensors;
 };
@@ -62,20 +36,17 @@ struct Outcome {
 /// Lowers, differentiates and compiles the model for each kind of batch, and keeps the latest few.
 class StepPrograms {
  public:
-  StepPrograms(Runtime& runtime, const Parameters& parameters, const Objective& objective,
-               std::vector<TensorInfo> inputs, bool dropout);
+  explicit StepPrograms(Trainee trainee);
 
   /// Throws Error for a batch that does not fit the model, or the memory that `resident_bytes` leave.
   Job prepare(const Request& request, size_t resident_bytes);
 
-  /// In training, writes `factor` times each weight's gradient to `gradients`, and calls `on_gradient`, if it is set,
-  /// with a weight's index as soon as its last kernel has been started.
-  Outcome run(const Job& job, const std::vector<DeviceTensor>& gradients, double factor,
+  /// Does not wait. In training, proposes statistics, writes `factor` times each weight's gradient to `gradients`, and
+  /// calls `on_gradient`, if it is set, with a weight's index as soon as its last kernel has been started.
+  Outcome start(const Job& job, const std::vector<DeviceTensor>& gradients, double factor, Transfers& transfers,
               std::vector<KernelProfile>* profile = nullptr, const std::function<void(size_t)>& on_gradient = {}) const;
 
  private:
-  class Builder;
-
   /// The plans of one Lowerer.
   struct Plans {
     explicit Plans(std::shared_ptr<const lower::Lowerer> source);
@@ -88,13 +59,9 @@ class StepPrograms {
 
   Plans& current_plans(bool is_training);
   std::shared_ptr<const StepPlan> find_or_make(const Request& request, size_t resident_bytes);
-  TensorMap moved_statistics(const StepPlan& plan, const float* batch) const;
 
-  Runtime& runtime_;
-  const Parameters& parameters_;
-  const Objective& objective_;
-  std::vector<TensorInfo> inputs_;
-  bool dropout_;
+  Trainee trainee_;
+  DeviceTensor loss_;
   std::optional<Plans> training_;
   std::optional<Plans> inference_;
   engine::ProgramCache stages_;

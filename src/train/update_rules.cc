@@ -27,14 +27,12 @@ void add_scaled(Tensor& target, double factor, const Tensor& source) {
 
 }  // namespace
 
-WeightUpdate::WeightUpdate(Runtime& runtime, DeviceTensor weight, Rule rule, bool accumulates,
-                           DeviceTensor coefficients, int64_t row)
+WeightUpdate::WeightUpdate(Runtime& runtime, DeviceTensor weight, Rule rule, bool accumulates, DeviceTensor coefficients)
     : weight_(std::move(weight)),
       gradient_(runtime, {DType::Float32, weight_.type().shape}),
       rule_(std::move(rule)),
       accumulates_(accumulates),
-      coefficients_(std::move(coefficients)),
-      row_(row) {
+      coefficients_(std::move(coefficients)) {
   const auto create = [&](const char* name, DType dtype) {
     states_.emplace(name, DeviceTensor(runtime, {dtype, weight_.type().shape})).first->second.clear();
   };
@@ -58,7 +56,7 @@ DeviceTensor WeightUpdate::state(const std::string& name) const {
 }
 
 Value WeightUpdate::coefficient(BoundProgram& program, Coefficient which) const {
-  return program.read(coefficients_.element(row_ * kCoefficientCount + which));
+  return program.read(coefficients_.part(which));
 }
 
 double WeightUpdate::decay_into_velocity() const {
@@ -73,45 +71,44 @@ void WeightUpdate::follow_weight(const Tensor& old) const {
   state("velocity").write(velocity);
 }
 
-void WeightUpdate::add_accumulation(BoundProgram& program, bool is_checked) const {
+void WeightUpdate::add_accumulation(BoundProgram& program, Value happens, bool is_checked) const {
   const Value gradient = program.read(gradient_);
   if (accumulator()) {
     const Value keep = coefficient(program, kKeep);
     const Value kept = select(equal(keep, 0), 0, keep * read_float(program, accumulator()));
     const Value total = kept + coefficient(program, kTake) * gradient;
-    program.write(accumulator(), is_checked ? total : saturated(total, accumulator()));
+    program.write_if(happens, accumulator(), is_checked ? total : saturated(total, accumulator()));
   }
   if (rule_.variant() == Variant::Combined) {
-    write_velocity(program, read_float(program, state("velocity")) + coefficient(program, kBlend) * gradient);
+    write_velocity(program, happens, read_float(program, state("velocity")) + coefficient(program, kTakeIntoVelocity) * gradient);
   }
 }
 
-Coefficients WeightUpdate::accumulation_coefficients(const Blend& blend, double loss_scaling) const {
+void WeightUpdate::set_accumulation(Coefficients numbers, const Blend& blend, double loss_scaling) const {
   const bool combined = rule_.variant() == Variant::Combined;
-  Coefficients numbers{};
   numbers[kKeep] = combined ? blend.combined_keep : blend.keep;
   numbers[kTake] = combined ? blend.combined_take : blend.take;
-  if (combined) numbers[kBlend] = (1 - rule_["dampening"]) * rule_["velocity_scaling"] * numbers[kTake] / loss_scaling;
-  return numbers;
+  if (!combined) return;
+  numbers[kTakeIntoVelocity] = (1 - rule_["dampening"]) * rule_["velocity_scaling"] * numbers[kTake] / loss_scaling;
 }
 
-void WeightUpdate::add_update(BoundProgram& program) const {
+void WeightUpdate::add_update(BoundProgram& program, Value happens, Value scale) const {
   const Value weight = read_float(program, weight_);
   const Value total = read_float(program, accumulator() ? accumulator() : gradient_);
-  const Value gradient = coefficient(program, kGradientScale) * total;
+  const Value gradient = scale * total;
   if (rule_.variant() == Variant::AdamW) {
-    add_adamw(program, weight, gradient);
+    add_adamw(program, happens, weight, gradient);
   } else {
-    add_sgd(program, weight, gradient);
+    add_sgd(program, happens, weight, gradient);
   }
 }
 
-void WeightUpdate::add_sgd(BoundProgram& program, Value weight, Value gradient) const {
+void WeightUpdate::add_sgd(BoundProgram& program, Value happens, Value weight, Value gradient) const {
   const auto number = [&](Coefficient which) { return coefficient(program, which); };
   const bool decays = !rule_.is_always_zero("weight_decay");
   const Value decayed = decays ? gradient + number(kDecay) * weight : gradient;
   if (rule_.variant() == Variant::Stateless) {
-    descend(program, number(kRate) * decayed);
+    descend(program, happens, number(kRate) * decayed);
     return;
   }
   const bool combined = rule_.variant() == Variant::Combined;
@@ -123,45 +120,43 @@ void WeightUpdate::add_sgd(BoundProgram& program, Value weight, Value gradient) 
   }
   const Value direction =
       rule_.flag("nesterov") ? number(kLookahead) * decayed + number(kMomentum) * velocity : velocity;
-  const Value moved = descend(program, number(kRate) * direction);
+  const Value moved = descend(program, happens, number(kRate) * direction);
   if (combined) {
     velocity = number(kMomentum) * velocity;
     if (decays) velocity = velocity + number(kBlend) * (number(kDecay) * moved);
   }
-  write_velocity(program, velocity);
+  write_velocity(program, happens, velocity);
 }
 
-void WeightUpdate::add_adamw(BoundProgram& program, Value weight, Value gradient) const {
+void WeightUpdate::add_adamw(BoundProgram& program, Value happens, Value weight, Value gradient) const {
   const auto number = [&](Coefficient which) { return coefficient(program, which); };
   const Value first = number(kMomentum) * program.read(state("exp_avg")) + number(kBlend) * gradient;
   Value second =
       number(kSecondMomentum) * program.read(state("exp_avg_sq")) + number(kSecondBlend) * gradient * gradient;
-  program.write(state("exp_avg"), first);
-  program.write(state("exp_avg_sq"), second);
+  program.write_if(happens, state("exp_avg"), first);
+  program.write_if(happens, state("exp_avg_sq"), second);
   if (const DeviceTensor largest = state("max_exp_avg_sq")) {
     second = maximum(second, program.read(largest));
-    program.write(largest, second);
+    program.write_if(happens, largest, second);
   }
   const Value step = number(kRate) * first / (sqrt(second) * number(kSecondCorrection) + number(kEpsilon));
-  descend(program, rule_.is_always_zero("weight_decay") ? step : step + number(kDecay) * weight);
+  descend(program, happens, rule_.is_always_zero("weight_decay") ? step : step + number(kDecay) * weight);
 }
 
 /// Subtracts in the weight's own type, which may be float64. Returns the new weight as float32.
-Value WeightUpdate::descend(BoundProgram& program, Value step) const {
+Value WeightUpdate::descend(BoundProgram& program, Value happens, Value step) const {
   const Value weight = program.read(weight_);
   const Value moved = weight - cast(step, weight.dtype());
-  program.write(weight_, moved);
+  program.write_if(happens, weight_, moved);
   return cast(moved, DType::Float32);
 }
 
-void WeightUpdate::write_velocity(BoundProgram& program, Value velocity) const {
-  program.write(state("velocity"), saturated(velocity, state("velocity")));
+void WeightUpdate::write_velocity(BoundProgram& program, Value happens, Value velocity) const {
+  program.write_if(happens, state("velocity"), saturated(velocity, state("velocity")));
 }
 
-Coefficients WeightUpdate::update_coefficients(double gradient_scale, double rate_factor, int64_t update) const {
+void WeightUpdate::set_update(Coefficients numbers, double rate_factor, int64_t update) const {
   const double rate = rule_["lr"] * rate_factor;
-  Coefficients numbers{};
-  numbers[kGradientScale] = gradient_scale;
   if (rule_.variant() == Variant::AdamW) {
     const auto count = static_cast<double>(update + 1);
     numbers[kRate] = rate / (1 - std::pow(rule_["beta1"], count));
@@ -172,7 +167,7 @@ Coefficients WeightUpdate::update_coefficients(double gradient_scale, double rat
     numbers[kSecondBlend] = 1 - rule_["beta2"];
     numbers[kSecondCorrection] = 1 / std::sqrt(1 - std::pow(rule_["beta2"], count));
     numbers[kEpsilon] = rule_["eps"];
-    return numbers;
+    return;
   }
   const double undamped = 1 - rule_["dampening"];
   const double scaling = rule_["velocity_scaling"];
@@ -181,13 +176,6 @@ Coefficients WeightUpdate::update_coefficients(double gradient_scale, double rat
   numbers[kMomentum] = rule_["momentum"];
   numbers[kBlend] = undamped * scaling;
   numbers[kLookahead] = scaling;
-  return numbers;
-}
-
-Coefficients WeightUpdate::idle_coefficients() {
-  Coefficients numbers{};
-  numbers[kMomentum] = numbers[kSecondMomentum] = numbers[kEpsilon] = 1;
-  return numbers;
 }
 
 }  // namespace burnish::training

@@ -1,18 +1,17 @@
 // The optimizers' equations, for one weight. docs/training.md states them in the users' terms.
 #pragma once
 
-#include <array>
 #include <map>
+#include <span>
 #include <string>
 
-#include "train/device_tensor.h"
+#include "train/bound_program.h"
 #include "train/optimizer_spec.h"
 
 namespace burnish::training {
 
 /// The numbers that a weight's equations take as inputs, so that changing one compiles nothing.
 enum Coefficient {
-  kGradientScale,  ///< undoes the loss scaling, and clips
   kRate,
   kDecay,
   kMomentum,
@@ -24,10 +23,11 @@ enum Coefficient {
   kEpsilon,
   kKeep,  ///< of the accumulator, when a micro-batch arrives
   kTake,  ///< of that micro-batch
+  kTakeIntoVelocity,
   kCoefficientCount
 };
 
-using Coefficients = std::array<float, kCoefficientCount>;
+using Coefficients = std::span<float, kCoefficientCount>;
 
 /// How one micro-batch's gradient joins those before it.
 struct Blend {
@@ -42,9 +42,7 @@ struct Blend {
 /// A weight with its gradient and its optimizer's state.
 class WeightUpdate {
  public:
-  /// `coefficients` is a table of Coefficients, of which this weight has row `row`.
-  WeightUpdate(Runtime& runtime, DeviceTensor weight, Rule rule, bool accumulates, DeviceTensor coefficients,
-               int64_t row);
+  WeightUpdate(Runtime& runtime, DeviceTensor weight, Rule rule, bool accumulates, DeviceTensor coefficients);
 
   const Rule& rule() const { return rule_; }
   void set_rule(Rule rule) { rule_ = std::move(rule); }
@@ -58,25 +56,24 @@ class WeightUpdate {
   bool holds_weight_decay() const { return decay_into_velocity() != 0; }
   void follow_weight(const Tensor& old) const;
 
-  /// `is_checked` says that an accumulator that overflows will be noticed before the update.
-  void add_accumulation(BoundProgram& program, bool is_checked) const;
-  Coefficients accumulation_coefficients(const Blend& blend, double loss_scaling) const;
+  /// Unless `happens`, these change nothing. `is_checked` says that an accumulator that overflows will be noticed
+  /// before the update. `scale` undoes the loss scaling, and clips.
+  void add_accumulation(BoundProgram& program, Value happens, bool is_checked) const;
+  void add_update(BoundProgram& program, Value happens, Value scale) const;
 
-  void add_update(BoundProgram& program) const;
-  /// `update` counts from 0.
-  Coefficients update_coefficients(double gradient_scale, double rate_factor, int64_t update) const;
-  /// For an update that leaves the weight and its state as they are.
-  static Coefficients idle_coefficients();
+  /// Each sets the coefficients that its program reads. `update` counts from 0.
+  void set_accumulation(Coefficients numbers, const Blend& blend, double loss_scaling) const;
+  void set_update(Coefficients numbers, double rate_factor, int64_t update) const;
 
  private:
   DeviceTensor state(const std::string& name) const;
   Value coefficient(BoundProgram& program, Coefficient which) const;
   /// What one unit of the weight adds to a Combined velocity.
   double decay_into_velocity() const;
-  void add_sgd(BoundProgram& program, Value weight, Value gradient) const;
-  void add_adamw(BoundProgram& program, Value weight, Value gradient) const;
-  Value descend(BoundProgram& program, Value step) const;
-  void write_velocity(BoundProgram& program, Value velocity) const;
+  void add_sgd(BoundProgram& program, Value happens, Value weight, Value gradient) const;
+  void add_adamw(BoundProgram& program, Value happens, Value weight, Value gradient) const;
+  Value descend(BoundProgram& program, Value happens, Value step) const;
+  void write_velocity(BoundProgram& program, Value happens, Value velocity) const;
 
   DeviceTensor weight_;
   DeviceTensor gradient_;
@@ -84,7 +81,6 @@ class WeightUpdate {
   Rule rule_;
   bool accumulates_;
   DeviceTensor coefficients_;
-  int64_t row_;
 };
 
 }  // namespace burnish::training

@@ -1,19 +1,45 @@
 #pragma once
 
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
 
+#include "train/gate.h"
+#include "train/parameters.h"
 #include "train/update_rules.h"
 
 namespace burnish::training {
 
-/// The optimizer at work: every weight's gradient and state, and three programs over them, each compiled once.
+/// The optimizer at work: every weight's gradient and state, and the programs over them, each compiled once.
 class Updater {
  public:
-  /// `all_weights` also names the frozen ones, which the optimizer's globs may match.
-  Updater(Runtime& runtime, const std::vector<DeviceTensor>& weights, std::vector<std::string> names,
-          std::vector<std::string> all_weights, const Optimizer& optimizer, bool accumulates);
+  /// Gradients that are to join the group's.
+  struct Arrival {
+    Blend blend;
+    double loss_scaling = 1;
+    /// Whether they are a batch's, which has also proposed statistics.
+    bool is_batch = true;
+    bool starts_group = false;
+  };
+
+  /// The gradient of a whole group.
+  struct Total {
+    /// Which weights the loss depended on, or empty for none. As in PyTorch, the others do not even decay.
+    std::vector<bool> reached;
+    double loss_scaling = 1;
+  };
+
+  struct Update {
+    Total total;
+    /// What is left if the arriving batch is dropped, where that costs only the batch.
+    Total without_arrival;
+    double rate_factor = 1;
+    /// Counts from 0.
+    int64_t number = 0;
+  };
+
+  Updater(Runtime& runtime, const Parameters& parameters, const Optimizer& optimizer, bool accumulates);
 
   const OptimizerSpec& spec() const { return spec_; }
   const Rule& general() const { return general_; }
@@ -25,43 +51,30 @@ class Updater {
   size_t bytes() const;
   /// Whether each micro-batch goes straight into a velocity, so that it must be checked by itself.
   bool accumulates_in_velocity() const { return accumulates_in_velocity_; }
+  bool clips() const;
+  const Gate& gate() const { return *gate_; }
 
   /// Compiling can be interrupted or fail, so a step has it done before it changes anything.
   void compile();
 
-  /// Adds the gradients to the accumulators and to Combined velocities.
-  void accumulate(const Blend& blend, double loss_scaling, const RunHooks& hooks);
-  /// The sum of squares of each weight's accumulator, or of its gradient if there are no accumulators or they are not
-  /// all there is. It is finite if every element is.
-  std::vector<double> squared_norms(const RunHooks& hooks);
-
-  struct Update {
-    std::vector<double> squared_norms;
-    /// Which weights the loss depended on. As in PyTorch, the others do not even decay.
-    std::vector<bool> reached;
-    double loss_scaling = 1;
-    double rate_factor = 1;
-    /// Counts from 0.
-    int64_t number = 0;
-  };
-  void update(const Update& update, const RunHooks& hooks);
+  /// Starts all that comes before an update: the checks, the accumulation and the statistics. Neither of these waits.
+  void prepare(const std::optional<Arrival>& arrival, const std::optional<Update>& update, Transfers& transfers,
+               const RunHooks& hooks);
+  /// Starts the update that was prepared, for those weights that the gate lets move.
+  void update(const RunHooks& hooks) { update_.run(hooks); }
 
  private:
-  std::vector<double> measure(float scale, const RunHooks& hooks);
-  void run(BoundProgram& program, const std::vector<Coefficients>& table, const RunHooks& hooks);
+  std::vector<Gate::Terms> terms_of(const Update& update) const;
 
-  std::vector<std::string> names_;
-  std::vector<std::string> all_weights_;
+  const Parameters& parameters_;
   OptimizerSpec spec_;
   Rule general_;
+  bool accumulates_;
   bool accumulates_in_velocity_ = false;
-  Runtime& runtime_;
   DeviceTensor coefficients_;
-  DeviceTensor norm_scale_;
-  DeviceTensor norms_;
   std::vector<WeightUpdate> weights_;
+  std::unique_ptr<Gate> gate_;
   BoundProgram accumulation_;
-  BoundProgram measurement_;
   BoundProgram update_;
 };
 

@@ -92,6 +92,7 @@ TEST(Trainer, UpdatesEachWeightInOnePassAfterOneForTheNorm) {
   EXPECT_EQ(kernels_after_the_gradients(Sgd{}), 2 * kWeights);
   EXPECT_EQ(kernels_after_the_gradients(Sgd{.momentum = 0.9, .weight_decay = 0.1, .nesterov = true}), 2 * kWeights);
   EXPECT_EQ(kernels_after_the_gradients(Sgd{.momentum = 0.9, .velocity_type = DType::Float16}), 2 * kWeights);
+  EXPECT_EQ(kernels_after_the_gradients(Sgd{.clip_norm = 1}), 2 * kWeights);
   EXPECT_EQ(kernels_after_the_gradients(AdamW{.amsgrad = true}), 2 * kWeights);
 }
 
