@@ -1,6 +1,7 @@
 // The steps that take any type: copies, formulas, reductions and indexing.
 #include <algorithm>
 #include <cstring>
+#include <numeric>
 
 #include "base/error.h"
 #include "base/hash.h"
@@ -33,6 +34,61 @@ KernelPtr pointwise_kernel(const char* name, const kernels::PointwiseProblem& pr
                        plan.run({table, operands}, scratch + table_bytes, pool);
                      });
 }
+
+KernelPtr formula_kernel(const Request& request, const Formula& formula) {
+  const auto& attrs = request.step.attrs<PointwiseAttrs>();
+  kernels::PointwiseProblem problem{.shape = attrs.shape,
+                                    .formula = formula,
+                                    .reduced_results = attrs.summed_results,
+                                    .reduce_begin = attrs.sum_begin,
+                                    .reduce_end = attrs.sum_end};
+  for (const View& input : request.step.inputs) {
+    problem.input_types.push_back(input.dtype);
+    problem.input_strides.push_back(&input.strides);
+  }
+  return pointwise_kernel(attrs.summed_results > 0 ? "pointwise sum" : "pointwise", problem, request.pool);
+}
+
+bool is_one_bool(const View& view) {
+  return view.dtype == DType::Bool && view.size() > 1 &&
+         std::ranges::all_of(view.strides, [](int64_t stride) { return stride == 0; });
+}
+
+/// The formula without the choices that one of its inputs makes.
+Formula assuming_true(const Formula& formula, size_t input_count, size_t flag) {
+  std::vector<int> registers(input_count);
+  std::iota(registers.begin(), registers.end(), 0);
+  Formula shorter;
+  for (Formula::Instruction instruction : formula.instructions) {
+    for (int k = 0; k < arity(instruction.fn); ++k) instruction.operands[k] = registers[instruction.operands[k]];
+    if (instruction.fn == Fn::Select && instruction.operands[0] == flag) {
+      registers.push_back(instruction.operands[1]);
+    } else {
+      registers.push_back(static_cast<int>(input_count + shorter.instructions.size()));
+      shorter.instructions.push_back(instruction);
+    }
+  }
+  for (const int result : formula.results) shorter.results.push_back(registers[result]);
+  return shorter;
+}
+
+/// Runs one of two kernels, by the bool in one input.
+class ChoiceKernel final : public Kernel {
+ public:
+  ChoiceKernel(size_t flag, KernelPtr if_true, KernelPtr if_false)
+      : flag_(flag), if_true_(std::move(if_true)), if_false_(std::move(if_false)) {}
+
+  std::string name() const override { return if_true_->name(); }
+  size_t scratch_bytes() const override { return std::max(if_true_->scratch_bytes(), if_false_->scratch_bytes()); }
+  void run(Addresses inputs, Addresses outputs, Address scratch) const override {
+    (*inputs[flag_].as<uint8_t>() != 0 ? if_true_ : if_false_)->run(inputs, outputs, scratch);
+  }
+
+ private:
+  size_t flag_;
+  KernelPtr if_true_;
+  KernelPtr if_false_;
+};
 
 /// The indices of a Gather or a Scatter.
 class Indices {
@@ -69,17 +125,15 @@ KernelPtr compile_copy(const Request& request) {
 }
 
 KernelPtr compile_pointwise(const Request& request) {
-  const auto& attrs = request.step.attrs<PointwiseAttrs>();
-  kernels::PointwiseProblem problem{.shape = attrs.shape,
-                                    .formula = attrs.formula,
-                                    .reduced_results = attrs.summed_results,
-                                    .reduce_begin = attrs.sum_begin,
-                                    .reduce_end = attrs.sum_end};
-  for (const View& input : request.step.inputs) {
-    problem.input_types.push_back(input.dtype);
-    problem.input_strides.push_back(&input.strides);
-  }
-  return pointwise_kernel(attrs.summed_results > 0 ? "pointwise sum" : "pointwise", problem, request.pool);
+  const std::vector<View>& inputs = request.step.inputs;
+  const Formula& formula = request.step.attrs<PointwiseAttrs>().formula;
+  KernelPtr general = formula_kernel(request, formula);
+  const size_t flag = std::ranges::find_if(inputs, is_one_bool) - inputs.begin();
+  if (flag == inputs.size()) return general;
+
+  // An optimizer guards all that it writes with one flag, which is nearly always true and should then cost nothing.
+  return std::make_unique<ChoiceKernel>(flag, formula_kernel(request, assuming_true(formula, inputs.size(), flag)),
+                                        std::move(general));
 }
 
 // A reduction is a formula without instructions, over a view in which the reduced axes are neighbours.

@@ -35,8 +35,9 @@ bool is_gpu(cl_device_id device) { return has_type(device, CL_DEVICE_TYPE_GPU); 
 /// Kernels have one axis, whose own limit may be the lower one.
 size_t largest_group(cl_device_id device) {
   std::vector<size_t> by_axis(std::max(device_number<cl_uint>(device, CL_DEVICE_MAX_WORK_ITEM_DIMENSIONS), 1U));
-  check(clGetDeviceInfo(device, CL_DEVICE_MAX_WORK_ITEM_SIZES, by_axis.size() * sizeof(size_t), by_axis.data(), nullptr),
-        "describe a device");
+  check(
+      clGetDeviceInfo(device, CL_DEVICE_MAX_WORK_ITEM_SIZES, by_axis.size() * sizeof(size_t), by_axis.data(), nullptr),
+      "describe a device");
   return std::min(by_axis.front(), device_number<size_t>(device, CL_DEVICE_MAX_WORK_GROUP_SIZE));
 }
 

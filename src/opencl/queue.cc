@@ -109,8 +109,8 @@ void Queue::finish() {
   check(clFinish(queue_.get()), "finish its work");
   if (fault.step == 0) return;
   const std::string& origin = *watch.origins[fault.step - 1];
-  fail("{}{}index {} is out of range for an axis of size {}; check the values that the model is given", origin, origin.empty() ? "" : ": ", fault.index,
-       fault.size);
+  fail("{}{}index {} is out of range for an axis of size {}; check the values that the model is given", origin,
+       origin.empty() ? "" : ": ", fault.index, fault.size);
 }
 
 bool Queue::copy_fault(Address target) {

@@ -62,7 +62,8 @@ double Learner::step(const TensorMap& feeds, const Tensor& target, std::vector<K
   updater_.compile();
   const Request request = training_request(feeds, target);
   Transfers transfers(runtime_->device());
-  const Pass pass = ranks_ != nullptr ? run_with_other_ranks(request, profile) : start_alone(request, transfers, profile);
+  const Pass pass =
+      ranks_ != nullptr ? run_with_other_ranks(request, profile) : start_alone(request, transfers, profile);
   require(std::find(pass.reached.begin(), pass.reached.end(), true) != pass.reached.end(),
           "the loss on \"{}\" depends on no weight that learns; freeze fewer, or let it read another output", output());
 
@@ -140,8 +141,9 @@ Updater::Update Learner::update_from(const Group& group, const Group& without_ar
           counters_.updates};
 }
 
-std::string Learner::optimize(const std::optional<Updater::Arrival>& arrival, const std::optional<Updater::Update>& update,
-                              Transfers& transfers, const RunHooks& hooks) {
+std::string Learner::optimize(const std::optional<Updater::Arrival>& arrival,
+                              const std::optional<Updater::Update>& update, Transfers& transfers,
+                              const RunHooks& hooks) {
   parameters_.note_new_statistics();
   updater_.prepare(arrival, update, transfers, hooks);
   if (update) {

@@ -15,7 +15,8 @@ namespace {
 
 class StepBuilder {
  public:
-  StepBuilder(const Trainee& trainee, const Request& request, const lower::Lowerer& lowerer, engine::ProgramCache& stages)
+  StepBuilder(const Trainee& trainee, const Request& request, const lower::Lowerer& lowerer,
+              engine::ProgramCache& stages)
       : trainee_(trainee),
         request_(request),
         lowerer_(lowerer),

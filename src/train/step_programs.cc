@@ -61,8 +61,8 @@ std::shared_ptr<const StepPlan> StepPrograms::find_or_make(const Request& reques
   const StepGraph step = make_step_graph(trainee_, request, *plans.lowerer, stages_);
   if (const auto known = plans.by_graph.find(step.graph->key())) return *known;
 
-  const auto plan = std::make_shared<StepPlan>(
-      StepPlan{engine::compile(*step.graph, trainee_.runtime), step.scores, step.reached, large_constants(*step.graph)});
+  const auto plan = std::make_shared<StepPlan>(StepPlan{engine::compile(*step.graph, trainee_.runtime), step.scores,
+                                                        step.reached, large_constants(*step.graph)});
   require_room(*plan->program, request, resident_bytes);
   if (step.depends_on_data) {
     plans.by_graph.insert(step.graph->key(), plan);
@@ -79,8 +79,9 @@ Job StepPrograms::prepare(const Request& request, size_t resident_bytes) {
   return {request, plan, trainee_.objective.prepare(request.target, plan->scores)};
 }
 
-Outcome StepPrograms::start(const Job& job, const std::vector<DeviceTensor>& gradients, double factor, Transfers& transfers,
-                          std::vector<KernelProfile>* profile, const std::function<void(size_t)>& on_gradient) const {
+Outcome StepPrograms::start(const Job& job, const std::vector<DeviceTensor>& gradients, double factor,
+                            Transfers& transfers, std::vector<KernelProfile>* profile,
+                            const std::function<void(size_t)>& on_gradient) const {
   const Program& program = *job.plan->program;
   const RunningStatistics& statistics = trainee_.parameters.statistics();
   std::vector<Address> inputs;

@@ -44,7 +44,8 @@ class StepPrograms {
   /// Does not wait. In training, proposes statistics, writes `factor` times each weight's gradient to `gradients`, and
   /// calls `on_gradient`, if it is set, with a weight's index as soon as its last kernel has been started.
   Outcome start(const Job& job, const std::vector<DeviceTensor>& gradients, double factor, Transfers& transfers,
-              std::vector<KernelProfile>* profile = nullptr, const std::function<void(size_t)>& on_gradient = {}) const;
+                std::vector<KernelProfile>* profile = nullptr,
+                const std::function<void(size_t)>& on_gradient = {}) const;
 
  private:
   /// The plans of one Lowerer.

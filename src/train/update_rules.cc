@@ -27,7 +27,8 @@ void add_scaled(Tensor& target, double factor, const Tensor& source) {
 
 }  // namespace
 
-WeightUpdate::WeightUpdate(Runtime& runtime, DeviceTensor weight, Rule rule, bool accumulates, DeviceTensor coefficients)
+WeightUpdate::WeightUpdate(Runtime& runtime, DeviceTensor weight, Rule rule, bool accumulates,
+                           DeviceTensor coefficients)
     : weight_(std::move(weight)),
       gradient_(runtime, {DType::Float32, weight_.type().shape}),
       rule_(std::move(rule)),
@@ -80,7 +81,8 @@ void WeightUpdate::add_accumulation(BoundProgram& program, Value happens, bool i
     program.write_if(happens, accumulator(), is_checked ? total : saturated(total, accumulator()));
   }
   if (rule_.variant() == Variant::Combined) {
-    write_velocity(program, happens, read_float(program, state("velocity")) + coefficient(program, kTakeIntoVelocity) * gradient);
+    write_velocity(program, happens,
+                   read_float(program, state("velocity")) + coefficient(program, kTakeIntoVelocity) * gradient);
   }
 }
 

@@ -25,14 +25,16 @@ Updater::Updater(Runtime& runtime, const Parameters& parameters, const Optimizer
   const bool checks_accumulators = accumulates && !accumulates_in_velocity_;
   std::vector<Gate::Gradient> checked;
   for (int64_t i = 0; i < std::ssize(rules); ++i) {
-    const WeightUpdate& weight = weights_.emplace_back(runtime, parameters.weights()[i], std::move(rules[i]), accumulates,
-                                                       coefficients_.part(i * kCoefficientCount, {kCoefficientCount}));
-    checked.push_back(
-        {parameters.names()[i], checks_accumulators ? weight.accumulator() : weight.gradient(), weight.rule().clip_group});
+    const WeightUpdate& weight =
+        weights_.emplace_back(runtime, parameters.weights()[i], std::move(rules[i]), accumulates,
+                              coefficients_.part(i * kCoefficientCount, {kCoefficientCount}));
+    checked.push_back({parameters.names()[i], checks_accumulators ? weight.accumulator() : weight.gradient(),
+                       weight.rule().clip_group});
   }
   gate_ = std::make_unique<Gate>(runtime, checked, parameters.statistics());
   for (int64_t i = 0; i < std::ssize(weights_); ++i) {
-    if (accumulates) weights_[i].add_accumulation(accumulation_, accumulation_.read(gate_->passed()), checks_accumulators);
+    if (accumulates)
+      weights_[i].add_accumulation(accumulation_, accumulation_.read(gate_->passed()), checks_accumulators);
     weights_[i].add_update(update_, update_.read(gate_->moves().part(i)), update_.read(gate_->scales().part(i)));
   }
 }
@@ -87,7 +89,8 @@ void Updater::prepare(const std::optional<Arrival>& arrival, const std::optional
     }
     if (update) gate_->start({.checks = true, .terms = terms}, transfers, hooks);
   } else {
-    gate_->start({.has_batch = has_batch, .marks_statistics = true, .checks = has_batch, .terms = terms}, transfers, hooks);
+    gate_->start({.has_batch = has_batch, .marks_statistics = true, .checks = has_batch, .terms = terms}, transfers,
+                 hooks);
     if (arrival && accumulates_) accumulation_.run(hooks);
   }
 }

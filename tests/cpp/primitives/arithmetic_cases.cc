@@ -147,6 +147,12 @@ void add_maps(Cases& cases) {
     cases.push_back({"map_activate_" + named.name, Case::Smooth,
                      [=](Operands& o) -> Values { return {activate(o.input({67}, -5, 5), named.activation)}; }});
   }
+  cases.push_back({"map_select_by_one_flag", Case::Smooth, [](Operands& o) -> Values {
+                     const Value flag = o.input({}, 0, 1, DType::Bool);
+                     const Value a = o.input({3, 7});
+                     const Value b = o.input({7});
+                     return {select(flag, a, b), select(logical_not(flag), a, b)};
+                   }});
   cases.push_back({"map_select", Case::Smooth, [](Operands& o) -> Values {
                      return {select(o.input({3, 7}, 0, 1, DType::Bool), o.input({7}), o.input({2, 1, 1}))};
                    }});

@@ -71,7 +71,8 @@ Model normalized_table() {
       node { op_type: "Gather" input: ["table", "index"] output: "h" }
       node { op_type: "BatchNormalization" input: ["h", "scale", "bias", "mean", "var"] output: "y" }
       input { name: "index" type { tensor_type { elem_type: 7 shape { dim { dim_param: "N" } } } } }
-      output { name: "y" type { tensor_type { elem_type: 1 } } })" + tensors + "}");
+      output { name: "y" type { tensor_type { elem_type: 1 } } })" +
+                          tensors + "}");
 }
 
 struct Regime {
