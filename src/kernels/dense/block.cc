@@ -18,10 +18,8 @@ constexpr int64_t kFinishColumns = 128;
 Upcoming share_of(const Lookahead& lookahead, int64_t index, int64_t count) {
   const int64_t total = lookahead.first.floats + lookahead.second.floats;
   const int64_t for_first = (2 * count * lookahead.first.floats + total) / (2 * total);
-  const Upcoming& run = index < for_first ? lookahead.first : lookahead.second;
-  const Range part = index < for_first ? even_part(run.floats, for_first, index)
-                                       : even_part(run.floats, count - for_first, index - for_first);
-  return {run.data + part.begin, part.size()};
+  return index < for_first ? lookahead.first.part(for_first, index)
+                           : lookahead.second.part(count - for_first, index - for_first);
 }
 
 /// Multiplies one piece of the depth, which starts at row `first_row` of the panels.

@@ -14,8 +14,14 @@ using ProductShape = BlockedProduct::Shape;
 constexpr int64_t kLargeBlock = 384;
 // Up to here, the tile reads a transposed left operand where it lies.
 constexpr int64_t kFewColumns = 80;
+// It is otherwise copied so many rows at a time, which stay in the second-level cache.
+constexpr int64_t kBandRows = 16 * TileShape::kRows;
 
 constexpr int64_t kFloatsBeyondCaches = 4 << 20;
+
+bool copies_left(const ProductShape& shape) {
+  return !shape.contiguous_left_rows && shape.columns > kFewColumns && !shape.bf16;
+}
 
 bool has_small_weights(const ProductShape& shape) { return shape.depth * shape.columns <= cache_floats() / 2; }
 
@@ -25,11 +31,11 @@ double multiply_adds(const ProductShape& shape, const Panels& panels) {
          shape.depth;
 }
 
-int64_t choose_piece_depth(const ProductShape& shape, bool copies_left) {
+int64_t choose_piece_depth(const ProductShape& shape) {
   if (shape.bf16) return std::min(shape.depth, kBf16Piece);
   if (shape.supply == Supply::Packed && shape.contiguous_left_rows) return shape.depth;
   if (shape.supply == Supply::InPlace && shape.columns > 256) return std::min<int64_t>(shape.depth, 32);
-  const int64_t most = shape.contiguous_left_rows || copies_left ? 256 : 128;
+  const int64_t most = copies_left(shape) ? 384 : shape.contiguous_left_rows ? 256 : 128;
   return ceil_div(shape.depth, ceil_div(shape.depth, most));
 }
 
@@ -49,8 +55,8 @@ Grid::Shape grid_shape(const ProductShape& shape, const Panels& panels, int64_t 
     if (!shape.contiguous_left_rows) result.least_panels = kLargeBlock / panels.usual_width();
   } else {
     // Each block copies its operands, which only large blocks make up for.
-    result.most_rows = kLargeBlock;
-    result.most_panels = kLargeBlock / panels.usual_width();
+    result.most_rows = copies_left(shape) ? 2 * kLargeBlock : kLargeBlock;
+    result.most_panels = result.most_rows / panels.usual_width();
     if (shape.rows > 48) result.least_panels = kLargeBlock / panels.usual_width();
     result.least_rows = kLargeBlock / 2;
   }
@@ -69,19 +75,31 @@ int64_t choose_splits(const ProductShape& shape, const Panels& panels, int64_t p
   return splits > threads ? splits / threads * threads : splits;
 }
 
+void multiply_in_bands(const Left& left, const Right& right, Range panels, const Output& output,
+                       const Lookahead& lookahead, float* copy) {
+  const int64_t stride = spread_stride(left.depth);
+  const int64_t bands = ceil_div(left.rows, kBandRows);
+  for (int64_t band = 0; band < bands; ++band) {
+    const Range tiles = even_part(ceil_div(left.rows, TileShape::kRows), bands, band);
+    const Range rows{tiles.begin * TileShape::kRows, std::min(tiles.end * TileShape::kRows, left.rows)};
+    copy_matrix(left.matrix.at(rows.begin, 0), rows.size(), left.depth, copy, stride);
+    multiply({{copy, stride}, rows.size(), left.depth}, right, panels, output.at(rows.begin, 0),
+             {lookahead.weights, lookahead.first.part(bands, band), lookahead.second.part(bands, band)});
+  }
+}
+
 }  // namespace
 
 BlockedProduct::BlockedProduct(const Shape& shape, ThreadPool& pool)
     : shape_(shape),
       pool_(pool),
       panels_(shape.columns),
-      copies_left_(!shape.contiguous_left_rows && shape.columns > kFewColumns && !shape.bf16),
-      piece_depth_(choose_piece_depth(shape, copies_left_)),
+      piece_depth_(choose_piece_depth(shape)),
       splits_(choose_splits(shape, panels_, piece_depth_, pool.size())),
       grid_(grid_shape(shape, panels_, piece_depth_, splits_), wanted_tasks(multiply_adds(shape, panels_), pool.size()),
             pool.size()) {
   ScratchLayout own;
-  if (copies_left_) own.reserve(grid_.largest_rows() * spread_stride(piece_depth_));
+  if (copies_left(shape)) own.reserve(std::min(grid_.largest_rows(), kBandRows) * spread_stride(piece_depth_));
   if (shape.bf16) own.reserve(grid_.largest_rows() * kBf16RowStride);
   const bool copies_right = shape.supply == Supply::Strided || shape.supply == Supply::Gathered;
   right_offset_ = own.reserve(copies_right ? piece_depth_ * spread_stride(panels_.widest(grid_.largest_panels())) : 0);
@@ -110,15 +128,16 @@ void BlockedProduct::run_block(const Operands& operands, const Grid::Block& bloc
   const Output output = operands.output.at(block.rows.begin, is_packed ? 0 : panels_.first(block.panels.begin));
   for (int64_t first = split.begin; first < split.end; first += piece_depth_) {
     const Range depth{first, std::min(first + piece_depth_, split.end)};
-    Left left{operands.left.at(block.rows.begin, depth.begin), block.rows.size(), depth.size()};
-    if (copies_left_) {
-      copy_matrix(left.matrix, left.rows, left.depth, own, spread_stride(piece_depth_));
-      left.matrix = {own, spread_stride(piece_depth_)};
-    }
     const Right right = supply_right(operands.right, block, depth, own + right_offset_, gather);
-    multiply(left, right, is_packed ? block.panels : right.panels.all(),
-             output.piece(first == split.begin, depth.end == split.end), lookahead_for(operands, block, depth, right),
-             own);
+    const Lookahead lookahead = lookahead_for(operands, block, depth, right);
+    const Left left{operands.left.at(block.rows.begin, depth.begin), block.rows.size(), depth.size()};
+    const Range panels = is_packed ? block.panels : right.panels.all();
+    const Output piece = output.piece(first == split.begin, depth.end == split.end);
+    if (copies_left(shape_)) {
+      multiply_in_bands(left, right, panels, piece, lookahead, own);
+    } else {
+      multiply(left, right, panels, piece, lookahead, own);
+    }
   }
 }
 

@@ -50,7 +50,6 @@ class BlockedProduct {
   Shape shape_;
   ThreadPool& pool_;
   Panels panels_;
-  bool copies_left_;
   int64_t piece_depth_;
   int64_t splits_;
   Grid grid_;

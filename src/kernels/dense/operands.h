@@ -81,6 +81,11 @@ class Panels {
 struct Upcoming {
   const float* data = nullptr;
   int64_t floats = 0;
+
+  Upcoming part(int64_t parts, int64_t index) const {
+    const Range range = even_part(floats, parts, index);
+    return {data + range.begin, range.size()};
+  }
 };
 
 /// Asks for a line of memory, which need not exist, to be brought into the second-level cache.

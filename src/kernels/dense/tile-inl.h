@@ -120,6 +120,7 @@ HWY_INLINE void prefetch_sums(const Output& output, int64_t first_row) {
     for (int j = 0; j < kVectors * kLanes; j += 16) {
       __builtin_prefetch(target + row * output.stride + j);
       if (has_own_residual) __builtin_prefetch(output.residual + row * output.residual_stride + j);
+      if (output.witness != nullptr) prefetch(output.witness + row * output.stride + j);
     }
   }
 }
