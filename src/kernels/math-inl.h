@@ -166,8 +166,11 @@ struct Activator {
     }
     if constexpr (kKind == Kind::Gelu) {
       const Floats a = at_most(hn::Abs(w), splat(16));
-      const Floats density = exp_nonpositive(hn::MulAdd(a * a, splat(-0.5F), splat(-0.918938533F)));
-      const Floats at_minus_a = hn::NegMulAdd(a, density, normal_tails(a) * splat(0.5F));
+      // Both terms of the slope have the bell curve as a factor, so one exponential does. Fitted on [0, 7].
+      const Floats at_minus_a =
+          exp_nonpositive(a * a * splat(-0.5F)) * polynomial(a, 0.5F, -0.797871088F, 0.249793346F, -0.131892196F,
+                                                             0.0596789881F, -0.0223897948F, 0.00646438879F,
+                                                             -0.00129542608F, 0.000155792756F, -8.3143873e-06F);
       return dy * hn::IfThenElse(w > zeros(), splat(1) - at_minus_a, at_minus_a);
     }
     return dy;

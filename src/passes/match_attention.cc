@@ -15,12 +15,27 @@ struct Scores {
   Value mask;
 };
 
+/// The product of the numbers that the scores are multiplied by.
+struct Factors {
+  double known = 1;
+  /// Of those that are learned or computed; a scalar, or absent.
+  Value variable;
+};
+
 /// Looks through views too, since the factor on q or k has often been moved before a transpose.
-Value without_factors(Value x, double& scale) {
-  const Scaled peeled = peel_factors(x);
-  scale *= peeled.factor;
-  if (!peeled.base.is(Op::Transpose) && !peeled.base.is(Op::Reshape)) return peeled.base;
-  return rebuild(x.graph(), peeled.base.node(), {without_factors(peeled.base.operand(0), scale)})[0];
+Value without_factors(Value x, Factors& factors) {
+  const auto [base, known] = peel_factors(x);
+  factors.known *= known;
+  if (base.is(Op::Transpose) || base.is(Op::Reshape)) {
+    return rebuild(x.graph(), base.node(), {without_factors(base.operand(0), factors)})[0];
+  }
+  for (const size_t slot : {1, 0}) {
+    if (!base.is(Fn::Mul) || base.operand(slot).size() != 1 || base.operand(1 - slot).shape() != base.shape()) continue;
+    const Value number = reshape(base.operand(slot), {});
+    factors.variable = factors.variable ? factors.variable * number : number;
+    return without_factors(base.operand(1 - slot), factors);
+  }
+  return base;
 }
 
 /// Whether any score that is added to this number vanishes in it.
@@ -80,11 +95,12 @@ Value match_attention(Value value) {
   const Shape leading(value.shape().begin(), value.shape().end() - 2);
   const Axes swap_heads = {0, 2, 1, 3};
   const auto by_position = [&](Value x) { return transpose(with_four_axes(x, leading, false), swap_heads); };
-  const Values operands = {by_position(without_factors(scores->product.operand(0), scores->scale)),
-                           by_position(transposed(without_factors(scores->product.operand(1), scores->scale))),
-                           by_position(value.operand(1)),
+  Factors factors{scores->scale};
+  const Value q = by_position(without_factors(scores->product.operand(0), factors));
+  const Value k = by_position(transposed(without_factors(scores->product.operand(1), factors)));
+  const Values operands = {factors.variable ? q * factors.variable : q, k, by_position(value.operand(1)),
                            scores->mask ? with_four_axes(scores->mask, leading, true) : Value()};
-  const Values results = value.graph().add(Op::Attention, AttentionAttrs{static_cast<float>(scores->scale)}, operands);
+  const Values results = value.graph().add(Op::Attention, AttentionAttrs{static_cast<float>(factors.known)}, operands);
 
   Value y = results[0];
   if (weights != value.operand(0)) {

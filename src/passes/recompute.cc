@@ -29,7 +29,9 @@ const Epilogue* epilogue_of(const Node& node) {
 Value source_of(const Node& node) {
   if (node.op == Op::LayerNorm || (node.op == Op::BatchNorm && !node.inputs[3])) return node.inputs[0];
   const Epilogue* epilogue = epilogue_of(node);
-  return epilogue != nullptr && epilogue->keeps_sum && !epilogue->gate ? node.outputs[1] : Value();
+  if (epilogue == nullptr || !epilogue->keeps_sum || epilogue->gate) return {};
+  // Gelu's arithmetic takes longer than its pass over memory.
+  return epilogue->activation.kind != Activation::Kind::Gelu ? node.outputs[1] : Value();
 }
 
 /// `node` belongs to the new graph.

@@ -91,6 +91,15 @@ TEST_F(Passes, SpelledOutAttentionNeedsNoTranspose) {
   EXPECT_EQ(count(*result, Op::Transpose), 0);
 }
 
+TEST_F(Passes, LearnedFactorsOfAttentionTakeOnePass) {
+  const Value factor = input({1});
+  const Value scores = matmul(input({2, 3, 5, 4}) * factor, factor * transposed(input({2, 3, 6, 4})));
+  const GraphPtr result = optimized({matmul(softmax(scores, -1), input({2, 3, 6, 4}))});
+  EXPECT_EQ(count(*result, Op::Attention), 1);
+  const auto is_large_formula = [](const Node& node) { return node.op == Op::Pointwise && node.outputs[0].size() > 1; };
+  EXPECT_EQ(std::ranges::count_if(result->nodes(), is_large_formula), 1);
+}
+
 TEST_F(Passes, GuardedAttentionGivesZerosForAMaskedRow) {
   const float out = -std::numeric_limits<float>::infinity();
   const Value mask = graph->constant(Tensor({2, 2}, std::vector<float>{0, out, out, out}));
@@ -123,7 +132,7 @@ TEST_F(Passes, ABatchNormKeepsItsActivationInBothDirections) {
 TEST_F(Passes, RecomputedActivationsGiveTheSameGradientsInLessMemory) {
   Value x = input({128, 96});
   for (int layer = 0; layer < 3; ++layer) {
-    x = activate(matmul(layer_norm(x, input({96}), {}, 1e-5F), input({96, 96}) * 0.2), {Kind::Gelu});
+    x = activate(matmul(layer_norm(x, input({96}), {}, 1e-5F), input({96, 96}) * 0.2), {Kind::Silu});
     x = matmul(relu(batch_norm(matmul(x, input({96, 96})), input({96}), input({96}), 1e-5F)[0]), input({96, 96}));
   }
   graph->set_outputs(autodiff::gradients({x}, {constant(x.shape())}, graph->inputs()));
