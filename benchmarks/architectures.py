@@ -34,7 +34,12 @@ def create(name: str) -> torch.nn.Module:
         return MiniLM()
     import timm
 
-    return timm.create_model(name, num_classes=CLASSES)
+    module = timm.create_model(name, num_classes=CLASSES)
+    # The exported file has no stochastic depth, so PyTorch must not skip blocks either.
+    for part in module.modules():
+        if isinstance(part, timm.layers.DropPath):
+            part.drop_prob = 0.0
+    return module
 
 
 def example_input(module: torch.nn.Module, batch: int) -> torch.Tensor:

@@ -22,6 +22,12 @@ MODELS = ["resnet18", "resnet50", "mobilenetv2_100", "efficientnet_b0", "vit_sma
 USUAL_BATCH = {"inference": 1, "training": 16}
 # Relative to the largest value of an output, or to the first step's loss.
 TOLERANCE = {"f32": 2e-3, "half": 5e-2}
+ONLY_AVX2 = {
+    "BURNISH_NO_AVX512": "1",
+    "ONEDNN_MAX_CPU_ISA": "AVX2",
+    "ATEN_CPU_CAPABILITY": "avx2",
+    "MKL_ENABLE_INSTRUCTIONS": "AVX2",
+}
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -34,6 +40,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--batch", type=int, help="default: 1 for inference, 16 for training")
     add("--shape", action="append", default=[], metavar="NAME=1x3x224x224", help="for a file's open input")
     add("--precision", choices=["f32", "bf16"], default="f32")
+    add("--avx2", action="store_true", help="keep burnish, OpenVINO and PyTorch from AVX-512; the others cannot be")
     add("--device", choices=["cpu", "opencl"], default="cpu", help="only engines that have it take part")
     add("--rounds", type=int, help="default: 7")
     add("--seconds", type=float, help="for each engine in each round; default: 1")
@@ -46,6 +53,9 @@ def parse_arguments() -> argparse.Namespace:
     arguments.engines = arguments.engines.split(",")
     if unknown := set(arguments.engines) - set(ENGINES):
         parser.error(f"unknown engines: {', '.join(unknown)}")
+    if arguments.avx2:
+        arguments.engines = [key for key in arguments.engines if key in ("burnish", "openvino", "torch")]
+        os.environ.update(ONLY_AVX2)
     arguments.rounds = arguments.rounds or (3 if arguments.quick else 7)
     arguments.seconds = arguments.seconds or (0.3 if arguments.quick else 1)
     return arguments

@@ -18,6 +18,7 @@
 #include "base/fork_safe_mutex.h"
 #include "base/memory.h"
 #include "base/shape.h"
+#include "base/task_tally.h"
 
 namespace burnish {
 namespace {
@@ -25,6 +26,8 @@ namespace {
 constexpr int kMaxThreads = 1024;
 // Long enough to bridge the gap between two kernels or two calls; short enough that an idle process is idle.
 constexpr auto kSpinTime = std::chrono::microseconds(500);
+
+thread_local TaskTally task_tally;
 
 void relax() {
 #if defined(__x86_64__)
@@ -167,6 +170,8 @@ class ThreadPool::Crew {
   std::vector<std::thread> threads_;
 };
 
+TaskTally take_task_tally() { return std::exchange(task_tally, {}); }
+
 int available_cores() {
   cpu_set_t mask;
   const bool has_mask = sched_getaffinity(0, sizeof(mask), &mask) == 0;
@@ -193,6 +198,7 @@ ThreadPool::Crew& ThreadPool::crew() {
 }
 
 void ThreadPool::run(int64_t count, FunctionRef<void(int64_t, int)> task) {
+  task_tally = {task_tally.jobs + 1, task_tally.tasks + count};
   if (size_ > 1 && count > 1 && count <= INT32_MAX && crew().try_run(count, task)) return;
   for (int64_t index = 0; index < count; ++index) task(index, 0);
 }

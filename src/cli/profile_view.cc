@@ -91,7 +91,9 @@ Json profile_json(const std::vector<KernelProfile>& kernels, const std::optional
                               {"device", kernel.device},
                               {"seconds", kernel.seconds},
                               {"flops", kernel.flops},
-                              {"bytes", kernel.bytes}}));
+                              {"bytes", kernel.bytes},
+                              {"jobs", kernel.jobs},
+                              {"tasks", kernel.tasks}}));
   }
   Json result = Json::object({{"kernels", list}});
   if (limits) {

@@ -4,7 +4,17 @@
 
 #include <hwy/targets.h>
 
+#include <cstdlib>
+
 namespace burnish::kernels {
+namespace {
+
+// Lets a machine with AVX-512 time the AVX2 kernels.
+[[gnu::constructor]] void honour_instruction_set_limit() {
+  if (std::getenv("BURNISH_NO_AVX512") != nullptr) hwy::DisableTargets(HWY_AVX3 | HWY_AVX3_DL);
+}
+
+}  // namespace
 
 std::string instruction_set() {
   const int64_t usable = hwy::SupportedTargets() & HWY_TARGETS;

@@ -20,6 +20,9 @@ struct KernelProfile {
   /// What the direct algorithm would compute, and the size of the operands.
   double flops = 0;
   double bytes = 0;
+  /// How often it set the threads to work, and the tasks that it gave them in all.
+  std::int64_t jobs = 0;
+  std::int64_t tasks = 0;
 };
 
 struct SessionAccess {

@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "base/hash.h"
+#include "base/task_tally.h"
 #include "graph/keys.h"
 #include "graph/walk.h"
 #include "runtime/memory_plan.h"
@@ -137,7 +138,10 @@ void KernelList::run(std::span<const Address> inputs, std::span<const Address> o
 
 void KernelList::start(const Call& call, std::span<const Address> operands, const RunHooks& hooks) const {
   using Clock = std::chrono::steady_clock;
-  if (hooks.profile != nullptr) device_.finish();
+  if (hooks.profile != nullptr) {
+    device_.finish();
+    take_task_tally();
+  }
   const Clock::time_point begin = hooks.profile != nullptr ? Clock::now() : Clock::time_point();
   try {
     call.kernel->run(operands.first(call.input_count),
@@ -149,8 +153,9 @@ void KernelList::start(const Call& call, std::span<const Address> operands, cons
   if (hooks.profile == nullptr) return;
   device_.finish();
   const double seconds = std::chrono::duration<double>(Clock::now() - begin).count();
+  const TaskTally tally = take_task_tally();
   hooks.profile->push_back({call.kernel->name(), *call.origin, call.kernel->is_host_fallback() ? "cpu" : device_.name(),
-                            seconds, call.flops, call.bytes});
+                            seconds, call.flops, call.bytes, tally.jobs, tally.tasks});
 }
 
 }  // namespace burnish
