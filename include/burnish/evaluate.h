@@ -49,7 +49,7 @@ struct LossOptions {
   /// "cross_entropy", "bce", "mse", "l1", or the path of an ONNX model that computes a scalar. By default: the loss
   /// that the model was trained with here; else cross entropy for integer targets and "mse" for the rest.
   std::optional<std::string> name;
-  /// The output that the loss reads; the first by default.
+  /// The output that the loss reads. By default: the one that the model was trained on here, else the first.
   std::optional<std::string> output;
   std::optional<int> class_axis;
   std::vector<double> class_weights;

@@ -9,8 +9,9 @@ struct OptimizeOptions {
   bool fp16 = false;
 };
 
-/// Folds batch norms, constant factors and offsets, and constants; drops Identity, Dropout and dead nodes. The result
-/// is standard ONNX of the same opset, with the same inputs, outputs and metadata.
+/// Folds batch norms, constant factors and offsets, constants and fixed shapes; drops Identity, Dropout, branches
+/// that are never taken, and dead nodes. The result is standard ONNX of the same opset, with the same inputs, outputs
+/// and metadata.
 Model optimize(const Model& model, const OptimizeOptions& options = {});
 
 }  // namespace burnish

@@ -25,7 +25,8 @@ struct PredictOptions {
   ImageOptions images;
 };
 
-/// For each image, the likeliest classes according to the model's first output, best first.
+/// For each image, the likeliest classes best first. They come from the output that `train` trained, or else the
+/// first float one.
 std::vector<std::vector<Prediction>> predict(const Session& session, const std::vector<ImageSource>& images,
                                              const PredictOptions& options = {});
 

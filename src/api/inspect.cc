@@ -3,14 +3,10 @@
 #include <algorithm>
 
 #include "api/model_access.h"
-#include "autodiff/autodiff.h"
 #include "base/error.h"
-#include "base/numbers.h"
+#include "edit/gradient_stops.h"
 #include "edit/nodes.h"
 #include "edit/weights.h"
-#include "engine/compile.h"
-#include "engine/staged_run.h"
-#include "graph/ops.h"
 #include "lower/lower.h"
 #include "lower/weights.h"
 #include "onnx/io.h"
@@ -19,55 +15,21 @@
 namespace burnish {
 namespace {
 
-// For open sizes after the first. It suits images and sequences alike; nothing is computed at this size.
-constexpr int64_t kTrialSize = 64;
-
-// Why the model has no gradient, as far as lowering it without any data shows.
-std::optional<std::string> missing_gradients(onnx::Model model, const Inspection& found) {
-  const GraphPtr graph = engine::new_graph();
-  Values weights;
-  Values outputs;
-  try {
-    std::map<std::string, Value> inputs;
-    for (TensorInfo input : found.inputs) {
-      for (int64_t& size : input.shape) size = size >= 0 ? size : &size == input.shape.data() ? 1 : kTrialSize;
-      inputs[input.name] = graph->input(input.name, input.dtype, input.shape);
-    }
-    lower::Options options;
-    options.variable = [&](const std::string& name, const Tensor& stored) {
-      if (stored.shape().empty()) return Value();
-      const DType dtype = stored.dtype() == DType::Float16 ? DType::Float32 : stored.dtype();
-      return weights.emplace_back(graph->input(name, dtype, stored.shape()));
-    };
-    const auto runtime = engine::open_runtime({.threads = 1});
-    engine::ProgramCache programs(1);
-    engine::StagedRun constants(*runtime, programs, [](Value) -> Tensor { fail("the graph depends on the data"); });
-    const lower::Lowerer lowerer(std::make_shared<const onnx::Model>(std::move(model)));
-    outputs = lowerer.lower(*graph, inputs, constants, options).outputs;
-  } catch (const Error&) {
-    return std::nullopt;
-  }
-  std::erase_if(outputs, [](Value output) { return !is_float(output.dtype()); });
-  for (Value& output : outputs) output = cast(output, DType::Float32);
-  try {
-    autodiff::gradients(outputs, outputs, weights);
-  } catch (const Error& error) {
-    return error.what();
-  }
-  return std::nullopt;
-}
-
-std::vector<std::string> training_obstacles(onnx::Model model, const Inspection& found) {
+std::vector<std::string> training_obstacles(const onnx::Model& model, const Inspection& found) {
   if (!found.cannot_run.empty()) return {"what cannot run cannot train either"};
   const auto quantizes = [](const auto& entry) { return entry.first.ends_with("QuantizeLinear"); };
   if (std::any_of(found.operators.begin(), found.operators.end(), quantizes)) {
     return {"the model is quantized, and no gradient passes its rounding; train the float model that it was made from"};
   }
-  if (found.weights.empty()) return {"no stored float tensor has a gradient; export the model with its weights"};
-  const std::optional<std::string> message = missing_gradients(std::move(model), found);
   std::vector<std::string> lines;
-  for (size_t start = 0; message && start < message->size(); start += lines.back().size() + 1) {
-    lines.push_back(message->substr(start, message->find('\n', start) - start));
+  for (const auto& [node, tensor] : edit::find_gradient_stops(model)) {
+    lines.push_back(
+        fmt::format("no gradient passes {}, so \"{}\" cannot learn; export the model with that node's input "
+                    "as an output too",
+                    node, tensor));
+  }
+  if (lines.empty() && found.weights.empty()) {
+    lines.emplace_back("no stored float tensor has a gradient; export the model with its weights");
   }
   return lines;
 }
@@ -92,7 +54,7 @@ Inspection inspect(const Model& model) {
   } catch (const ModelError& error) {
     found.cannot_run.emplace_back(error.what());
   }
-  found.cannot_train = training_obstacles(std::move(inner), found);
+  found.cannot_train = training_obstacles(inner, found);
   return found;
 }
 

@@ -3,13 +3,13 @@
 
 #include <algorithm>
 
+#include "base/error.h"
+#include "base/numbers.h"
 #include "base/stopwatch.h"
 #include "base/wording.h"
-#include "burnish/error.h"
 #include "burnish/session.h"
 #include "cli/command.h"
 #include "cli/console.h"
-#include "cli/ctrl_c.h"
 #include "cli/feeds.h"
 #include "cli/profile_view.h"
 #include "cli/text.h"
@@ -35,8 +35,8 @@ std::int64_t batch_of(const Model& model, const TensorMap& feeds) {
   return shape.empty() ? 1 : shape[0];
 }
 
-/// The first output's shape in training, where a file that is declared at batch 1 takes any batch.
-Shape output_shape(const Model& model, TensorMap feeds, const ComputeOptions& compute) {
+/// An output's shape in training, where a file that is declared at batch 1 takes any batch.
+Shape output_shape(const Model& model, const TensorInfo& output, TensorMap feeds, const ComputeOptions& compute) {
   const std::int64_t batch = batch_of(model, feeds);
   bool single = false;
   for (const TensorInfo& input : model.inputs()) {
@@ -46,20 +46,24 @@ Shape output_shape(const Model& model, TensorMap feeds, const ComputeOptions& co
     shape[0] = 1;
     feeds[input.name] = sample_tensor(input.dtype, shape);
   }
-  Shape shape = model.outputs().at(0).shape;
+  Shape shape = output.shape;
   if (shape.empty() || std::count(shape.begin() + 1, shape.end(), -1) > 0) {
-    shape = Session(model, compute).run(feeds).at(0).shape();
+    shape = Session(model, compute).run(feeds, {output.name}).at(0).shape();
   }
   if (!shape.empty()) shape[0] = shape[0] < 0 ? batch : shape[0] * (single ? batch : 1);
   return shape;
 }
 
 Workload training(const Model& model, const TensorMap& feeds, const ComputeOptions& compute) {
-  const Shape shape = output_shape(model, feeds, compute);
+  const std::vector<TensorInfo> outputs = model.outputs();
+  const auto output = std::ranges::find_if(outputs, [](const TensorInfo& info) { return is_float(info.dtype); });
+  require(output != outputs.end(), "the model has no float output to train on; leave out --train");
+  const Shape shape = output_shape(model, *output, feeds, compute);
   const bool classifies = shape.size() == 2 && shape[1] > 1;
   const Tensor target = classifies ? Tensor(DType::Int64, {shape[0]}) : sample_tensor(DType::Float32, shape);
   // The rate is too small to change what later steps compute, so that none overflows.
   const TrainerOptions options = {.loss = classifies ? Loss::CrossEntropy : Loss::MeanSquaredError,
+                                  .output = output->name,
                                   .optimizer = Sgd{.lr = 1e-9, .momentum = 0.9},
                                   .compute = compute};
   const auto trainer = std::make_shared<Trainer>(model, options);
@@ -144,7 +148,7 @@ class Bench : public Command {
     const Model model = Model::load(model_);
     const Inputs given = read_inputs(model, words_);
     if (!given.images.empty()) {
-      throw Error(given.images[0].native() + " is not a .npy, .pb or .npz file; leave it out to time a made-up input");
+      fail("{} is not a .npy, .pb or .npz file; leave it out to time a made-up input", given.images[0].native());
     }
     feeds_ = fill_feeds(model, given.arrays, shapes_, batch_);
     batch_ = batch_of(model, feeds_);
@@ -152,8 +156,8 @@ class Bench : public Command {
     try {
       workload.run();
     } catch (const Error& error) {
-      throw Error(fmt::format("{}\nIf the model needs other inputs than these, give --shape or NAME=FILE.npy:\n{}",
-                              error.what(), feeds_text()));
+      fail("{}\nIf the model needs other inputs than these, give --shape or NAME=FILE.npy:\n{}", error.what(),
+           feeds_text());
     }
     return workload;
   }
@@ -171,7 +175,7 @@ class Bench : public Command {
   void repeat(const std::function<void()>& action) const {
     const Stopwatch stopwatch;
     for (int done = 0; runs_ ? done < *runs_ : done == 0 || stopwatch.seconds() < seconds_ / (1 + profile_); ++done) {
-      stop_if_ctrl_c_pressed();
+      poll_interrupt();
       action();
     }
   }

@@ -23,7 +23,8 @@ void declare_loss(Flags& flags, LossOptions& loss) {
                "cross_entropy, bce, mse, l1, or an ONNX file that computes a scalar from the output and the target. "
                "Default: the loss that the model was trained with; else cross_entropy for integer targets, mse for "
                "others");
-  flags.option("--loss-output", "NAME", loss.output, "The output that the loss reads. Default: the first");
+  flags.option("--loss-output", "NAME", loss.output,
+               "The output that the loss reads. Default: the one that the model was trained on, else the first");
   flags.option("--class-axis", "N", loss.class_axis, "The output's axis of classes. Default: 1");
   flags.numbers("--class-weights", "W,W,...", loss.class_weights, "A weight in the loss for each class");
 }

@@ -11,8 +11,8 @@
 #include <cstring>
 #include <utility>
 
+#include "base/error.h"
 #include "base/wording.h"
-#include "burnish/error.h"
 #include "cli/text.h"
 
 namespace burnish::cli {
@@ -66,7 +66,7 @@ void Console::print(std::string_view text) {
   if (silent) return;
   clear_progress();
   if (std::fwrite(text.data(), 1, text.size(), stdout) != text.size() || std::fflush(stdout) != 0) {
-    throw Error(fmt::format("cannot write to standard output: {}; send it elsewhere", std::strerror(errno)));
+    fail("cannot write to standard output: {}; send it elsewhere", std::strerror(errno));
   }
 }
 

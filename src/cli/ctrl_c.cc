@@ -30,8 +30,4 @@ void catch_ctrl_c() {
 
 bool ctrl_c_pressed() { return first_pressed != 0; }
 
-void stop_if_ctrl_c_pressed() {
-  if (ctrl_c_pressed()) throw Interrupted();
-}
-
 }  // namespace burnish::cli

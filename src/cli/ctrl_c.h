@@ -7,7 +7,5 @@ constexpr int kInterruptedStatus = 130;
 /// Makes Ctrl-C interrupt the library's work.
 void catch_ctrl_c();
 bool ctrl_c_pressed();
-/// Throws Interrupted if so.
-void stop_if_ctrl_c_pressed();
 
 }  // namespace burnish::cli

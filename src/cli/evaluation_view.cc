@@ -3,10 +3,10 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <tuple>
 
 #include "base/wording.h"
 #include "cli/text.h"
+#include "private_api/highlights.h"
 
 namespace burnish::cli {
 namespace {
@@ -14,16 +14,12 @@ namespace {
 /// What fits a screen. --json has everything.
 constexpr size_t kMostClassRows = 50, kLargestMatrix = 20, kMostConfusions = 15, kMostMistakes = 5;
 
-std::string class_table(std::vector<ClassFigures> classes) {
-  std::string title;
-  if (classes.size() > kMostClassRows) {
-    std::erase_if(classes, [](const ClassFigures& figures) { return figures.samples == 0; });
-  }
-  if (classes.size() > kMostClassRows) {
-    title = fmt::format("The weakest {} of {} classes; --json has them all:\n", kMostClassRows, classes.size());
-    std::ranges::stable_sort(classes, {}, &ClassFigures::recall);
-    classes.resize(kMostClassRows);
-  }
+std::string class_table(const Evaluation& scores) {
+  const std::vector<ClassFigures> classes = weakest_classes(scores, kMostClassRows);
+  const std::string title =
+      classes.size() < scores.classes.size()
+          ? fmt::format("The weakest {} of {} classes; --json has them all:\n", classes.size(), scores.classes.size())
+          : "";
   Table table("<>>>");
   table.add({"class", "samples", "precision", "recall"});
   for (const ClassFigures& figures : classes) {
@@ -50,21 +46,13 @@ std::string confusion_matrix(const Evaluation& scores) {
   return "\nConfusion matrix (a row for each true class, a column for each prediction):\n" + table.text("  ");
 }
 
-std::string commonest_confusions(const Evaluation& scores) {
-  std::vector<std::tuple<std::int64_t, size_t, size_t>> cells;
-  for (size_t target = 0; target < scores.confusion.size(); ++target) {
-    for (size_t predicted = 0; predicted < scores.confusion.size(); ++predicted) {
-      const std::int64_t samples = scores.confusion[target][predicted];
-      if (samples > 0 && target != predicted) cells.emplace_back(-samples, target, predicted);
-    }
-  }
-  if (cells.empty()) return "";
-  std::ranges::sort(cells);
-  cells.resize(std::min(cells.size(), kMostConfusions));
+std::string confusion_list(const Evaluation& scores) {
+  const std::vector<Confusion> confusions = commonest_confusions(scores, kMostConfusions);
+  if (confusions.empty()) return "";
   Table table("<<>");
   table.add({"true class", "taken for", "times"});
-  for (const auto& [negated, target, predicted] : cells) {
-    table.add({label_of(scores, target), label_of(scores, predicted), counted(-negated)});
+  for (const auto& [target, predicted, samples] : confusions) {
+    table.add({label_of(scores, target), label_of(scores, predicted), counted(samples)});
   }
   return "\nThe commonest confusions; --json has the whole matrix:\n" + table.text("  ");
 }
@@ -88,9 +76,9 @@ std::string evaluation_text(const Evaluation& scores) {
   totals.add({"loss", number_text(scores.loss)});
   if (scores.accuracy) totals.add({"accuracy", percent_text(scores.accuracy)});
   std::string text = totals.text();
-  if (!scores.classes.empty()) text += class_table(scores.classes);
+  if (!scores.classes.empty()) text += class_table(scores);
   if (!scores.confusion.empty()) {
-    text += scores.confusion.size() <= kLargestMatrix ? confusion_matrix(scores) : commonest_confusions(scores);
+    text += scores.confusion.size() <= kLargestMatrix ? confusion_matrix(scores) : confusion_list(scores);
   }
   if (!scores.mistakes.empty()) text += worst_mistakes(scores);
   return text;

@@ -6,7 +6,8 @@
 #include <cctype>
 #include <cstdlib>
 
-#include "burnish/error.h"
+#include "base/error.h"
+#include "base/numbers.h"
 #include "private_api/files.h"
 
 namespace burnish::cli {
@@ -43,12 +44,12 @@ size_t name_length(const std::string& word, const std::vector<TensorInfo>& input
 }
 
 void add_array(TensorMap& arrays, const std::string& name, const Tensor& array) {
-  if (!arrays.emplace(name, array).second) throw Error(fmt::format("\"{}\" is given twice; leave one out", name));
+  if (!arrays.emplace(name, array).second) fail("\"{}\" is given twice; leave one out", name);
 }
 
 Tensor read_array(const fs::path& path) {
   if (!holds_one_array(path)) {
-    throw Error(fmt::format("{} is not a .npy or .pb file; give images and .npz files without NAME=", path.native()));
+    fail("{} is not a .npy or .pb file; give images and .npz files without NAME=", path.native());
   }
   return ending_of(path) == ".pb" ? read_tensor_proto(path) : read_npy(path);
 }
@@ -65,7 +66,7 @@ std::map<std::string, std::int64_t> named_sizes(const std::vector<TensorInfo>& i
   for (const auto& [name, shape] : shapes) {
     const auto input = std::ranges::find(inputs, name, &TensorInfo::name);
     if (input == inputs.end()) {
-      throw Error(fmt::format("the model has no input \"{}\"; use one of {}", name, names_of(inputs)));
+      fail("the model has no input \"{}\"; use one of {}", name, names_of(inputs));
     }
     for (size_t axis = 0; axis < std::min(shape.size(), input->shape.size()); ++axis) {
       if (!input->dimension_names[axis].empty()) sizes[input->dimension_names[axis]] = shape[axis];
@@ -76,8 +77,7 @@ std::map<std::string, std::int64_t> named_sizes(const std::vector<TensorInfo>& i
 
 Shape chosen_shape(const TensorInfo& input, const std::map<std::string, std::int64_t>& sizes) {
   if (!input.has_shape) {
-    throw Error(
-        fmt::format("the model gives no shape for \"{0}\"; state it, as in --shape {0}=1x3x224x224", input.name));
+    fail("the model gives no shape for \"{0}\"; state it, as in --shape {0}=1x3x224x224", input.name);
   }
   Shape shape = input.shape;
   for (size_t axis = 0; axis < shape.size(); ++axis) {
@@ -104,7 +104,7 @@ Inputs read_inputs(const Model& model, const std::vector<std::string>& words) {
     } else if (declared.size() == 1) {
       add_array(inputs.arrays, declared[0].name, read_array(word));
     } else {
-      throw Error(fmt::format("which input is {0}? Write NAME={0}, with one of {1}", word, names_of(declared)));
+      fail("which input is {0}? Write NAME={0}, with one of {1}", word, names_of(declared));
     }
   }
   return inputs;
@@ -125,8 +125,7 @@ TensorMap fill_feeds(const Model& model, TensorMap feeds, std::map<std::string, 
 }
 
 Tensor sample_tensor(DType dtype, const Shape& shape) {
-  const bool real = dtype == DType::Float32 || dtype == DType::Float16 || dtype == DType::Float64;
-  const double range = real ? 1 : dtype == DType::UInt8 ? 256 : 0;
+  const double range = is_float(dtype) ? 1 : dtype == DType::UInt8 ? 256 : 0;
   unsigned short seed[3] = {1, 2, 3};
   Tensor values(DType::Float32, shape);
   for (float& value : values.values<float>()) value = range == 0 ? 1 : range * erand48(seed);

@@ -3,10 +3,9 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <functional>
-#include <numeric>
 #include <set>
 
+#include "base/shape.h"
 #include "base/wording.h"
 #include "burnish/session.h"
 #include "cli/command.h"
@@ -20,9 +19,7 @@ namespace {
 
 std::int64_t parameter_count(const std::vector<TensorInfo>& weights) {
   std::int64_t count = 0;
-  for (const TensorInfo& weight : weights) {
-    count += std::accumulate(weight.shape.begin(), weight.shape.end(), std::int64_t{1}, std::multiplies());
-  }
+  for (const TensorInfo& weight : weights) count += element_count(weight.shape);
   return count;
 }
 
@@ -141,7 +138,9 @@ class Inspect : public Command {
     text += fmt::format("\n{} in {}.", counted(parameter_count(found.weights), "parameter"),
                         counted(found.weights.size(), "weight"));
     if (found.cannot_run.empty()) {
-      text += found.cannot_train.empty() && !found.weights.empty() ? " The model runs and trains." : " The model runs.";
+      text += found.weights.empty()        ? " The model runs."
+              : found.cannot_train.empty() ? " The model runs and trains."
+                                           : " The model runs, and trains only in part.";
     }
     console().print(text + '\n');
   }

@@ -5,12 +5,12 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/error.h"
+#include "base/files.h"
 #include "base/wording.h"
-#include "burnish/error.h"
 #include "burnish/session.h"
 #include "cli/command.h"
 #include "cli/console.h"
-#include "cli/ctrl_c.h"
 #include "cli/feeds.h"
 #include "cli/text.h"
 #include "private_api/inspect.h"
@@ -57,11 +57,12 @@ class Optimize : public Command {
   }
 
   void run() override {
+    check_writable(output_);
     const Model source = Model::load(model_);
     const Model result = optimize(source, options_);
     const ModelSize before = measure(source), after = measure(result);
     const std::optional<Difference> difference = check_ ? run_both(source, result) : std::nullopt;
-    stop_if_ctrl_c_pressed();
+    poll_interrupt();
     result.save(output_);
     console().json ? print_json(before, after, difference) : print_text(before, after, difference);
     constexpr double kWorryingShare = 0.02;
@@ -72,16 +73,20 @@ class Optimize : public Command {
 
  private:
   std::optional<Difference> run_both(const Model& source, const Model& result) const {
+    std::optional<Session> session;
     TensorMap feeds;
     std::vector<Tensor> before;
     try {
+      session.emplace(source, compute_);
       feeds = fill_feeds(source);
-      before = Session(source, compute_).run(feeds);
+      before = session->run(feeds);
     } catch (const Error& error) {
+      if (!session && dynamic_cast<const ModelError*>(&error) == nullptr) throw;  // the device is at fault
       console().warning(
           fmt::format("the outputs were not compared, since a run on made-up input fails: {}", error.what()));
       return std::nullopt;
     }
+    session.reset();
     return compare(before, Session(result, compute_).run(feeds));
   }
 

@@ -5,12 +5,11 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/numbers.h"
 #include "cli/text.h"
 
 namespace burnish::cli {
 namespace {
-
-bool is_real(DType dtype) { return name_of(dtype).starts_with("float"); }
 
 template <typename T>
 std::vector<T> elements(const Tensor& tensor) {
@@ -28,7 +27,7 @@ std::string each_value(const Tensor& tensor, fmt::string_view format) {
 std::string values_text(const Tensor& tensor) {
   constexpr std::int64_t kMostListed = 10;
   if (tensor.size() <= kMostListed) {
-    if (is_real(tensor.dtype())) return each_value<double>(tensor, "{:.6g} ");
+    if (is_float(tensor.dtype())) return each_value<double>(tensor, "{:.6g} ");
     return tensor.dtype() == DType::UInt64 ? each_value<std::uint64_t>(tensor, "{} ")
                                            : each_value<std::int64_t>(tensor, "{} ");
   }
@@ -42,7 +41,7 @@ std::string values_text(const Tensor& tensor) {
 }
 
 Json values_json(const Tensor& tensor) {
-  if (is_real(tensor.dtype())) return elements<double>(tensor);
+  if (is_float(tensor.dtype())) return elements<double>(tensor);
   return tensor.dtype() == DType::UInt64 ? Json(elements<std::uint64_t>(tensor)) : elements<std::int64_t>(tensor);
 }
 

@@ -1,11 +1,10 @@
 #include <fmt/core.h>
 
-#include <algorithm>
-
+#include "base/error.h"
+#include "base/files.h"
 #include "burnish/session.h"
 #include "cli/command.h"
 #include "cli/console.h"
-#include "cli/ctrl_c.h"
 #include "cli/feeds.h"
 #include "cli/output_view.h"
 #include "private_api/files.h"
@@ -13,24 +12,6 @@
 
 namespace burnish::cli {
 namespace {
-
-TensorMap run_named(const Session& session, const TensorMap& feeds) {
-  const std::vector<TensorInfo> declared = session.model().outputs();
-  const std::vector<Tensor> results = session.run(feeds);
-  TensorMap outputs;
-  for (size_t i = 0; i < results.size(); ++i) outputs[declared[i].name] = results[i];
-  return outputs;
-}
-
-/// Whether the first output looks like one score for each class.
-bool classifies(const Model& model) {
-  const std::vector<TensorInfo> outputs = model.outputs();
-  if (outputs.empty() || !name_of(outputs[0].dtype).starts_with("float")) return false;
-  const Shape& shape = outputs[0].shape;
-  if (!model.labels().empty() || !outputs[0].has_shape) return true;
-  return !shape.empty() &&
-         std::count_if(shape.begin() + (shape.size() > 1), shape.end(), [](auto n) { return n != 1; }) == 1;
-}
 
 std::vector<std::string> numbered(size_t count) {
   std::vector<std::string> names;
@@ -61,6 +42,7 @@ class Run : public Command {
   }
 
   void run() override {
+    if (!output_.empty()) check_output();
     const Session session(Model::load(model_), compute_);
     const Inputs inputs = read_inputs(session.model(), words_);
     if (words_.empty() && !session.model().inputs().empty()) {
@@ -69,25 +51,32 @@ class Run : public Command {
     if (!labels_.empty()) options_.labels = read_labels(labels_);
     options_.top = top_.value_or(options_.top);
     const Model& model = session.model();
-    const bool show_classes = top_ || !labels_.empty() || (!inputs.images.empty() && classifies(model));
+    const bool show_classes = top_ || !labels_.empty() || (!inputs.images.empty() && is_classifier(model));
     std::vector<std::string> sources(inputs.images.begin(), inputs.images.end());
     const std::vector<ImageSource> images(inputs.images.begin(), inputs.images.end());
     if (show_classes && inputs.arrays.empty() && output_.empty()) {
       return show_predictions(sources, predict(session, images, options_));
     }
 
-    const TensorMap outputs = images.empty() ? run_named(session, inputs.arrays)
-                                             : run_images(session, images, options_.images, inputs.arrays);
+    const TensorMap outputs = compute_outputs(session, images, inputs.arrays, options_.images);
     std::vector<std::vector<Prediction>> lists;
-    if (show_classes) lists = rank_classes(model, outputs.at(model.outputs().at(0).name), options_);
+    if (show_classes) lists = rank_classes(model, outputs, options_);
     if (sources.size() != lists.size()) sources = numbered(lists.size());
-    stop_if_ctrl_c_pressed();
+    poll_interrupt();
     if (!output_.empty()) write_npz(output_, outputs);
     show_classes ? show_predictions(sources, lists) : show_outputs(model, outputs);
     if (!output_.empty()) console().note("Wrote " + output_.native());
   }
 
  private:
+  void check_output() const {
+    if (output_.extension() == ".npy") throw UsageError("--output holds all outputs by name; give it the ending .npz");
+    std::error_code ignored;
+    require(!std::filesystem::equivalent(output_, model_, ignored),
+            "--output and MODEL are both {}; give each a file of its own", output_.native());
+    check_writable(output_);
+  }
+
   void show_outputs(const Model& model, const TensorMap& outputs) const {
     if (console().json) return console().print_json(outputs_json(outputs, output_.empty()));
     console().print(outputs_text(model.outputs(), outputs));

@@ -12,8 +12,7 @@ namespace {
 [[noreturn]] void no_head(const std::string& obstacle) {
   fail(
       "the model has no classifier head that burnish can replace: {}. Export it as a float model with a last Gemm, "
-      "MatMul or Conv for "
-      "the classes, or choose another output",
+      "MatMul or Conv for the classes, or choose another output (--loss-output)",
       obstacle);
 }
 

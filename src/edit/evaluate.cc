@@ -24,11 +24,10 @@ bool makes_plain_tensors(const onnx::Node& node) {
 }
 
 bool can_evaluate(const onnx::Node& node) {
-  const bool is_random = node.op_type.starts_with("Random") || is(node, {"Multinomial", "Bernoulli", "Dropout"});
   // Other engines recognize a quantized layer by these nodes around it.
   const bool marks_quantization = is(node, {"QuantizeLinear", "DequantizeLinear"});
-  return node.in_default_domain() && !node.inputs.empty() && !is_random && !marks_quantization &&
-         makes_plain_tensors(node);
+  return node.in_default_domain() && !node.inputs.empty() && !is_random(node) && !is(node, "Dropout") &&
+         !marks_quantization && makes_plain_tensors(node);
 }
 
 std::shared_ptr<onnx::Model> model_of(onnx::Node node, const std::vector<Tensor>& operands, const onnx::Model& whole) {

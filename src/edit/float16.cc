@@ -1,3 +1,6 @@
+#include <algorithm>
+#include <map>
+
 #include "edit/magnitude.h"
 #include "edit/nodes.h"
 #include "edit/optimize.h"
@@ -11,9 +14,27 @@ namespace {
 
 // A smaller tensor saves less than its Cast node takes.
 constexpr int64_t kFewestElements = 64;
+// A larger one is always worth converting.
+constexpr int64_t kLargestSparedTensor = 2048;
+// Of all the weights' elements.
+constexpr double kSparedShare = 1.0 / 32;
 
-bool suits_float16(const Tensor& tensor) {
-  if (tensor.dtype() != DType::Float32 || tensor.size() < kFewestElements) return false;
+// Stems, depthwise filters and biases are small, and each of their elements reaches many results with few others to
+// average its rounding out. So the smallest tensors stay as they are, as far as the file can afford.
+int64_t smallest_converted_size(const std::vector<lower::Weight>& weights) {
+  std::map<int64_t, int64_t> elements_by_size;
+  double budget = 0;
+  for (const auto& [name, tensor] : weights) {
+    elements_by_size[tensor.size()] += tensor.size();
+    budget += kSparedShare * tensor.size();
+  }
+  for (const auto& [size, elements] : elements_by_size) {
+    if ((budget -= elements) < 0) return std::clamp(size, kFewestElements, kLargestSparedTensor + 1);
+  }
+  return kFewestElements;
+}
+
+bool fits_float16(const Tensor& tensor) {
   const double largest = largest_magnitude(tensor);
   return largest == 0 || (largest >= kSmallestNormalFloat16 && largest <= kLargestFloat16);
 }
@@ -35,8 +56,10 @@ void store_as_float16(onnx::Model& model) {
   lift_constants(model);
   settle(model);
   std::unordered_set<std::string> chosen;
-  for (const auto& [name, tensor] : lower::candidate_weights(model)) {
-    if (suits_float16(tensor)) chosen.insert(name);
+  const std::vector<lower::Weight> weights = lower::candidate_weights(model);
+  const int64_t smallest = smallest_converted_size(weights);
+  for (const auto& [name, tensor] : weights) {
+    if (tensor.dtype() == DType::Float32 && tensor.size() >= smallest && fits_float16(tensor)) chosen.insert(name);
   }
   onnx::for_each_graph(model.graph, [&](const onnx::Graph& graph) {
     for (const onnx::ValueInfo& output : graph.outputs) chosen.erase(output.name);

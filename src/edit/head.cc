@@ -52,12 +52,6 @@ Tensor resized(const ClassTable& table, const std::vector<int64_t>& sources, uin
   return result.as(table.entries.dtype());
 }
 
-Shape sizes_of(const std::vector<onnx::Dimension>& shape) {
-  Shape sizes;
-  for (const onnx::Dimension& dimension : shape) sizes.push_back(dimension.size);
-  return sizes;
-}
-
 // An open size, or a Reshape's -1 or 0, can take up the classes, unless it stands for the batch.
 bool leaves_a_size_open(const Shape& target) {
   return std::any_of(target.begin() + (target.size() > 1 ? 1 : 0), target.end(),

@@ -29,6 +29,10 @@ bool is_elementwise(const onnx::Node& node) {
 
 bool is_reshaping(const onnx::Node& node) { return is(node, {"Reshape", "Flatten", "Squeeze", "Unsqueeze"}); }
 
+bool is_random(const onnx::Node& node) {
+  return node.op_type.starts_with("Random") || is(node, {"Multinomial", "Bernoulli"});
+}
+
 const std::string& input_of(const onnx::Node& node, size_t slot) {
   static const std::string omitted;
   return slot < node.inputs.size() ? node.inputs[slot] : omitted;
@@ -55,6 +59,12 @@ void set_integer_attribute(onnx::Node& node, std::string name, int64_t value) {
 
 void erase_attribute(onnx::Node& node, std::string_view name) {
   std::erase_if(node.attributes, [&](const onnx::Attribute& attribute) { return attribute.name == name; });
+}
+
+Shape sizes_of(const std::vector<onnx::Dimension>& shape) {
+  Shape sizes;
+  for (const onnx::Dimension& dimension : shape) sizes.push_back(dimension.size);
+  return sizes;
 }
 
 onnx::StoredTensor make_stored(std::string name, Tensor data) {

@@ -22,6 +22,8 @@ bool is_arithmetic(const onnx::Node& node);
 bool is_elementwise(const onnx::Node& node);
 /// Whether the first output is the first input under another shape.
 bool is_reshaping(const onnx::Node& node);
+/// Whether it draws random numbers. Dropout, which does so only in training mode, does not count.
+bool is_random(const onnx::Node& node);
 
 /// "" if the node omits it.
 const std::string& input_of(const onnx::Node& node, size_t slot);
@@ -32,6 +34,9 @@ int64_t integer_attribute(const onnx::Node& node, std::string_view name, int64_t
 float real_attribute(const onnx::Node& node, std::string_view name, float fallback);
 void set_integer_attribute(onnx::Node& node, std::string name, int64_t value);
 void erase_attribute(onnx::Node& node, std::string_view name);
+
+/// An open size is -1.
+Shape sizes_of(const std::vector<onnx::Dimension>& shape);
 
 onnx::StoredTensor make_stored(std::string name, Tensor data);
 /// Keeps the tensor's name, place and documentation.

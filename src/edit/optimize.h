@@ -5,7 +5,8 @@
 
 namespace burnish::edit {
 
-/// Folds batch norms, per-channel Mul and Add, and constants; drops Identity, Dropout and dead nodes.
+/// Folds batch norms, per-channel Mul and Add, constants and fixed shapes; drops Identity, Dropout, branches that are
+/// never taken, and dead nodes.
 void optimize(onnx::Model& model);
 
 /// Stores float32 weights as float16, each behind a Cast. Those that float16 would spoil stay as they are.

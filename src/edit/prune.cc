@@ -24,10 +24,7 @@ bool is_copy(const onnx::Node& node, const Scope& scope) {
 Names names_defined_in_subgraphs(const onnx::Graph& outer) {
   Names names;
   onnx::for_each_graph(outer, [&](const onnx::Graph& graph) {
-    if (&graph == &outer) return;
-    for (const onnx::ValueInfo& input : graph.inputs) names.insert(input.name);
-    for (const onnx::StoredTensor& tensor : graph.initializers) names.insert(tensor.name);
-    for (const onnx::Node& node : graph.nodes) names.insert(node.outputs.begin(), node.outputs.end());
+    if (&graph != &outer) for_each_definition(graph, [&](const std::string& name) { names.insert(name); });
   });
   return names;
 }
@@ -64,13 +61,7 @@ Renaming merge_copies(const Scope& scope) {
 
 void bypass_copies_in(const Scope& scope) {
   const Renaming renaming = merge_copies(scope);
-  onnx::for_each_graph(scope.graph(), [&](onnx::Graph& graph) {
-    for (onnx::Node& node : graph.nodes) {
-      for (std::string& name : node.inputs) name = renamed(renaming, name);
-      for (std::string& name : node.outputs) name = renamed(renaming, name);
-    }
-    for (onnx::ValueInfo& output : graph.outputs) output.name = renamed(renaming, output.name);
-  });
+  rename_values(scope.graph(), [&](const std::string& name) { return renamed(renaming, name); });
 }
 
 void remove_dead_code_in(onnx::Graph& graph, bool is_main) {

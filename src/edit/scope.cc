@@ -32,12 +32,32 @@ void for_each_read(const onnx::Node& node, FunctionRef<void(const std::string&)>
   });
 }
 
+void for_each_definition(const onnx::Graph& graph, FunctionRef<void(const std::string&)> visit) {
+  for (const onnx::ValueInfo& input : graph.inputs) visit(input.name);
+  for (const onnx::StoredTensor& tensor : graph.initializers) visit(tensor.name);
+  for (const onnx::Node& node : graph.nodes) {
+    for (const std::string& output : node.outputs) {
+      if (!output.empty()) visit(output);
+    }
+  }
+}
+
+void rename_values(onnx::Graph& outer, FunctionRef<std::string(const std::string&)> new_name) {
+  onnx::for_each_graph(outer, [&](onnx::Graph& graph) {
+    for (onnx::ValueInfo& input : graph.inputs) input.name = new_name(input.name);
+    for (onnx::StoredTensor& tensor : graph.initializers) tensor.name = new_name(tensor.name);
+    for (onnx::Node& node : graph.nodes) {
+      for (std::string& name : node.inputs) name = new_name(name);
+      for (std::string& name : node.outputs) name = new_name(name);
+    }
+    for (onnx::ValueInfo& output : graph.outputs) output.name = new_name(output.name);
+  });
+}
+
 Scope::Scope(onnx::Model& model)
     : model_(model), graph_(model.graph), used_names_(std::make_shared<std::unordered_set<std::string>>()) {
   onnx::for_each_graph(model.graph, [&](const onnx::Graph& graph) {
-    for (const onnx::ValueInfo& input : graph.inputs) used_names_->insert(input.name);
-    for (const onnx::StoredTensor& tensor : graph.initializers) used_names_->insert(tensor.name);
-    for (const onnx::Node& node : graph.nodes) used_names_->insert(node.outputs.begin(), node.outputs.end());
+    for_each_definition(graph, [&](const std::string& name) { used_names_->insert(name); });
   });
   index();
 }

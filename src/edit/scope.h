@@ -13,6 +13,12 @@ namespace burnish::edit {
 /// The names that a node reads, those that its subgraphs read included.
 void for_each_read(const onnx::Node& node, FunctionRef<void(const std::string& name)> visit);
 
+/// The names that the graph itself gives values: its inputs, its initializers and its nodes' outputs.
+void for_each_definition(const onnx::Graph& graph, FunctionRef<void(const std::string& name)> visit);
+
+/// Wherever a value is defined or read, in the graphs inside too.
+void rename_values(onnx::Graph& graph, FunctionRef<std::string(const std::string& name)> new_name);
+
 /// An index of one graph, kept up to date by the edits that go through it. It holds pointers to the nodes, so none may
 /// be added or erased while it lives: `remove` only empties one, and `settle` sweeps those away.
 class Scope {

@@ -7,12 +7,16 @@
 
 namespace burnish {
 
-/// Every output for these images, joined along its first axis. `settings` override the model's initializers.
-TensorMap run_images(const Session& session, const std::vector<ImageSource>& images, const ImageOptions& options,
-                     const TensorMap& settings);
+/// Every output, by name. Those of several images are joined along their first axis; beside images, arrays can only
+/// override initializers.
+TensorMap compute_outputs(const Session& session, const std::vector<ImageSource>& images, const TensorMap& arrays,
+                          const ImageOptions& options);
 
-/// As `predict`, for each sample of a first output that was computed from any kind of input.
-std::vector<std::vector<Prediction>> rank_classes(const Model& model, const Tensor& output,
+/// Whether the model has class names, or a first output that looks like one score for each class.
+bool is_classifier(const Model& model);
+
+/// As `predict`, from those outputs.
+std::vector<std::vector<Prediction>> rank_classes(const Model& model, const TensorMap& outputs,
                                                   const PredictOptions& options);
 
 }  // namespace burnish

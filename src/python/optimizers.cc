@@ -1,6 +1,6 @@
 // Python's optimizers and schedules, which are plain data classes, as the library's.
 
-#include "private_api/validate.h"
+#include "private_api/options.h"
 #include "python/binding.h"
 
 namespace burnish::python {

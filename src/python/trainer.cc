@@ -1,21 +1,15 @@
 #include "burnish/trainer.h"
 
-#include <algorithm>
-
+#include "private_api/options.h"
 #include "python/binding.h"
 
 namespace burnish::python {
 namespace {
 
 std::variant<Loss, Model> read_loss(nb::handle value) {
-  constexpr std::string_view kNames[] = {"cross_entropy", "bce", "mse", "l1"};
-  if (std::string name; nb::try_cast(value, name)) {
-    if (const auto* found = std::ranges::find(kNames, name); found != std::end(kNames)) return Loss(found - kNames);
-    if (std::error_code ignored; name.find('.') == name.npos && !std::filesystem::exists(name, ignored)) {
-      refuse("loss", "'cross_entropy', 'bce', 'mse', 'l1' or an ONNX model", value);
-    }
-  }
-  return load_model(value);
+  std::string name;
+  if (!nb::try_cast(value, name)) return load_model(value);
+  return unlocked([&] { return find_loss(name); });
 }
 
 void read_classes(nb::handle value, TrainerOptions& options) {

@@ -63,9 +63,8 @@ void place_rows(const Tensor& part, int64_t first, int64_t rows, Tensor& whole) 
   std::memcpy(static_cast<char*>(whole.data()) + first * row_bytes, part.data(), count * row_bytes);
 }
 
-Tensor run_samples(const Session& session, const TensorMap& feeds, int64_t samples) {
+Tensor run_samples(const Session& session, const TensorMap& feeds, int64_t samples, const std::string& output_name) {
   const int64_t batch = batch_size_for(session.model(), feeds, samples);
-  const std::string output_name = session.model().outputs().at(0).name;
   Tensor result;
   for (int64_t first = 0; first < samples; first += batch) {
     Tensor output = session.run(batch_from(feeds, first, batch, samples), {output_name})[0];

@@ -15,8 +15,9 @@ TensorMap batch_from(TensorMap feeds, std::int64_t first, std::int64_t batch, st
 /// The parts of the output `name`, joined along their first axis. Scalars count as rows.
 Tensor joined_rows(const std::vector<Tensor>& parts, const std::string& name);
 
-/// The model's first output for any number of samples, along its first axis, even if the model fixes its batch size.
-Tensor run_samples(const Session& session, const TensorMap& feeds, std::int64_t samples);
+/// One output for any number of samples, along its first axis, even if the model fixes its batch size.
+Tensor run_samples(const Session& session, const TensorMap& feeds, std::int64_t samples,
+                   const std::string& output_name);
 
 /// Copies the rows of `part` into `whole` from `first` on, as many as there is room for. An absent `whole` is made
 /// first, with `rows` rows.

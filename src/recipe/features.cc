@@ -80,7 +80,7 @@ void FeatureExtractor::add_pooled(const TensorMap& feeds, int64_t samples, const
   for (auto& [name, feed] : share) {
     if (ranks > 1 && !feed.shape().empty()) feed = data::take_rows(feed, run);
   }
-  const Tensor features = run_samples(*session_, share, run.size()).as(DType::Float32);
+  const Tensor features = run_samples(*session_, share, run.size(), features_).as(DType::Float32);
   const int64_t per_sample = features.size() / std::ssize(run);
   require(per_sample > 0, "the model's \"{}\" is empty for this data; check the size of its input", features_);
   const int64_t width = features.shape().size() < 2 ? 1
@@ -106,7 +106,8 @@ std::optional<Samples> FeatureExtractor::compute_all(const Samples& samples, siz
   Tensor all;
   for (int64_t first = 0; first < samples.size(); first += kFeatureBatch) {
     const data::Indices batch = batch_at(samples, first, samples.size());
-    const Tensor features = run_samples(*session_, samples.dataset->feeds(batch, {}, job.pool), batch.size());
+    const Tensor features =
+        run_samples(*session_, samples.dataset->feeds(batch, {}, job.pool), batch.size(), features_);
     if (features.bytes() / batch.size() * samples.size() > most_bytes) return std::nullopt;
     place_rows(features, first, samples.size(), all);
     meter.advance_by(batch.size());

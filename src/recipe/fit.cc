@@ -26,7 +26,7 @@ void describe_images(Trainer& trainer, const Model& model, const TrainingData& d
 
 std::vector<EpochResult> fit(Trainer& trainer, const Data& data, const FitOptions& options) {
   using namespace recipe;
-  require(options.epochs >= 0, "epochs is {}; give 1 or more", options.epochs);
+  require(options.epochs >= 0, "epochs is {}; give 0 or more", options.epochs);
   require(options.batch_size > 0, "batch_size is {}; give 1 or more", options.batch_size);
   TrainerAccess access(trainer);
   const TrainerOptions told = access.options();

@@ -5,6 +5,8 @@
 
 #include "base/error.h"
 #include "base/numbers.h"
+#include "data/decode.h"
+#include "data/resize.h"
 #include "recipe/stored.h"
 
 namespace burnish::recipe {
@@ -115,10 +117,33 @@ Preprocessing find_preprocessing(const Model& model, const ImageOptions& options
   return result;
 }
 
+bool asks_for_preprocessing(const ImageOptions& options) {
+  const std::string normalize = options.normalize.value_or("auto");
+  return (normalize != "auto" && normalize != "raw") || !options.mean.empty() || !options.std.empty() ||
+         options.bgr == true || options.size;
+}
+
 void require_scaling(const Preprocessing& preprocessing) {
   require(!preprocessing.normalize.empty(),
           "the model does not say how its pixels are scaled; give --normalize imagenet, unit (0..1), signed (-1..1) or "
           "raw (0..255)");
+}
+
+data::InputFormat known_format(const Model& model, const ImageOptions& options) {
+  const Preprocessing preprocessing = find_preprocessing(model, options);
+  require_scaling(preprocessing);
+  return preprocessing.format;
+}
+
+TensorMap load_images(std::span<const ImageSource> sources, const data::InputFormat& format) {
+  std::vector<data::Image> images;
+  for (const ImageSource& source : sources) {
+    poll_interrupt();
+    const auto* path = std::get_if<std::filesystem::path>(&source);
+    images.push_back(path != nullptr ? data::read_image(*path, format.size)
+                                     : data::resized(data::image_from_pixels(std::get<Tensor>(source)), format.size));
+  }
+  return data::stack_images(images, format);
 }
 
 }  // namespace burnish::recipe

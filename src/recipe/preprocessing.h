@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -28,7 +29,17 @@ data::Scaling scaling_named(const std::string& name);
 Preprocessing find_preprocessing(const Model& model, const ImageOptions& options,
                                  std::optional<data::Size> own_size = std::nullopt);
 
+/// Whether the options would change arrays, which are fed as they are; and what to say if so.
+bool asks_for_preprocessing(const ImageOptions& options);
+constexpr const char* kArraysAreNotPreprocessed =
+    "--normalize, --mean, --std, --bgr and --size apply only to images, and arrays are fed as they are; prepare them "
+    "yourself";
+
 /// For those who do not guess.
 void require_scaling(const Preprocessing& preprocessing);
+data::InputFormat known_format(const Model& model, const ImageOptions& options);
+
+/// The model's input for these images.
+TensorMap load_images(std::span<const ImageSource> sources, const data::InputFormat& format);
 
 }  // namespace burnish::recipe

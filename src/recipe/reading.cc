@@ -1,28 +1,20 @@
 #include "recipe/reading.h"
 
 #include <algorithm>
-#include <charconv>
-#include <unordered_map>
+#include <utility>
 
 #include "base/error.h"
 #include "base/wording.h"
 #include "data/array_formats.h"
 #include "data/layout.h"
 #include "recipe/arrays.h"
+#include "recipe/data_checks.h"
 
 namespace burnish::recipe {
 namespace {
 
 using data::Part;
 using data::Parts;
-
-constexpr size_t kTinyClass = 10;
-constexpr size_t kLopsidedRatio = 5;
-
-void renumber_classes(Samples& samples, const std::vector<int64_t>& new_index, std::vector<std::string> new_names) {
-  for (int64_t& target : samples.dataset->targets.values<int64_t>()) target = new_index[target];
-  samples.class_names = std::move(new_names);
-}
 
 /// Reads the parts of one job. They share a preprocessing, and one budget for decoded photos.
 class Reader {
@@ -57,11 +49,8 @@ class Reader {
     return preprocessing->format;
   }
 
-  Samples from_arrays(const TensorMap& arrays, const std::string& origin) const {
-    const std::string normalize = options_.normalize.value_or("auto");
-    if ((normalize != "auto" && normalize != "raw") || !options_.mean.empty() || !options_.std.empty()) {
-      job_.warn(fmt::format("the arrays in {} reach the model as they are, unscaled; scale them yourself", origin));
-    }
+  Samples from_arrays(const TensorMap& arrays, const std::string& origin) {
+    if (asks_for_preprocessing(options_) && !std::exchange(has_warned_, true)) job_.warn(kArraysAreNotPreprocessed);
     return all_of(array_dataset(arrays, model_, origin), origin);
   }
 
@@ -124,92 +113,9 @@ class Reader {
   const ImageOptions& options_;
   Scaling scaling_;
   Job& job_;
+  bool has_warned_ = false;
   std::shared_ptr<data::CacheBudget> budget_ = std::make_shared<data::CacheBudget>();
 };
-
-void match_by_name(Samples& samples, const std::vector<std::string>& labels, const char* whose) {
-  std::vector<int64_t> new_index;
-  std::vector<std::string> unknown;
-  for (const std::string& name : samples.class_names) {
-    new_index.push_back(std::find(labels.begin(), labels.end(), name) - labels.begin());
-    if (new_index.back() == std::ssize(labels)) unknown.push_back(fmt::format("\"{}\"", name));
-  }
-  if (!unknown.empty()) {
-    fail("{} has classes that {} has not: {}; remove those folders, or rename them to one of {}", samples.origin, whose,
-         listed(unknown), listed(labels, 10));
-  }
-  renumber_classes(samples, new_index, labels);
-}
-
-/// Folders that are all named by numbers below `count` stand for those indices.
-bool match_by_number(Samples& samples, int64_t count) {
-  std::vector<int64_t> new_index;
-  for (const std::string& name : samples.class_names) {
-    int64_t& index = new_index.emplace_back();
-    const auto [end, error] = std::from_chars(name.data(), name.data() + name.size(), index);
-    if (error != std::errc() || *end != '\0' || index < 0 || index >= count) return false;
-  }
-  renumber_classes(samples, new_index, {});
-  return true;
-}
-
-void match_classes(Feed& feed, const KnownClasses& classes, const char* whose, const Job& job) {
-  auto* samples = std::get_if<Samples>(&feed);
-  if (samples == nullptr || samples->class_names.empty()) return;
-  if (!classes.labels.empty()) return match_by_name(*samples, classes.labels, whose);
-  if (match_by_number(*samples, classes.count)) return;
-  const int64_t folders = samples->class_names.size();
-  require(classes.count < 0 || classes.count == folders || (classes.count == 1 && folders == 2),
-          "{} has {}, and the model {} without names; name them with --labels FILE, or give a Trainer `classes`",
-          samples->origin, counted(folders, "class"), classes.count);
-  job.note("The model's classes have no names, so they are taken to be the folders in this order: " +
-           listed(samples->class_names, 10));
-}
-
-void warn_of_thin_classes(const Samples& samples, const Job& job) {
-  if (samples.images() == nullptr) return;
-  const ClassMembers members = members_by_class(samples).value();
-  const auto describe = [&](const ClassMembers::value_type& entry) {
-    const std::string name =
-        samples.class_names.empty() ? std::to_string(entry.first) : samples.class_names[entry.first];
-    return fmt::format("{} ({})", name, entry.second.size());
-  };
-  std::vector<std::string> tiny;
-  for (const auto& entry : members) {
-    if (entry.second.size() < kTinyClass) tiny.push_back(describe(entry));
-  }
-  if (!tiny.empty()) {
-    job.warn(fmt::format("tiny classes, with fewer than {} images: {}; add more of them", kTinyClass, listed(tiny)));
-  }
-  const auto [fewest, most] = std::minmax_element(
-      members.begin(), members.end(), [](const auto& a, const auto& b) { return a.second.size() < b.second.size(); });
-  if (most->second.size() >= kLopsidedRatio * fewest->second.size()) {
-    job.warn(
-        fmt::format("the classes are lopsided, from {} to {}; add images to the small ones, or use --balance-classes",
-                    describe(*fewest), describe(*most)));
-  }
-}
-
-int64_t count_leaks(const Samples& train, const Samples& validation, const Job& job) {
-  // Equal rows of arrays with other targets are other samples; one photo in two classes is still one photo.
-  const auto key = [](const Samples& samples, int64_t position) {
-    const int64_t index = samples.indices[position];
-    const uint64_t target = samples.images() != nullptr ? 0 : data::hash_row(samples.dataset->targets, index);
-    return samples.dataset->content_hash(index) + target;
-  };
-  std::unordered_map<uint64_t, int64_t> trained;
-  for (int64_t i = 0; i < train.size(); ++i) trained.emplace(key(train, i), i);
-  std::vector<std::string> pairs;
-  for (int64_t i = 0; i < validation.size(); ++i) {
-    const auto twin = trained.find(key(validation, i));
-    if (twin != trained.end()) pairs.push_back(validation.name(i) + " = " + train.name(twin->second));
-  }
-  if (!pairs.empty()) {
-    job.warn(fmt::format("the same samples are in both training and validation ({}: {}); remove these duplicates",
-                         pairs.size(), listed(pairs, 3)));
-  }
-  return pairs.size();
-}
 
 Part only_part_or_validation(const Parts& parts) {
   if (parts.validation) return *parts.validation;
@@ -251,6 +157,7 @@ TrainingData read_training_data(const Model& model, const Data& data, const Trai
     result.validation = reader.read(*validation_part);
   }
   if (result.validation) {
+    if (asked_fraction > 0) job.warn("--val-fraction is not used, since there is validation data already");
     KnownClasses classes = request.classes.value_or(KnownClasses{model.labels(), INT64_MAX});
     if (train != nullptr && !train->class_names.empty()) classes.labels = train->class_names;
     match_classes(*result.validation, classes, "the training data", job);

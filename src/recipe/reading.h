@@ -5,18 +5,11 @@
 #include <string>
 #include <vector>
 
+#include "recipe/classes.h"
 #include "recipe/preprocessing.h"
 #include "recipe/samples.h"
 
 namespace burnish::recipe {
-
-/// The classes that a model's output has, for matching folders to them.
-struct KnownClasses {
-  /// Empty if they have no names.
-  std::vector<std::string> labels;
-  /// -1 if it is not known.
-  int64_t count = -1;
-};
 
 struct TrainingRequest {
   std::optional<Data> val;

@@ -1,13 +1,14 @@
 #include "recipe/report.h"
 
 #include <fmt/core.h>
+#include <resolv.h>
 
 #include <algorithm>
-#include <tuple>
 
 #include "base/wording.h"
 #include "data/codecs.h"
 #include "data/resize.h"
+#include "private_api/highlights.h"
 #include "recipe/chart.h"
 
 namespace burnish::recipe {
@@ -61,14 +62,8 @@ std::string user_name(std::string_view text) { return fmt::format(R"(<bdi title=
 std::string percent(std::optional<double> share) { return share ? fmt::format("{:.1f}%", 100 * *share) : "–"; }
 
 std::string base64(std::string_view bytes) {
-  constexpr const char* kDigits = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
-  std::string text;
-  for (size_t i = 0; i < bytes.size(); i += 3) {
-    const size_t count = std::min<size_t>(3, bytes.size() - i);
-    std::uint32_t bits = 0;
-    for (size_t k = 0; k < count; ++k) bits |= static_cast<unsigned char>(bytes[i + k]) << (16 - 8 * k);
-    for (size_t k = 0; k < 4; ++k) text += k <= count ? kDigits[(bits >> (18 - 6 * k)) & 63] : '=';
-  }
+  std::string text(4 * ceil_div(bytes.size(), 3), '\0');
+  b64_ntop(reinterpret_cast<const unsigned char*>(bytes.data()), bytes.size(), text.data(), text.size() + 1);
   return text;
 }
 
@@ -132,37 +127,23 @@ std::string confusion_matrix(const Evaluation& evaluation) {
   return section("Confusion matrix", html + "</table>");
 }
 
-std::string commonest_confusions(const Evaluation& evaluation) {
-  std::vector<std::tuple<int64_t, size_t, size_t>> entries;  // the count is negated, to sort the largest first
-  for (size_t row = 0; row < evaluation.confusion.size(); ++row) {
-    for (size_t column = 0; column < evaluation.confusion.size(); ++column) {
-      if (row != column && evaluation.confusion[row][column] > 0)
-        entries.emplace_back(-evaluation.confusion[row][column], row, column);
-    }
-  }
-  std::sort(entries.begin(), entries.end());
-  entries.resize(std::min(entries.size(), kMostMatrixClasses));
+std::string confusion_list(const Evaluation& evaluation) {
   std::string html = R"(<table id="confusions"><tr><th>is</th><th>taken for</th><th>times</th></tr>)";
-  for (const auto& [count, row, column] : entries) {
+  for (const auto& [row, column, count] : commonest_confusions(evaluation, kMostMatrixClasses)) {
     html += fmt::format("<tr><td>{}</td><td>{}</td><td>{}</td></tr>\n", user_name(evaluation.classes[row].label),
-                        user_name(evaluation.classes[column].label), -count);
+                        user_name(evaluation.classes[column].label), count);
   }
   return section("Commonest confusions", html + "</table>");
 }
 
-std::string class_table(std::vector<ClassFigures> classes) {
-  const bool is_cut = classes.size() > kMostListedClasses;
-  if (is_cut) {
-    std::stable_sort(classes.begin(), classes.end(),
-                     [](auto& a, auto& b) { return a.recall.value_or(2) < b.recall.value_or(2); });
-    classes.resize(kMostListedClasses);
-  }
+std::string class_table(const Evaluation& evaluation) {
+  const std::vector<ClassFigures> classes = weakest_classes(evaluation, kMostListedClasses);
   std::string html = R"(<table id="classes"><tr><th>class</th><th>samples</th><th>precision</th><th>recall</th></tr>)";
   for (const ClassFigures& figures : classes) {
     html += fmt::format("<tr><th>{}</th><td>{}</td><td>{}</td><td>{}</td></tr>\n", user_name(figures.label),
                         figures.samples, percent(figures.precision), percent(figures.recall));
   }
-  return section(is_cut ? "Weakest classes" : "Classes", html + "</table>");
+  return section(classes.size() < evaluation.classes.size() ? "Weakest classes" : "Classes", html + "</table>");
 }
 
 std::string thumbnail(const data::Image& image) {
@@ -189,10 +170,10 @@ std::string mistakes(const Evaluation& evaluation, const std::vector<data::Image
 std::string validation_figures(const Evaluation& evaluation, const std::vector<data::Image>& pictures) {
   std::string tables;
   if (!evaluation.confusion.empty()) {
-    tables = evaluation.classes.size() <= kMostMatrixClasses ? confusion_matrix(evaluation)
-                                                             : commonest_confusions(evaluation);
+    tables =
+        evaluation.classes.size() <= kMostMatrixClasses ? confusion_matrix(evaluation) : confusion_list(evaluation);
   }
-  if (!evaluation.classes.empty()) tables += class_table(evaluation.classes);
+  if (!evaluation.classes.empty()) tables += class_table(evaluation);
   return "<div class=\"tables\">" + tables + "</div>\n" +
          (evaluation.mistakes.empty() ? "" : mistakes(evaluation, pictures));
 }

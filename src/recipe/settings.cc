@@ -2,16 +2,15 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numeric>
 #include <utility>
 
 #include "base/error.h"
 #include "base/wording.h"
 #include "edit/weights.h"
-#include "private_api/validate.h"
 #include "recipe/arrays.h"
 #include "recipe/loop.h"
 #include "recipe/stored.h"
+#include "recipe/trainer_options.h"
 
 namespace burnish::recipe {
 namespace {
@@ -34,106 +33,6 @@ void require_choice(const std::optional<std::string>& value, const char* flag,
 
 void require_at_least(const std::optional<int>& value, const char* flag, int least) {
   require(value.value_or(least) >= least, "--{} is {}; give {} or more", flag, value.value_or(least), least);
-}
-
-/// Hands out the values of a map by name, and objects to those that nobody asked for.
-class NamedValues {
- public:
-  explicit NamedValues(std::map<std::string, double> values) : values_(std::move(values)) {}
-
-  template <typename T>
-  NamedValues& take(const std::string& name, T& target) {
-    known_.push_back(name);
-    if (const auto entry = values_.extract(name)) target = entry.mapped();
-    return *this;
-  }
-
-  void finish(const std::string& owner) const {
-    if (values_.empty()) return;
-    fail("{} has no setting \"{}\"; it has {}", owner, values_.begin()->first,
-         known_.empty() ? "none" : listed(known_, 10));
-  }
-
- private:
-  std::map<std::string, double> values_;
-  std::vector<std::string> known_;
-};
-
-void take_overrides(NamedValues& values, Sgd::Overrides& own) {
-  values.take("lr", own.lr).take("momentum", own.momentum).take("dampening", own.dampening);
-  values.take("weight_decay", own.weight_decay)
-      .take("velocity_scaling", own.velocity_scaling)
-      .take("nesterov", own.nesterov);
-}
-
-void take_overrides(NamedValues& values, AdamW::Overrides& own) {
-  values.take("lr", own.lr).take("beta1", own.beta1).take("beta2", own.beta2).take("eps", own.eps);
-  values.take("weight_decay", own.weight_decay);
-}
-
-template <typename Kind>
-Kind with_shared_settings(Kind optimizer, const TrainOptions& settings) {
-  optimizer.lr = *settings.lr;
-  optimizer.weight_decay = *settings.weight_decay;
-  optimizer.loss_scaling = *settings.loss_scaling;
-  optimizer.accumulator_type = settings.state_type == "float16" ? DType::Float16 : DType::Float32;
-  if (settings.clip_norm != 0) optimizer.clip_norm = *settings.clip_norm;
-  for (const auto& [glob, given] : settings.per_weight) {
-    NamedValues values(given);
-    std::optional<double> clip_norm;
-    take_overrides(values, optimizer.per_weight.emplace_back(glob, typename Kind::Overrides()).second);
-    values.take("clip_norm", clip_norm).finish(fmt::format("under {}, a weight", *settings.optimizer));
-    if (clip_norm) optimizer.clip_groups.push_back({{glob}, *clip_norm});
-  }
-  return optimizer;
-}
-
-Optimizer make_optimizer(const TrainOptions& settings) {
-  if (settings.optimizer == "adamw") return with_shared_settings(AdamW(), settings);
-  Sgd sgd = with_shared_settings(Sgd(), settings);
-  if (settings.momentum != 0) sgd.momentum = *settings.momentum;  // a constant 0 needs no velocity
-  sgd.dampening = *settings.dampening;
-  sgd.nesterov = settings.nesterov;
-  sgd.velocity_scaling = *settings.velocity_scaling;
-  sgd.state = settings.state == "combined" ? Sgd::State::Combined : Sgd::State::Separate;
-  sgd.velocity_type = sgd.accumulator_type;
-  return sgd;
-}
-
-void require_settings_of_schedule(const TrainOptions& settings) {
-  const auto check = [&](bool is_given, const char* flag, const std::vector<std::string>& owners) {
-    require(!is_given || std::ranges::count(owners, *settings.schedule) > 0,
-            "the {} schedule has no {}; leave that out, or give --schedule {}", *settings.schedule, flag,
-            listed(owners, owners.size(), "|"));
-  };
-  check(settings.decay_epochs.has_value(), "--decay-epochs", {"polynomial", "exponential", "cosine"});
-  check(settings.end_lr.has_value(), "--end-lr", {"polynomial", "cosine"});
-  check(settings.power.has_value(), "--power", {"polynomial"});
-  check(settings.cycle == true, "--cycle", {"polynomial"});
-  check(settings.decay_factor.has_value(), "--decay-factor", {"exponential"});
-  check(settings.staircase == false, "--no-staircase", {"exponential"});
-  check(!settings.milestones.empty(), "--milestones", {"step"});
-  check(settings.rate_batch_size.has_value(), "--rate-batch-size", {"step"});
-}
-
-/// Unless it is told otherwise, a schedule that ends spans the run.
-std::optional<Schedule> make_schedule(const TrainOptions& settings, double run_epochs) {
-  const double epochs = settings.decay_epochs.value_or(run_epochs);
-  if (settings.schedule == "cosine") return CosineDecay{epochs, settings.end_lr.value_or(0)};
-  if (settings.schedule == "polynomial") {
-    const PolynomialDecay usual;
-    return PolynomialDecay{epochs, settings.end_lr.value_or(*settings.lr > usual.end ? usual.end : 0),
-                           settings.power.value_or(usual.power), settings.cycle.value_or(usual.cycle)};
-  }
-  if (settings.schedule == "exponential") {
-    const ExponentialDecay usual;
-    return ExponentialDecay{settings.decay_epochs.value_or(usual.epochs), settings.decay_factor.value_or(usual.factor),
-                            settings.staircase.value_or(usual.staircase)};
-  }
-  if (settings.schedule != "step") return std::nullopt;
-  StepDecay step{settings.milestones, settings.rate_batch_size.value_or(0)};
-  if (step.milestones.empty()) step.milestones = {{0.5 * epochs, 0.1}, {0.75 * epochs, 0.01}};
-  return step;
 }
 
 bool schedule_spans_run(const TrainOptions& settings) {
@@ -168,16 +67,6 @@ int default_epochs(const TrainOptions& settings, const Samples& train, std::opti
   const int by_difficulty = std::lround(std::clamp(3 + 70 * (0.85 - head_accuracy.value_or(0)), 3.0, 10.0));
   const int by_size = std::max<int>(3, 300'000 / train.size());
   return std::max(std::min(by_difficulty, by_size), epochs_for(60, 15));
-}
-
-std::vector<float> balancing_weights(const Samples& train, const Task& task) {
-  require(*task.targets_are_indices, "--balance-classes needs class indices as targets; give class weights instead");
-  std::vector<int64_t> counts = count_classes(train);
-  counts.resize(std::max<int64_t>(counts.size(), task.classes));
-  const double mean = std::accumulate(counts.begin(), counts.end(), 0.0) / counts.size();
-  std::vector<float> weights;
-  for (const int64_t count : counts) weights.push_back(count > 0 ? mean / count : 1);
-  return weights;
 }
 
 }  // namespace
@@ -223,11 +112,7 @@ TrainOptions with_plain_defaults(TrainOptions options) {
   set_default(options.augment,
               !*options.head_only);  // features are computed once only for images that stay as they are
   set_default(options.flip, false);
-  validate(make_optimizer(options));
-  require_settings_of_schedule(options);
-  if (const std::optional<Schedule> schedule = make_schedule(options, 1)) {
-    std::visit([&](const auto& kind) { kind.rate(*options.lr, 0, 1); }, *schedule);  // refuses senseless values
-  }
+  check_optimizer_and_schedule(options);
   return options;
 }
 
@@ -274,24 +159,6 @@ bool lower_rate_for(double curvature, TrainOptions& settings, const Job& job) {
   job.note(
       fmt::format("Chose --lr {:g}: in a trial, the usual {:g} was too large for this model", *settings.lr, usual));
   return true;
-}
-
-TrainerOptions trainer_options(const TrainOptions& settings, const Task& task, const Samples& train) {
-  TrainerOptions options = task.trainer_options();
-  if (*settings.balance_classes) options.class_weights = balancing_weights(train, task);
-  options.optimizer = make_optimizer(settings);
-  options.schedule = make_schedule(settings, *settings.epochs);
-  options.steps_per_epoch = updates_per_epoch(train.size(), *settings.batch_size, *settings.accumulate);
-  options.warmup = *settings.warmup;
-  options.freeze = settings.freeze;
-  options.head_only = *settings.head_only;
-  options.accumulate = *settings.accumulate;
-  options.reduction = settings.reduction == "sum" ? Reduction::Sum : Reduction::Mean;
-  options.batch_norm = settings.batch_norm == "frozen" ? BatchNormMode::Frozen : BatchNormMode::Train;
-  options.seed = *settings.seed;
-  options.compute = settings.compute;
-  options.distributed = settings.distributed;
-  return options;
 }
 
 TrainOptions resumed_settings(TrainOptions stored, const TrainOptions& given) {

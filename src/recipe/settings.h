@@ -4,9 +4,8 @@
 #include <optional>
 
 #include "burnish/train.h"
-#include "burnish/trainer.h"
 #include "onnx/model.h"
-#include "recipe/task.h"
+#include "recipe/samples.h"
 
 namespace burnish::recipe {
 
@@ -21,9 +20,6 @@ void choose_duration(TrainOptions& settings, const Samples& train, std::optional
 
 /// Lowers SGD's rate if a loss of this curvature would make it oscillate. Returns whether it did.
 bool lower_rate_for(double curvature, TrainOptions& settings, const Job& job);
-
-/// From complete settings.
-TrainerOptions trainer_options(const TrainOptions& settings, const Task& task, const Samples& train);
 
 /// The stored settings, with those of the given ones that may change. Throws Error if others contradict them.
 TrainOptions resumed_settings(TrainOptions stored, const TrainOptions& given);

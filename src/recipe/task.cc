@@ -8,6 +8,7 @@
 #include "base/numbers.h"
 #include "base/wording.h"
 #include "edit/head.h"
+#include "private_api/options.h"
 #include "recipe/arrays.h"
 
 namespace burnish::recipe {
@@ -16,21 +17,6 @@ namespace {
 constexpr int64_t kIgnoredIndex = -100;
 constexpr int64_t kMaxClasses = int64_t{1} << 24;
 
-constexpr std::pair<std::string_view, Loss> kLosses[] = {{"cross_entropy", Loss::CrossEntropy},
-                                                         {"bce", Loss::BinaryCrossEntropy},
-                                                         {"mse", Loss::MeanSquaredError},
-                                                         {"l1", Loss::L1}};
-
-std::variant<Loss, Model> loss_named(const std::string& name) {
-  for (const auto& [known, loss] : kLosses) {
-    if (name == known) return loss;
-  }
-  std::error_code ignored;
-  require(std::filesystem::exists(name, ignored),
-          "there is no loss \"{}\"; give cross_entropy, bce, mse, l1, or the path of an ONNX model", name);
-  return Model::load(name);
-}
-
 TensorInfo output_named(const Model& model, const std::string& name) {
   std::vector<std::string> names;
   for (const TensorInfo& output : model.outputs()) {
@@ -38,6 +24,20 @@ TensorInfo output_named(const Model& model, const std::string& name) {
     names.push_back(output.name);
   }
   fail("the model has no output \"{}\"; choose one of {}", name, listed(names, 10));
+}
+
+std::vector<std::string> float_outputs(const Model& model) {
+  std::vector<std::string> names;
+  for (const TensorInfo& output : model.outputs()) {
+    if (is_float(output.dtype)) names.push_back(output.name);
+  }
+  return names;
+}
+
+/// "" if the metadata names none, or one that another tool has since removed.
+std::string stored_output(const Model& model) {
+  const std::string name = model.metadata()[kOutputKey];
+  return std::ranges::count(float_outputs(model), name) > 0 ? name : "";
 }
 
 int64_t count_outputs(const Model& model, const Task& task) {
@@ -120,10 +120,25 @@ TrainerOptions Task::trainer_options() const {
 }
 
 std::string loss_name(const Task& task) {
-  for (const auto& [name, loss] : kLosses) {
-    if (task.uses(loss)) return std::string(name);
+  const auto* loss = std::get_if<Loss>(&task.loss);
+  return loss != nullptr ? std::string(name_of(*loss)) : "";
+}
+
+TensorInfo scored_output(const Model& model, const std::optional<std::string>& given) {
+  const TensorInfo output = output_named(model, given.value_or(stored_output(model)));
+  if (is_float(output.dtype)) return output;
+  const std::vector<std::string> others = float_outputs(model);
+  fail("the output \"{}\" is {}, and a loss needs scores; {}", output.name, name_of(output.dtype),
+       others.empty() ? "export the model with a float output, such as what its ArgMax reads"
+                      : "give --loss-output " + listed(others, 10, " or "));
+}
+
+std::optional<TensorInfo> class_scores(const Model& model) {
+  const std::string stored = stored_output(model);
+  for (const TensorInfo& output : model.outputs()) {
+    if (is_float(output.dtype) && (stored.empty() || output.name == stored)) return output;
   }
-  return "";
+  return std::nullopt;
 }
 
 Task task_of(const Model& model, const TrainerOptions& options) {
@@ -138,17 +153,14 @@ Task task_of(const Model& model, const TrainerOptions& options) {
 }
 
 Task choose_task(const Model& model, const LossOptions& options, const Feed& data) {
-  Task task = task_of(model, {.loss = loss_named(options.name.value_or("cross_entropy")),
-                              .output = options.output.value_or(""),
+  Task task = task_of(model, {.loss = find_loss(options.name.value_or("cross_entropy")),
+                              .output = scored_output(model, options.output).name,
                               .class_axis = options.class_axis.value_or(1),
                               .class_weights = {options.class_weights.begin(), options.class_weights.end()}});
   const auto* samples = std::get_if<Samples>(&data);
   if (!options.name) {
-    const std::string stored = model.metadata()[kLossKey];
-    const auto* known =
-        std::find_if(std::begin(kLosses), std::end(kLosses), [&](auto& x) { return x.first == stored; });
-    if (known != std::end(kLosses)) {
-      task.loss = known->second;
+    if (const std::optional<Loss> stored = built_in_loss(model.metadata()[kLossKey])) {
+      task.loss = *stored;
     } else if (samples != nullptr) {
       task.loss = likely_loss(task, *samples);
     }

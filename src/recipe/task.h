@@ -12,8 +12,9 @@
 
 namespace burnish::recipe {
 
-/// The metadata entry that names a loss other than cross entropy, for `eval` and `run`.
+/// The metadata entries that name a loss other than cross entropy, and an output other than the first.
 constexpr const char* kLossKey = "burnish.loss";
+constexpr const char* kOutputKey = "burnish.loss_output";
 
 using Activation = edit::Logits::Activation;
 
@@ -37,6 +38,11 @@ struct Task {
 
 /// Of a built-in loss; "" for a model.
 std::string loss_name(const Task& task);
+
+/// The output that the loss reads: the given one, else the one that the model was trained on, else the first.
+TensorInfo scored_output(const Model& model, const std::optional<std::string>& given);
+/// The output to rank classes by: the one that the model was trained on, else the first float one.
+std::optional<TensorInfo> class_scores(const Model& model);
 
 /// What the options leave open follows from the model and, unless they are ready batches, the data.
 Task choose_task(const Model& model, const LossOptions& options, const Feed& data);

@@ -3,7 +3,6 @@
 #include "api/model_access.h"
 #include "base/error.h"
 #include "base/files.h"
-#include "base/hash.h"
 #include "base/memory.h"
 #include "base/wording.h"
 #include "edit/metadata.h"
@@ -12,54 +11,25 @@
 #include "recipe/advice.h"
 #include "recipe/loop.h"
 #include "recipe/new_head.h"
+#include "recipe/paths.h"
 #include "recipe/probing.h"
 #include "recipe/report.h"
 #include "recipe/settings.h"
 #include "recipe/stored.h"
+#include "recipe/trainer_options.h"
+#include "train/checkpoint.h"
 
 namespace burnish::recipe {
-namespace {
 
 namespace fs = std::filesystem;
 
-void check_paths(const Data& data, const fs::path& output, const TrainOptions& options) {
-  require(!output.empty(), "there is no file to write the model to; give -o OUT.onnx");
-  std::vector<std::pair<const char*, fs::path>> paths;
-  if (const auto* path = std::get_if<fs::path>(&data)) paths.emplace_back("the data", *path);
-  if (const auto* path = options.val ? std::get_if<fs::path>(&*options.val) : nullptr)
-    paths.emplace_back("--val", *path);
-  for (const auto& written :
-       {std::pair("--output", output), {"--checkpoint", options.checkpoint}, {"--report", options.report}}) {
-    if (written.second.empty()) continue;
-    check_writable(written.second);
-    std::error_code ignored;
-    const auto resolved = [&](const fs::path& path) {
-      return fs::weakly_canonical(fs::absolute(path, ignored), ignored);
-    };
-    for (const auto& [role, path] : paths) {
-      require(resolved(path) != resolved(written.second), "{} and {} are both {}; give each a file of its own", role,
-              written.first, path.string());
-    }
-    paths.push_back(written);
-  }
-}
+namespace {
 
-uint64_t fingerprint(const Model& model) {
-  uint64_t hash = 0;
-  for (const auto& [name, tensor] : edit::stored_tensors(*ModelAccess::unwrap(model))) {
-    hash = hash_combine(hash_combine(hash, hash_text(name)), hash_bytes(tensor.data(), tensor.bytes()));
-  }
-  return hash;
-}
+uint64_t fingerprint(const Model& model) { return training::fingerprint(*ModelAccess::unwrap(model)); }
 
 uint64_t fingerprint(const std::optional<Feed>& feed) {
   const auto* samples = feed ? std::get_if<Samples>(&*feed) : nullptr;
   return samples != nullptr ? samples->fingerprint() : 0;
-}
-
-bool asks_for_preprocessing(const ImageOptions& options) {
-  return options.normalize.value_or("auto") != "auto" || !options.mean.empty() || !options.std.empty() ||
-         options.bgr == true || options.size;
 }
 
 /// The model and the data that the loop works on.
@@ -79,14 +49,15 @@ class Training {
   TrainResult run(const Data& data, const fs::path& output) {
     require(!std::holds_alternative<BatchSource>(data),
             "`train` cannot use ready batches; pass them to a Trainer's `fit`");
-    if (job_.leads()) check_paths(data, output, settings());
+    if (job_.leads()) check_paths(source_, data, output, settings());
     settings().compute.threads = job_.pool.size();
-    static_cast<void>(
-        Session(source_, settings().compute));  // refuses an unusable model or device before the data is read
+    // An unusable model or device is refused before the data is read.
+    static_cast<void>(Session(source_, settings().compute));
     if (settings().resume) open_checkpoint();
     rate_is_open_ = !settings().lr && settings().optimizer != "adamw" && settings().per_weight.empty();
     settings() = with_plain_defaults(settings());
     job_.replicas.agree(settings_as_text(settings()));
+    scored_output(source_, settings().loss.output);  // likewise an output that cannot be trained
     read(data);
     const Model model = prepare_model();
     const std::optional<Subject> head = head_alone();
@@ -166,6 +137,8 @@ class Training {
     if (!settings().loss.name) settings().loss.name = loss;
     edit::erase_metadata(model, kLossKey);
     if (!loss.empty() && !task_.uses(Loss::CrossEntropy)) edit::set_metadata(model, kLossKey, loss);
+    edit::erase_metadata(model, kOutputKey);
+    if (task_.output.name != model.graph.outputs[0].name) edit::set_metadata(model, kOutputKey, task_.output.name);
 
     const Job quiet(1, {}, {});
     head_is_new_ = adapt_head(model, task_, data_, *settings().seed, trainer_ ? quiet : job_);
@@ -174,8 +147,8 @@ class Training {
     if (data_.preprocessing) {
       settle_preprocessing();
       edit::set_metadata(model, kPreprocessKey, to_json(*data_.preprocessing));
-    } else if (asks_for_preprocessing(settings().images)) {
-      job_.warn("--normalize, --mean, --std, --bgr and --size apply only to images; arrays are fed as they are");
+    } else if (*settings().flip) {
+      job_.warn("--flip applies only to images, and arrays are fed as they are");
     }
     return ModelAccess::wrap(std::move(model));
   }

@@ -165,6 +165,48 @@ def test_inspect_lists_weights_and_obstacles(workplace):
     assert re.search(r"Cannot run:.*Frobnicate.*Wibble", command("inspect", "odd.onnx").stdout, re.DOTALL)
 
 
+def test_inspect_names_what_stops_a_gradient_in_a_branch_that_the_data_picks(workplace):
+    node, result = onnx.helper.make_node, [toys.declare("r", [1, 2])]
+    stopping = onnx.helper.make_graph([node("Round", ["a"], ["r"], name="snap")], "then", [], result)
+    plain = onnx.helper.make_graph([node("Neg", ["x"], ["r"])], "else", [], result)
+    nodes = [
+        node("MatMul", ["x", "early"], ["a"]),
+        node("If", ["c"], ["b"], then_branch=stopping, else_branch=plain),
+        node("MatMul", ["b", "late"], ["y"]),
+    ]
+    inputs = [toys.declare("x", [1, 2]), toys.declare("c", [], onnx.TensorProto.BOOL)]
+    weights = dict.fromkeys(["early", "late"], np.eye(2, dtype=np.float32))
+    (workplace / "snap.onnx").write_bytes(toys.model_of(nodes, inputs, [toys.declare("y", [1, 2])], **weights))
+    found = command_json("inspect", "snap.onnx")
+    assert [weight["name"] for weight in found["weights"]] == ["late"]
+    (obstacle,) = found["cannot_train"]
+    assert re.search('Round node "snap".*"early"', obstacle)
+
+
+def test_a_model_whose_first_output_is_an_arg_max():
+    model = onnx.load("model.onnx")
+    model.graph.node.append(onnx.helper.make_node("ArgMax", ["y"], ["best"], axis=1, keepdims=0))
+    model.graph.output.insert(0, toys.declare("best", ["batch"], onnx.TensorProto.INT64))
+    onnx.save(model, "best.onnx")
+    assert "--loss-output y" in command("train", "best.onnx", "photos", "-o", "out.onnx", status=1).stderr
+    assert "--loss-output y" in command("eval", "best.onnx", "photos", "--normalize", "unit", status=1).stderr
+    ranked = [command_json("run", name, "x.npy", "--top", 4) for name in ("best.onnx", "model.onnx")]
+    assert ranked[0] == ranked[1]
+    command("bench", "best.onnx", "--train", "--runs", 1)
+
+    command("train", "best.onnx", "photos", "-o", "out.onnx", "--loss-output", "y", *QUICKLY)
+    assert command_json("eval", "out.onnx", "photos")["accuracy"] == 1
+    assert command("run", "out.onnx", "new.jpg").stdout.split()[1] == "red"
+
+
+@pytest.mark.parametrize("option", ["--normalize imagenet", "--size 8x8", "--bgr"])
+@pytest.mark.parametrize("words", ["run", "eval", "train -o out.onnx --epochs 1 --val val.npz"])
+def test_options_for_images_get_one_warning_with_arrays(words, option):
+    np.savez("data.npz", x=np.load("x.npy"), target=[0, 3])
+    np.savez("val.npz", x=1 - np.load("x.npy"), target=[0, 3])
+    assert command(*words.split(), "model.onnx", "data.npz", *option.split()).stderr.count("only to images") == 1
+
+
 @pytest.mark.parametrize("mode", [[], ["--train"]])
 def test_bench_profiles_the_shape_asked_for(mode):
     result = command_json("bench", "model.onnx", "--shape", "x=4x3x16x16", "--runs", 3, "--profile", *mode)
@@ -211,6 +253,10 @@ def test_names_cannot_steer_the_terminal(workplace):
         ("run model.onnx new.jpg", "--normalize"),
         ("run mine.onnx absent.jpg", "absent.jpg"),
         ("run mine.onnx new.jpg --device abacus", "abacus"),
+        ("optimize model.onnx -o out.onnx --device abacus", "abacus"),
+        ("run model.onnx x.npy -o model.onnx", "a file of its own"),
+        ("train model.onnx photos -o out.onnx --report model.onnx", "a file of its own"),
+        ("train model.onnx photos -o out.onnx --checkpoint model.onnx", "a file of its own"),
         ("eval model.onnx photos", "--normalize"),
         ("train model.onnx bare -o out.onnx", "bare"),
         ("train model.onnx photos -o absent/out.onnx", "absent"),
@@ -246,6 +292,7 @@ def test_bad_input_gets_one_message_and_touches_nothing(workplace, words, cause)
         ("train model.onnx photos -o out.onnx --optimizer lion", "sgd|adamw"),
         ("train model.onnx photos -o out.onnx --resume", "--checkpoint"),
         ("run model.onnx", "INPUT"),
+        ("run model.onnx x.npy -o y.npy", ".npz"),
         ("run model.onnx x.npy --threads 0", "--threads"),
         ("inspect model.onnx model.onnx", "unexpected"),
         ("bench model.onnx --shape 1x3", "NAME="),

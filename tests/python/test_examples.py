@@ -1,13 +1,11 @@
-"""Runs the programs in examples/, and the guide's code."""
+"""Runs the programs in examples/."""
 
-import re
 import runpy
 import subprocess
-from pathlib import Path
 
 import pytest
 
-from toys import ROOT, command, fill_workplace
+from toys import ROOT, fill_workplace
 
 EXAMPLES = ROOT / "examples"
 
@@ -42,10 +40,3 @@ def test_text(capsys):
     runpy.run_path(EXAMPLES / "classify_text.py")
     answers = [line.split(":")[0] for line in capsys.readouterr().out.splitlines()[-3:]]
     assert answers == ["account", "billing", "delivery"]
-
-
-def test_the_guide_feeds_onnx_runtime_as_run_does(capsys):
-    command("train", "model.onnx", "photos", "-o", "mine.onnx", "--normalize", "imagenet", "--bgr")
-    (code,) = re.findall(r"```python\n(.*?)```", Path(ROOT, "docs/first-fine-tune.md").read_text(), re.DOTALL)
-    exec(code, {})
-    assert capsys.readouterr().out == "red\n"

@@ -158,6 +158,45 @@ def test_subgraphs_fold_with_constant_nodes_and_outer_weights(ir_version):
     ]
 
 
+@pytest.mark.parametrize("ir_version", [3, 10])
+@pytest.mark.parametrize("condition", [True, False])
+def test_an_if_on_a_constant_becomes_its_branch(ir_version, condition):
+    """All branches use the same names, and the second If depends on the first."""
+    x = values(3)
+
+    def branch(op_type):
+        w = node("Constant", "", "w", value=numpy_helper.from_array(values(3)))
+        return graph([w, node(op_type, "x w", "h"), node("Tanh", "h", "r")], "", {"r": x})
+
+    def flag(op_type):
+        return graph([node(op_type, "c", "r")], "", {"r": True})
+
+    nodes = [
+        node("If", "c", "d", then_branch=flag("Not"), else_branch=flag("Not")),
+        node("If", "d", "a", then_branch=branch("Add"), else_branch=branch("Mul")),
+        node("If", "c", "b", then_branch=branch("Sub"), else_branch=branch("Div")),
+        node("If", "fed", "z", then_branch=branch("Add"), else_branch=branch("Mul")),
+        node("Sum", "a b z"),
+    ]
+    feeds = [{"x": x, "fed": np.array(fed)} for fed in (True, False)]
+    c = node("Constant", "", "c", value=numpy_helper.from_array(np.array(condition)))
+    source = model([c, *nodes], feeds[0], opset=9)
+    source.ir_version = ir_version
+    first, second = ("Mul", "Sub") if condition else ("Add", "Div")
+    assert operators(optimized(source, *feeds).graph) == [first, "Tanh", second, "Tanh", "If", "Sum"]
+
+
+def test_shapes_fold_only_where_no_call_can_change_them():
+    x = values(2, 3, 4)
+    target = [node("Shape", "h", "s", end=1), node("Concat", "s rest", "t", axis=0), node("Reshape", "x t")]
+    rest = np.array([-1])
+    assert left_of([node("Relu", "x", "h"), *target], x, rest=rest) == ["Reshape"]
+    assert "Shape" in left_of([node("NonZero", "x", "h"), *target], x, rest=rest)
+    source = model([node("Relu", "x", "h"), *target], {"x": x}, rest=rest)
+    source.graph.input[0].type.tensor_type.shape.dim[0].dim_param = "n"
+    assert "Shape" in operators(optimized(source, {"x": x}, {"x": values(6, 3, 4)}).graph)
+
+
 def test_copies_and_dead_nodes_go_but_outputs_keep_their_names():
     nodes = [node("Identity", "x", "a"), node("Relu", "a", "b"), node("Dropout", "b", "c unread")]
     nodes += [node("Identity", "c", "y"), node("Identity", "c", "z"), node("Add", "x w", "dead")]
@@ -210,6 +249,19 @@ def test_fp16_halves_the_file_and_spares_what_it_would_spoil(ir_version):
     result = optimized(source, {"x": x}, fp16=True, tolerance=1e-3)
     assert result.ByteSize() < 0.53 * source.ByteSize()
     assert burnish.optimize(result.SerializeToString(), fp16=True) == result.SerializeToString()
+
+
+def test_fp16_spares_the_smallest_tensors_as_far_as_the_file_can_afford():
+    def halved(*sizes):
+        stored = {f"w{i}": values(size, 1) for i, size in enumerate(sizes)}
+        nodes = [node("Mul", f"x {name}", f"y{name}") for name in stored]
+        source = model(nodes, {"x": values(1)}, " ".join(f"y{name}" for name in stored), **stored)
+        result = optimized(source, {"x": values(1)}, fp16=True, tolerance=1e-3)
+        return [tensor.dims[0] for tensor in result.graph.initializer if tensor.data_type == onnx.TensorProto.FLOAT16]
+
+    assert halved(200, 1000, 100_000) == [100_000]
+    assert halved(200, 1000, 10_000) == [1000, 10_000]
+    assert halved(3000, 200_000) == [3000, 200_000]
 
 
 def random_model(random):

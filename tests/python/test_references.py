@@ -1,4 +1,4 @@
-"""Runs the examples of the three reference pages, in order, in a folder with the files that they name."""
+"""Runs the examples of the reference pages and of the guide, in order, in a folder with the files that they name."""
 
 import os
 import re
@@ -28,14 +28,21 @@ def workplace(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
-def test_the_commands():
-    printed = run("bash", "-ec", examples("command.md", "sh"), env=os.environ | {"PATH": f"{COMMAND.parent}:/usr/bin"})
+@pytest.mark.parametrize("page", ["command.md", "first-fine-tune.md"])
+def test_the_commands(page):
+    printed = run("bash", "-ec", examples(page, "sh"), env=os.environ | {"PATH": f"{COMMAND.parent}:/usr/bin"})
     assert re.search(r"new\.jpg +red", printed)
 
 
 def test_python(capsys):
     exec(examples("python.md", "python"), {})
     assert "red" in capsys.readouterr().out
+
+
+def test_the_guide_feeds_onnx_runtime_as_run_does(capsys):
+    toys.command("train", "model.onnx", "photos", "-o", "mine.onnx", "--normalize", "imagenet", "--bgr")
+    exec(examples("first-fine-tune.md", "python"), {})
+    assert capsys.readouterr().out == "red\n"
 
 
 def test_cpp_in_another_project_against_an_installed_copy(tmp_path):

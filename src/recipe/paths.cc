@@ -1,0 +1,41 @@
+#include "recipe/paths.h"
+
+#include "api/model_access.h"
+#include "base/error.h"
+#include "base/files.h"
+#include "private_api/options.h"
+
+namespace burnish::recipe {
+
+namespace fs = std::filesystem;
+
+void check_paths(const Model& model, const Data& data, const fs::path& output, const TrainOptions& options) {
+  require(!output.empty(), "there is no file to write the model to; give -o OUT.onnx");
+  std::vector<std::pair<const char*, fs::path>> paths;
+  if (const auto* path = std::get_if<fs::path>(&data)) paths.emplace_back("the data", *path);
+  if (const auto* path = options.val ? std::get_if<fs::path>(&*options.val) : nullptr)
+    paths.emplace_back("--val", *path);
+  if (options.loss.name && !built_in_loss(*options.loss.name)) paths.emplace_back("--loss", *options.loss.name);
+  const auto claim = [&](const char* flag, const fs::path& written) {
+    if (written.empty()) return;
+    check_writable(written);
+    std::error_code ignored;
+    const auto resolved = [&](const fs::path& path) {
+      return fs::weakly_canonical(fs::absolute(path, ignored), ignored);
+    };
+    for (const auto& [role, path] : paths) {
+      require(resolved(path) != resolved(written), "{} and {} are both {}; give each a file of its own", role, flag,
+              written.string());
+    }
+    paths.emplace_back(flag, written);
+  };
+  // The new model may replace the old one, and a resumed run may take its checkpoint for the model.
+  claim("--output", output);
+  if (options.resume) claim("--checkpoint", options.checkpoint);
+  if (const std::string& source = ModelAccess::unwrap(model)->source_path; !source.empty())
+    paths.emplace_back("MODEL", source);
+  if (!options.resume) claim("--checkpoint", options.checkpoint);
+  claim("--report", options.report);
+}
+
+}  // namespace burnish::recipe

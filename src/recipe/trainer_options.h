@@ -1,0 +1,16 @@
+// From the flags of `train` to the structs that a Trainer takes.
+#pragma once
+
+#include "burnish/train.h"
+#include "burnish/trainer.h"
+#include "recipe/task.h"
+
+namespace burnish::recipe {
+
+/// Throws Error for values that make no sense. The defaults that do not depend on the data must be filled in.
+void check_optimizer_and_schedule(const TrainOptions& settings);
+
+/// From complete settings.
+TrainerOptions trainer_options(const TrainOptions& settings, const Task& task, const Samples& train);
+
+}  // namespace burnish::recipe
