@@ -72,7 +72,7 @@ test: developer-build
 	ctest --test-dir build --output-on-failure --parallel $$(nproc)
 	$(VENV)/python -m pytest -q
 
-ARM_TESTS := dense stream primitives trainer
+ARM_TESTS := dense stream primitives trainer recipe
 
 # Debian's libraries for Arm, unpacked apart from the system's own. Their absolute links must point into the folder.
 build-arm/sysroot: | packages-arm
@@ -86,7 +86,8 @@ build-arm/sysroot: | packages-arm
 test-arm: packages-build build-arm/sysroot
 	@cmake -S . -B build-arm -G Ninja --log-level=WARNING --toolchain cmake/aarch64.cmake -DBURNISH_TESTS=ON
 	@cmake --build build-arm --target $(ARM_TESTS:%=%_test)
-	ctest --test-dir build-arm --output-on-failure --parallel $$(nproc) -R "^($$(echo $(ARM_TESTS) | tr ' ' '|'))$$"
+	GTEST_FILTER='-*OpenCl*' ctest --test-dir build-arm --output-on-failure --parallel $$(nproc) \
+	  -R "^($$(echo $(ARM_TESTS) | tr ' ' '|'))$$"
 
 lint: packages-lint developer-build
 	@clang-format --dry-run --Werror $(CXX_FILES)

@@ -18,6 +18,10 @@ endif()
 set(CMAKE_CXX_FLAGS_RELEASE "-O1 -DNDEBUG")
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -Wno-sign-compare -fno-math-errno
                     -fno-semantic-interposition -fvisibility-inlines-hidden)
+# On Arm, GCC notes at each pair of doubles that its version 9 passed them differently.
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL aarch64)
+  add_compile_options(-Wno-psabi)
+endif()
 
 find_program(CCACHE ccache)
 if(CCACHE)

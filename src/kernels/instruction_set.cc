@@ -17,7 +17,7 @@ namespace {
 }  // namespace
 
 std::string instruction_set() {
-  const int64_t usable = hwy::SupportedTargets() & HWY_TARGETS;
+  const int64_t usable = HWY_SUPPORTED_TARGETS & HWY_TARGETS;
   return hwy::TargetName(usable & -usable);  // Highway gives its best targets the lowest bits
 }
 
