@@ -58,10 +58,11 @@ bool was_launched() {
 Communicator* join_job() {
   static Communicator* const job = []() -> Communicator* {
     if (!was_launched()) return nullptr;
-    const auto join = reinterpret_cast<JoinFunction>(engine::load_module(
-        "mpi", kJoinFunction,
-        "training under a launcher needs it: install Open MPI (apt install libopenmpi-dev) and build burnish again, or "
-        "run one process without the launcher"));
+    const auto join =
+        reinterpret_cast<JoinFunction>(engine::load_module("mpi", kJoinFunction,
+                                                           "training under a launcher needs it: install Open MPI (apt "
+                                                           "install openmpi-bin, and libopenmpi-dev before building "
+                                                           "burnish), or run one process without the launcher"));
     Communicator* ranks = join();
     require(ranks->size() > 1,
             "a launcher started several processes, but MPI sees only one; start them with Open MPI's mpirun, or with "
