@@ -6,6 +6,8 @@
 #define BURNISH_KERNELS_DENSE_TILE_INL_H
 #endif
 
+#include <type_traits>
+
 #include "kernels/dense/tile.h"
 #include "kernels/vector-inl.h"
 
@@ -29,6 +31,17 @@ struct FloatProduct {
   static constexpr bool kIsWorthUnrolling = kLanes > 1;
 
   static HWY_INLINE void add(Floats& sum, Floats a, Floats b) { sum = hn::MulAdd(a, b, sum); }
+};
+
+/// For a loop in which GCC spills sums unless each is pinned to its register, and the steps to their order.
+struct PinnedFloatProduct {
+  static HWY_INLINE void add(Floats& sum, Floats a, Floats b) {
+#if HWY_TARGET <= HWY_AVX2
+    asm volatile("vfmadd231ps %2, %1, %0" : "+v"(sum.raw) : "v"(a.raw), "v"(b.raw));
+#else
+    FloatProduct::add(sum, a, b);
+#endif
+  }
 };
 
 HWY_INLINE int64_t row_in_memory(const Output& output, int64_t row) {
@@ -83,6 +96,25 @@ struct Sums {
     }
   }
 
+  HWY_INLINE void add_row(const float* row) {
+    for_each([&](Floats& sum, int, int j) BURNISH_INLINE_LAMBDA { sum += load(row + j); });
+  }
+
+  HWY_INLINE void clamp_to(Activation bounds) {
+    for_each([&](Floats& sum, int, int) BURNISH_INLINE_LAMBDA { sum = clamp(sum, bounds.alpha, bounds.beta); });
+  }
+
+  /// Calls `body(sum, its place)`, and leaves `row` at the row after the tile.
+  template <typename Pointer, typename Body>
+  HWY_INLINE void walk(Pointer& row, int64_t stride, const Body& body) {
+    for_each([&](Floats& sum, int, int j) BURNISH_INLINE_LAMBDA {
+      body(sum, row + j);
+      if (j != (kVectors - 1) * kLanes) return;
+      row += stride;
+      keep_as_one(row);
+    });
+  }
+
   HWY_INLINE void write(const Output& output, int64_t first_row, int64_t columns) {
     if (HWY_UNLIKELY(columns < kVectors * kLanes)) {
       float spilled[kRows][kVectors * kLanes];
@@ -92,17 +124,12 @@ struct Sums {
     int64_t rows[kRows];
     BURNISH_UNROLL
     for (int i = 0; i < kRows; ++i) rows[i] = row_in_memory(output, first_row + i);
-    if (const float* bias = output.bias) {
-      for_each([&](Floats& sum, int, int j) BURNISH_INLINE_LAMBDA { sum += load(bias + j); });
-    }
+    if (output.bias != nullptr) add_row(output.bias);
     if (const float* residual = output.residual) {
       const int64_t stride = output.residual_stride;
       for_each([&](Floats& sum, int i, int j) BURNISH_INLINE_LAMBDA { sum += load(residual + rows[i] * stride + j); });
     }
-    if (output.clamps()) {
-      const Activation bounds = output.activation;
-      for_each([&](Floats& sum, int, int) BURNISH_INLINE_LAMBDA { sum = clamp(sum, bounds.alpha, bounds.beta); });
-    }
+    if (output.clamps()) clamp_to(output.activation);
     float* const target = output.sum_target();
     const int64_t stride = output.stride;
     for_each([&](Floats& sum, int i, int j) BURNISH_INLINE_LAMBDA { store(sum, target + rows[i] * stride + j); });
@@ -141,6 +168,25 @@ struct Fetcher {
   }
 };
 
+/// Adds four steps at a time until `b` reaches `stop`, for contiguous rows and a packed panel. With its strides known
+/// the loop takes fewer instructions, which counts where two threads share a core.
+template <typename Product, int kRows, int kVectors>
+HWY_INLINE void add_fours(Sums<kRows, kVectors>& sums, const float* const (&a)[kRows], int64_t& k, const float*& b,
+                          const float* stop, Fetcher& fetcher) {
+  constexpr int64_t kWidth = kVectors * kLanes;
+  do {
+    BURNISH_UNROLL
+    for (int i = 0; i < 4; ++i) {
+      fetcher.before_step(i);
+      sums.template add_step<Product>(a, k + i, b + i * kWidth);
+    }
+    k += 4;
+    b += 4 * kWidth;
+    keep_as_one(k);
+    keep_as_one(b);
+  } while (b != stop);
+}
+
 /// Adds the products of one tap, and moves `b` past it.
 template <typename Product, int kRows, int kVectors>
 HWY_INLINE void add_tap(Sums<kRows, kVectors>& sums, const float* const (&a)[kRows], const float*& b,
@@ -158,19 +204,10 @@ HWY_INLINE void add_tap(Sums<kRows, kVectors>& sums, const float* const (&a)[kRo
     keep_as_one(k);
     keep_as_one(b);
   };
-  // The usual case takes fewer instructions with its strides known, which counts where two threads share a core.
-  if (Product::kIsWorthUnrolling && kRows >= 4 && a_step == 1 && b_step == kWidth) {
-    for (const float* const stop = b + (depth & ~3) * kWidth; b != stop;) {
-      BURNISH_UNROLL
-      for (int i = 0; i < 4; ++i) {
-        fetcher.before_step(i);
-        sums.template add_step<Product>(a, k + i, b + i * kWidth);
-      }
-      k += 4;
-      b += 4 * kWidth;
-      keep_as_one(k);
-      keep_as_one(b);
-    }
+  // GCC cannot take 24 sums through both loops without spilling some.
+  constexpr bool kUnrolls = Product::kIsWorthUnrolling && kRows >= 4 && kRows * kVectors < 24;
+  if (kUnrolls && a_step == 1 && b_step == kWidth && depth >= 4) {
+    add_fours<Product>(sums, a, k, b, b + (depth & ~3) * kWidth, fetcher);
   }
   // Few sums would each wait for their last addition, so odd steps get a set of their own.
   constexpr bool kTwoSets = kRows * kVectors <= 4;
@@ -214,10 +251,52 @@ HWY_NOINLINE uintptr_t sweep_tiles(const Sweep& sweep, Range rows, Fetcher fetch
   return fetcher.address;
 }
 
+/// Whether the sweep needs none of what makes `sweep_tiles` general.
+HWY_INLINE bool is_plain(const Sweep& sweep, int64_t width) {
+  const Left& left = sweep.left;
+  return left.table == nullptr && left.taps == 1 && left.matrix.column_stride == 1 && left.depth % 4 == 0 &&
+         left.depth > 0 && sweep.panel_step == width && sweep.columns == width && sweep.output.row_index == nullptr;
+}
+
+/// The same as `sweep_tiles` with half the instructions between two tiles, which are most of a shallow product.
+template <int kRows, int kVectors>
+HWY_NOINLINE uintptr_t sweep_plain_tiles(const Sweep& sweep, Range rows, Fetcher fetcher) {
+  const Matrix left = sweep.left.matrix;
+  const Output output = sweep.output.at(rows.begin, 0);
+  const bool clamps = output.clamps();
+  const float* const panel = sweep.panel;
+  const float* const stop = panel + sweep.left.depth * kVectors * kLanes;
+  const float* residual = output.residual;
+  float* target = output.sum_target();
+  const float* a[kRows];
+  BURNISH_UNROLL
+  for (int i = 0; i < kRows; ++i) a[i] = left.at(rows.begin + i, 0).data;
+  for (int64_t row = rows.begin, first = 0; row < rows.end; row += kRows, first += kRows * left.row_stride) {
+    if (sweep.fetches_output) prefetch_sums<kRows, kVectors>(sweep.output, row);
+    Sums<kRows, kVectors> sums;
+    sums.clear();
+    int64_t k = first;
+    const float* b = panel;
+    add_fours<PinnedFloatProduct>(sums, a, k, b, stop, fetcher);
+    if (output.bias != nullptr) sums.add_row(output.bias);
+    if (residual != nullptr) {
+      sums.walk(residual, output.residual_stride,
+                [](Floats& sum, const float* at) BURNISH_INLINE_LAMBDA { sum += load(at); });
+    }
+    if (clamps) sums.clamp_to(sweep.output.activation);
+    sums.walk(target, output.stride, [](Floats& sum, float* at) BURNISH_INLINE_LAMBDA { store(sum, at); });
+  }
+  return fetcher.address;
+}
+
 template <typename Product, int kVectors, int kRows = most_tile_rows(kVectors)>
 HWY_INLINE uintptr_t sweep_tiles_of(int64_t tile_rows, const Sweep& sweep, Range rows, Fetcher fetcher) {
   if constexpr (kRows > 1) {
     if (tile_rows < kRows) return sweep_tiles_of<Product, kVectors, kRows - 1>(tile_rows, sweep, rows, fetcher);
+  }
+  if constexpr (std::is_same_v<Product, FloatProduct> && kLanes > 1 && kVectors >= kTileVectors &&
+                kRows + 1 >= most_tile_rows(kVectors)) {
+    if (is_plain(sweep, kVectors * kLanes)) return sweep_plain_tiles<kRows, kVectors>(sweep, rows, fetcher);
   }
   return sweep_tiles<Product, kRows, kVectors>(sweep, rows, fetcher);
 }
