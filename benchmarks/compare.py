@@ -19,6 +19,22 @@ from engines import ENGINES, Job
 from workers import EngineFailure, Host
 
 MODELS = ["resnet18", "resnet50", "mobilenetv2_100", "efficientnet_b0", "vit_small_patch16_224", "minilm"]
+OTHERS = [
+    "convnext_tiny",
+    "densenet121",
+    "efficientnetv2_rw_t",
+    "ghostnet_100",
+    "inception_v3",
+    "levit_128",
+    "mixer_s16_224",
+    "mobilenetv3_large_100",
+    "mobilevit_xs",
+    "poolformer_s12",
+    "regnety_008",
+    "repvgg_a0",
+    "resnext50_32x4d",
+    "swin_tiny_patch4_window7_224",
+]
 USUAL_BATCH = {"inference": 1, "training": 16}
 # Relative to the largest value of an output, or to the first step's loss.
 TOLERANCE = {"f32": 2e-3, "half": 5e-2}
@@ -34,6 +50,7 @@ def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
     add("models", nargs="*", default=MODELS, help='"minilm", timm names, or FILE.onnx with its inputs in any FILE.npz')
+    add("--others", action="store_true", help=f"instead, {len(OTHERS)} further architectures")
     add("--mode", choices=[*USUAL_BATCH, "both"], default="both")
     add("--engines", default=",".join(ENGINES), help="default: %(default)s")
     add("--threads", type=int, default=min(2, len(os.sched_getaffinity(0))), help="default: %(default)s")
@@ -50,6 +67,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--json", type=Path, metavar="FILE", help="write all figures")
     add("--chart", type=Path, metavar="FILE.svg", help="draw the ratios")
     arguments = parser.parse_args()
+    arguments.models = OTHERS if arguments.others else arguments.models
     arguments.engines = arguments.engines.split(",")
     if unknown := set(arguments.engines) - set(ENGINES):
         parser.error(f"unknown engines: {', '.join(unknown)}")
