@@ -1,7 +1,7 @@
 """Fine-tune, optimize and run ONNX models."""
 
-import importlib
-from types import ModuleType
+import importlib as _importlib
+import types as _types
 
 from burnish._core import __version__
 from burnish._edits import fuse_batch_norm, optimize
@@ -32,8 +32,8 @@ __all__ = [
 ]
 
 
-def __getattr__(name: str) -> ModuleType:
+def __getattr__(name: str) -> _types.ModuleType:
     """Loads `burnish.backend` on first use, because it alone needs the onnx package."""
     if name == "backend":
-        return importlib.import_module("burnish.backend")
+        return _importlib.import_module("burnish.backend")
     raise AttributeError(f"module 'burnish' has no attribute {name!r}")

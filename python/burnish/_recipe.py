@@ -60,7 +60,11 @@ def train(
     for name in ("augment", "staircase"):
         if options.pop(f"no_{name}", False):
             options[name] = False
-    result: Result = json.loads(_core.train(model, data, output, options, Listener(quiet, callback)))
+    for name, example in (("optimizer", "adamw"), ("schedule", "cosine")):
+        if not isinstance(options.get(name), str | None):
+            raise Error(f"{name} must be a name such as {example!r}; to pass an object, use a Trainer")
+    source = source_of(data, repeats=False)
+    result: Result = json.loads(_core.train(model, source, output, options, Listener(quiet, callback)))
     return result
 
 

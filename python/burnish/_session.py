@@ -76,7 +76,8 @@ class InferenceSession:
             images: One or several, each a file's path or uint8 pixels shaped [H, W] or [H, W, C]. They are
                 preprocessed as `burnish run` does.
             top: How many classes for each.
-            options: For a model without burnish's metadata: normalize, mean, std, bgr, size, and a list of labels.
+            options: For a model without burnish's metadata: normalize, mean, std, bgr, size, and labels, which
+                are a list or a file with one name a line.
         """
         lists = self._session.predict(_listed(images), {"top": top, **options})
         return [[Prediction(*pair) for pair in pairs] for pairs in lists]

@@ -25,7 +25,7 @@ std::optional<Loss> built_in_loss(std::string_view name) {
 std::variant<Loss, Model> find_loss(const std::string& name) {
   if (const std::optional<Loss> loss = built_in_loss(name)) return *loss;
   std::error_code ignored;
-  require(std::filesystem::exists(name, ignored),
+  require(name.find('.') != name.npos || std::filesystem::exists(name, ignored),
           "there is no loss \"{}\"; give cross_entropy, bce, mse, l1, or the path of an ONNX model", name);
   return Model::load(name);
 }

@@ -73,6 +73,7 @@ class AffineFolder {
 
   void fold(onnx::Node& node) {
     if (!is(node, "BatchNormalization") && !is_arithmetic(node)) return;
+    if (is(node, "BatchNormalization")) flatten_before_product(input_of(node, 0));
     const size_t slot = is(node, {"Add", "Mul"}) && constant(node.inputs[0]) ? 1 : 0;
     const std::optional<Layer> layer = layer_behind(input_of(node, slot));
     if (!layer) return;
@@ -93,6 +94,20 @@ class AffineFolder {
 
   onnx::Node* sole_source(const std::string& name) const {
     return scope_.reads(name) == 1 ? scope_.producer(name) : nullptr;
+  }
+
+  // A batch norm over tokens reads Flatten(MatMul(x, w)). As MatMul(Flatten(x), w), that can become a Gemm.
+  void flatten_before_product(const std::string& value) {
+    onnx::Node* flatten = sole_source(value);
+    if (flatten == nullptr || !is(*flatten, "Flatten")) return;
+    onnx::Node* product = sole_source(input_of(*flatten, 0));
+    if (product == nullptr || !is(*product, "MatMul") || constant(input_of(*product, 1)).shape().size() != 2) return;
+    const int64_t axis = integer_attribute(*flatten, "axis", 1);
+    if (axis != -1 && ranks_.of(product->outputs[0]) != axis + 1) return;
+    std::erase_if(scope_.graph().value_info, [&](const auto& info) { return info.name == product->outputs[0]; });
+    std::swap(*flatten, *product);
+    std::swap(flatten->outputs, product->outputs);
+    std::swap(flatten->inputs[0], product->inputs[0]);
   }
 
   std::optional<Layer> layer_behind(const std::string& value) const {

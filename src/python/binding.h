@@ -165,6 +165,8 @@ nb::dict to_numpy(const TensorMap& tensors);
 
 /// Takes normalize, mean, std, bgr and size.
 void take_image_options(Keywords& keywords, ImageOptions& result);
+/// Takes labels: names, or the path of a file that lists them.
+void take_labels(Keywords& keywords, std::vector<std::string>& result);
 /// These take the classes of python/burnish/_optimizers.py and _schedules.py.
 Optimizer read_optimizer(nb::handle value);
 Schedule read_schedule(nb::handle value);

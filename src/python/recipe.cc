@@ -122,7 +122,7 @@ std::string evaluate_model(nb::handle source, nb::handle data, nb::dict given, n
   Keywords keywords(given);
   EvaluateOptions options = {.callbacks = read_callbacks(listener)};
   keywords.take("batch_size", options.batch_size);
-  keywords.take("labels", options.labels);
+  take_labels(keywords, options.labels);
   take_loss(keywords, options.loss);
   take_image_options(keywords, options.images);
   keywords.take(options.compute);

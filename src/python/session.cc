@@ -1,5 +1,6 @@
 #include "burnish/session.h"
 
+#include "private_api/files.h"
 #include "python/binding.h"
 
 namespace burnish::python {
@@ -40,7 +41,7 @@ nb::list classify(const Session& session, nb::list images, nb::dict given) {
   PredictOptions options;
   Keywords keywords(given);
   keywords.take("top", options.top);
-  keywords.take("labels", options.labels);
+  take_labels(keywords, options.labels);
   take_image_options(keywords, options.images);
   keywords.finish();
   std::vector<ImageSource> sources;
@@ -72,6 +73,13 @@ void take_image_options(Keywords& keywords, ImageOptions& result) {
   take_numbers("size", size);
   if (size.size() > 2) refuse("size", "(height, width)", nb::cast(size));
   if (!size.empty()) result.size = {size.front(), size.back()};
+}
+
+void take_labels(Keywords& keywords, std::vector<std::string>& result) {
+  const nb::object value = keywords.take("labels");
+  if (value.is_none()) return;
+  result = is_path(value) ? read_labels(read<std::filesystem::path>(value, "labels"))
+                          : read<std::vector<std::string>>(value, "labels");
 }
 
 void bind_session(nb::module_& module) {

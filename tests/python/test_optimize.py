@@ -90,6 +90,15 @@ def test_matmul_folds_only_where_its_columns_are_the_channels():
     assert left_of(chain, values(3, 4, 4), **stored) == ["MatMul", "Add"]
 
 
+def test_a_batch_norm_over_flattened_tokens_folds():
+    def left(axis, channels):
+        nodes = [node("MatMul", "x w", "p"), node("Flatten", "p", "h", axis=axis), norm()]
+        return left_of(nodes, values(2, 3, 5), w=values(5, 4), **statistics(channels))
+
+    assert left(2, 4) == left(-1, 4) == ["Flatten", "Gemm"]
+    assert left(1, 12) == ["MatMul", "Flatten", "BatchNormalization"]
+
+
 @pytest.mark.parametrize(
     ("shape", "folds"),
     [((), True), ((4, 1, 1), True), ((1, 4, 1, 1), True), ((4,), False), ((4, 1, 1, 1), False), ((1,) * 5, False)],

@@ -31,6 +31,8 @@ def line_trainer(**options):
         (lambda: line_trainer(loss="hinge"), "cross_entropy"),
         (lambda: line_trainer(optimizer="sgd"), "burnish.SGD"),
         (lambda: line_trainer(schedule="cosine"), "CosineDecay"),
+        (lambda: burnish.train("m", "d", "o", optimizer=burnish.SGD()), "Trainer"),
+        (lambda: burnish.train(toys.line(), BATCHES, "o"), "fit"),
         (lambda: line_trainer(classes=0), "classes"),
         (lambda: line_trainer(batch_norm="auto"), "frozen"),
         (lambda: line_trainer(dropout="no"), "True or False"),
@@ -119,3 +121,12 @@ def test_train_evaluate_and_predict_do_what_the_commands_do(tmp_path, monkeypatc
     assert session.labels == result["labels"] == list(toys.COLORS)
     assert session.predict(path, top=2) == session.predict(pixels, top=2) == [wanted]
     assert session.predict(np.stack([pixels] * 2), top=2) == session.predict([path, pixels], top=2) == [wanted] * 2
+
+
+def test_labels_are_a_list_or_a_file(tmp_path):
+    names = ["a", "b", "c", "d"]
+    (tmp_path / "names.txt").write_text("\n".join(names))
+    data = {"x": np.zeros((1, 3, toys.SIDE, toys.SIDE), np.float32), "target": [0]}
+    for labels in (names, tmp_path / "names.txt", str(tmp_path / "names.txt")):
+        classes = burnish.evaluate(toys.classifier(), data, labels=labels)["classes"]
+        assert [figures["label"] for figures in classes] == names

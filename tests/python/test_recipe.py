@@ -129,6 +129,24 @@ def test_training_stops_early_and_keeps_the_best_epoch():
     np.testing.assert_allclose(stored("out.onnx")["w"], 0.3, rtol=1e-5)
 
 
+@pytest.mark.parametrize(
+    ("flags", "rates"),
+    [
+        ("cosine --decay-epochs 2 --end-lr 0.02", [0.1, 0.06, 0.02, 0.02]),
+        ("polynomial --decay-epochs 2 --end-lr 0.02 --power 2 --cycle", [0.1, 0.04, 0.02, 0.025]),
+        ("exponential --decay-factor 0.25", [0.1, 0.1, 0.025, 0.025]),
+        ("exponential --decay-factor 0.25 --no-staircase", [0.1, 0.05, 0.025, 0.0125]),
+        ("step", [0.1, 0.1, 0.01, 0.001]),
+        ("step --milestones 1:0.5,3:0.1 --rate-batch-size 64", [0.05, 0.025, 0.025, 0.005]),
+    ],
+)
+def test_the_flags_of_each_schedule(flags, rates):
+    """Each epoch is one update."""
+    plain = ("--lr", 0.1, "--warmup", 0, "--epochs", 4, "--val-fraction", 0)
+    result = train_on_arrays(linear(3), *plain, "--schedule", *flags.split(), x=points(4), target=points(4))
+    assert [epoch["lr"] for epoch in result["epochs"]] == pytest.approx(rates)
+
+
 @pytest.mark.parametrize("loss", [(), ("--loss", "l1")])
 def test_regression_gets_a_head_of_its_width(loss):
     x = points(200)
