@@ -118,6 +118,12 @@ void Planner::launch(const Function& function, int64_t items, Arguments argument
 
 void Planner::launch_groups(const Function& function, int64_t groups, int group, Arguments arguments) {
   if (groups == 0) return;
+  // A kernel that needs many registers can have a lower limit than its device.
+  require(
+      group <= function.largest_group,
+      "this OpenCL device runs only {} work-items together in a kernel that needs {}; set BURNISH_OPENCL_STYLE={}, or "
+      "use the device \"cpu\"",
+      function.largest_group, group, group > tiling_.group ? "mobile" : "cpu");
   const auto items = static_cast<size_t>(narrow(groups * group));
   plan_.launches_.push_back({&function, items, static_cast<size_t>(group), std::move(arguments)});
 }

@@ -42,6 +42,7 @@ Communicator* join_job();
 void sum_over(Communicator* ranks, std::span<double> values);
 /// Each rank's text.
 std::vector<std::string> gather_from(Communicator* ranks, const std::string& text);
+/// Throws Error on all ranks, listing the differences, unless they have the same facts. In agreement.cc.
 void require_agreement(Communicator* ranks, const std::map<std::string, std::string>& facts);
 /// A process's share of the cores.
 int threads_for(const Communicator* ranks);

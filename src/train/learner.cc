@@ -1,4 +1,4 @@
-// A Learner's life: setting up, its weights and options, and checkpoints. learner_step.cc has the step.
+// A Learner's setting up, its weights and its options. The files beside this have the step, checkpoints and ranks.
 #include "train/learner.h"
 
 #include <algorithm>
@@ -9,12 +9,6 @@
 
 namespace burnish::training {
 namespace {
-
-// Kinds of a checkpoint's tensors, beside the names of the optimizer's states.
-/// The float32 weights and statistics that the model itself holds in another type.
-constexpr const char* kExact = "exact";
-constexpr const char* kSnapshot = "snapshot";
-constexpr const char* kBeforeGroup = "before_group";
 
 double scheduled_rate(const Schedule& schedule, double lr, int64_t step, int64_t steps_per_epoch) {
   return std::visit([&](const auto& kind) { return kind.rate(lr, step, steps_per_epoch); }, schedule);
@@ -35,10 +29,6 @@ ComputeOptions sharing_cores(ComputeOptions compute, const Communicator* ranks) 
   return compute;
 }
 
-void require_intact(bool condition, const std::string& what) {
-  require(condition, "the checkpoint is damaged: {} does not fit its model; restore it from a copy", what);
-}
-
 }  // namespace
 
 Learner::Learner(Checkpoint start, std::vector<TensorInfo> inputs)
@@ -52,34 +42,6 @@ Learner::Learner(Checkpoint start, std::vector<TensorInfo> inputs)
   for (const WeightUpdate& weight : updater_.weights()) gradients_.push_back(weight.gradient());
   if (!start.tensors.empty()) restore(start);
   if (ranks_ != nullptr) start_with_other_ranks();
-}
-
-void Learner::restore(Checkpoint& checkpoint) {
-  counters_ = checkpoint.counters;
-  const Group& group = counters_.group;
-  require_intact(counters_.updates >= 0 && group.kept_steps >= 0 && group.kept_steps <= group.steps &&
-                     group.steps < options_.accumulate && group.weight >= 0 && group.loss_scaling > 0 &&
-                     group.reached.size() == (group.kept_steps > 0 ? gradients_.size() : 0),
-                 "its count of steps");
-  for (const char* kind : {kExact, kSnapshot, kBeforeGroup}) parameters_.check(checkpoint.tensors[kind]);
-  parameters_.assign(checkpoint.tensors[kExact]);
-  snapshot_ = checkpoint.tensors[kSnapshot];
-  const RunningStatistics& statistics = parameters_.statistics();
-  for (const char* kind : {kExact, kBeforeGroup}) statistics.write(statistics.before_group(), checkpoint.tensors[kind]);
-  loop_state_ = std::move(checkpoint.loop_state);
-
-  // The checkpoint has the sum over all ranks, which only one of them may take up again.
-  const bool holds_accumulators = ranks_ == nullptr || ranks_->rank() == 0 || updater_.accumulates_in_velocity();
-  for (size_t i = 0; i < gradients_.size(); ++i) {
-    const std::string& name = parameters_.names()[i];
-    for (const auto& [kind, state] : updater_.weights()[i].states()) {
-      if (kind == "accumulator" && (group.kept_steps == 0 || !holds_accumulators)) continue;
-      const Tensor stored = checkpoint.tensors[kind][name];
-      require_intact(stored && Type{stored.dtype(), stored.shape()} == state.type(),
-                     fmt::format("the {} of \"{}\"", kind, name));
-      state.write(stored);
-    }
-  }
 }
 
 double Learner::rate_factor() const {
@@ -139,30 +101,6 @@ onnx::Model Learner::model() const {
   onnx::Model model = parameters_.skeleton();
   edit::replace_tensors(model, parameters_.changing_tensors());
   return model;
-}
-
-void Learner::save(const std::filesystem::path& path) {
-  const bool has_group = counters_.group.kept_steps > 0;
-  if (has_group) merge_accumulators(false);
-  const auto write = [&] {
-    Checkpoint checkpoint{parameters_.skeleton(), options_, counters_, {{kSnapshot, snapshot_}}, loop_state_};
-    const TensorMap changing = parameters_.changing_tensors();
-    edit::replace_tensors(checkpoint.model, changing);
-    const TensorMap stored = edit::stored_tensors(checkpoint.model);
-    for (const auto& [name, tensor] : changing) {
-      if (stored.at(name).dtype() == DType::Float16) checkpoint.tensors[kExact][name] = tensor;
-    }
-    const RunningStatistics& statistics = parameters_.statistics();
-    if (has_group) checkpoint.tensors[kBeforeGroup] = statistics.read(statistics.before_group());
-    for (size_t i = 0; i < gradients_.size(); ++i) {
-      for (const auto& [kind, state] : updater_.weights()[i].states()) {
-        if (kind != "accumulator" || has_group) checkpoint.tensors[kind][parameters_.names()[i]] = state.read();
-      }
-    }
-    write_checkpoint(std::move(checkpoint), path);
-  };
-  if (ranks_ == nullptr) return write();
-  throw_first_failure(ranks_->rank() == 0 ? failure_of(write) : "");
 }
 
 }  // namespace burnish::training

@@ -53,6 +53,29 @@ def test_running_statistics_follow_onnx():
     assert set(trainer.weights()) == {"scale", "bias"}
 
 
+def test_a_batch_norm_in_a_loop_moves_its_statistics_at_each_turn():
+    weights = {"scale": [1.0], "bias": [0.0], "mean": [0.0], "var": [1.0]}
+    turn, go, carry = onnx.TensorProto.INT64, onnx.TensorProto.BOOL, onnx.TensorProto.FLOAT
+    body = helper.make_graph(
+        [node("BatchNormalization", ["h", *weights], ["next"], momentum=0.5), node("Identity", ["go"], ["again"])],
+        "body",
+        [helper.make_tensor_value_info(*typed, None) for typed in [("i", turn), ("go", go), ("h", carry)]],
+        [helper.make_tensor_value_info(*typed, None) for typed in [("again", go), ("next", carry)]],
+    )
+    loop = node("Loop", ["turns", "", "x"], ["y"], body=body)
+    model = model_of([loop], {"x": ["N", 1]}, {"y": ["N", 1]}, weights | {"turns": np.array(2)})
+    trainer = burnish.Trainer(model, loss="mse")
+    trainer.step({"x": floats([[0], [4]])}, floats([[0], [0]]))  # means 2 and 0, variances 4 and 1
+    assert_same(trainer.statistics(), {"mean": [0.5], "var": [1.75]}, 1e-5)
+
+
+def test_a_statistic_that_overflows_is_named_and_skips_the_update():
+    trainer = burnish.Trainer(lone_batch_norm(), loss="mse")
+    with pytest.warns(Warning, match='the statistic "var" is not finite'):
+        trainer.step({"x": floats([[-1e25], [1e25]])}, floats([[1], [1]]))
+    assert_same(trainer.weights() | trainer.statistics(), {"scale": [1], "bias": [0], "mean": [0], "var": [1]})
+
+
 def test_statistics_that_share_a_tensor_with_a_weight_part_from_it():
     nodes = [node("BatchNormalization", ["x", "ones", "zeros", "zeros", "ones"], ["y"])]
     model = model_of(nodes, {"x": ["N", 1]}, {"y": ["N", 1]}, {"ones": [1.0], "zeros": [0.0]})
