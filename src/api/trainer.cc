@@ -98,10 +98,9 @@ void TrainerAccess::expect_batches_per_epoch(int64_t batches) {
   if (given.steps_per_epoch == 0) learner->set_steps_per_epoch(ceil_div(batches, given.accumulate));
 }
 
-void TrainerAccess::announce_group(int64_t samples) {
-  const auto learner = impl_.turn();
-  if (learner->counters().group.steps == 0) learner->announce_group(samples);
-}
+int TrainerAccess::pending_steps() const { return impl_.turn()->counters().group.steps; }
+
+void TrainerAccess::announce_group(int64_t samples) { impl_.turn()->announce_group(samples); }
 
 std::vector<KernelProfile> TrainerAccess::profile(const TensorMap& feeds, const Tensor& target) {
   std::vector<KernelProfile> kernels;

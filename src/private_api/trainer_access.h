@@ -30,8 +30,10 @@ class TrainerAccess {
   Replicas replicas() const;
   /// Sets `steps_per_epoch` from the micro-batches of an epoch, unless the options gave it.
   void expect_batches_per_epoch(std::int64_t batches);
-  /// Where a group of micro-batches is about to start, says how many samples it will have over all replicas. Only
-  /// Sgd::State::Combined needs that for an exact mean; it otherwise counts each micro-batch as 1/accumulate.
+  /// The micro-batches that wait for the next update.
+  int pending_steps() const;
+  /// Says how many samples, over all replicas, the next group of micro-batches will have. Only Sgd::State::Combined
+  /// needs that for an exact mean; it otherwise counts each micro-batch as 1/accumulate.
   void announce_group(std::int64_t samples);
 
   /// A `step` in which each kernel is timed.

@@ -70,13 +70,14 @@ void Loop::train_epoch() {
   data::Augmentation augmentation = settings_.augmentation;
   augmentation.seed = hash_combine(augmentation.seed, epoch());
   Pass pass(train_, {settings_.batch_size, settings_.shuffle, augmentation, state_.batches}, job_);
-  const int64_t group = int64_t{TrainerAccess(trainer_).options().accumulate} * settings_.batch_size;
+  TrainerAccess access(trainer_);
+  const int64_t group = int64_t{access.options().accumulate} * settings_.batch_size;
   while (true) {
     const Stopwatch clock;
     const int64_t before = pass.done();
     const std::optional<Share> share = pass.next();
     if (!share) break;
-    if (pass.total() > 0) TrainerAccess(trainer_).announce_group(std::min(group, pass.total() - before));
+    if (pass.total() > 0 && access.pending_steps() == 0) access.announce_group(std::min(group, pass.total() - before));
     state_.lr = trainer_.rate();
     const double loss = trainer_.step(share->batch.feeds, task_.for_loss(share->batch.target));
     count_step(loss, pass.done() - before, pass);

@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 
 #include "burnish/trainer.h"
+#include "private_api/trainer_access.h"
 #include "support/tensors.h"
 
 namespace {
@@ -92,7 +93,8 @@ class OpenClStep : public ::testing::TestWithParam<Regime> {
     std::map<std::string, TensorMap> maps = trainer_.optimizer_state();
     maps["<weights>"] = trainer_.weights();
     maps["<statistics>"] = trainer_.statistics();
-    std::vector<std::vector<double>> all = {{1.0 * trainer_.pending_steps(), static_cast<double>(trainer_.updates())}};
+    std::vector<std::vector<double>> all = {
+        {1.0 * TrainerAccess(trainer_).pending_steps(), static_cast<double>(trainer_.updates())}};
     for (const auto& [owner, tensors] : maps) {
       for (const auto& [name, tensor] : tensors) all.push_back(to_doubles(tensor));
     }
