@@ -11,11 +11,16 @@ namespace {
 enum Operand { kSource, kTarget };
 
 // Shuffles of 128 bits keep up with the cache, and every processor has them, so nothing here is dispatched.
-using Quad = float __attribute__((vector_size(16), aligned(4), may_alias));
+using Quad = float __attribute__((vector_size(16)));
 using Word = std::uint32_t;
 
-Quad load_quad(const Word* from) { return *reinterpret_cast<const Quad*>(from); }
-void store_quad(Quad quad, Word* to) { *reinterpret_cast<Quad*>(to) = quad; }
+Quad load_quad(const Word* from) {
+  Quad quad;
+  std::memcpy(&quad, from, sizeof quad);
+  return quad;
+}
+
+void store_quad(Quad quad, Word* to) { std::memcpy(to, &quad, sizeof quad); }
 
 template <typename T>
 [[gnu::noinline]] void copy_elements(const T* source, T* target, const Plane plane) {
