@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "base/files.h"
 #include "private_api/files.h"
+#include "base/text.h"
 
 namespace burnish {
 namespace {
@@ -20,14 +21,13 @@ bool is_utf8_text(std::string_view bytes) {
 
 std::vector<std::string> read_labels(const std::filesystem::path& path) {
   constexpr size_t kMaxBytes = 16 << 20;
-  constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
   const InputFile file(path);
   require(file.size() <= kMaxBytes, "{} is over 16 MB; pass a text file with one class name a line", path.string());
-  const std::string text = file.start(kMaxBytes);
+  const std::string text(without_byte_order_mark(file.start(kMaxBytes)));
   require(is_utf8_text(text), "{} is not UTF-8 text; save it as UTF-8, with one class name a line", path.string());
   // Blank lines are passed over. One that stood for a class shifts no name unnoticed: the count must be the model's.
   std::vector<std::string> labels;
-  size_t start = text.starts_with(kByteOrderMark) ? kByteOrderMark.size() : 0;
+  size_t start = 0;
   while ((start = text.find_first_not_of(" \t\r\n", start)) != std::string::npos) {
     const size_t end = text.find_last_not_of(" \t\r\n", text.find_first_of("\r\n", start)) + 1;
     labels.push_back(text.substr(start, end - start));

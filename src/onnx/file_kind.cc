@@ -1,7 +1,8 @@
 #include "onnx/file_kind.h"
 
 #include <algorithm>
-#include <cctype>
+
+#include "base/text.h"
 
 namespace burnish::onnx {
 namespace {
@@ -32,12 +33,6 @@ constexpr Signature kSignatures[] = {
     {0, "\xff\xfe", kUtf16},
     {0, "\xfe\xff", kUtf16},
 };
-
-std::string lower_case(std::string_view text) {
-  std::string result(text);
-  for (char& letter : result) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
-  return result;
-}
 
 }  // namespace
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <bit>
+#include <climits>
 #include <filesystem>
 #include <unordered_map>
 
@@ -14,6 +15,8 @@ namespace burnish::onnx {
 namespace schema = burnish_schema;
 
 static_assert(std::endian::native == std::endian::little, "ONNX stores little-endian numbers");
+
+constexpr uint64_t kMaxMessageBytes = INT_MAX;
 
 /// Where the elements are that a parsed message does not hold itself.
 struct DataSources {

@@ -1,7 +1,7 @@
 // RNN, GRU and LSTM. The inputs of all time steps are projected in one product; a scan does the rest.
-#include <cctype>
 #include <functional>
 
+#include "base/text.h"
 #include "lower/arrays.h"
 #include "lower/operator.h"
 #include "lower/ops/activations.h"
@@ -22,8 +22,8 @@ class Parameters {
   size_t used_ = 0;
 };
 
-Function activation_named(std::string name, Parameters& alphas, Parameters& betas) {
-  for (char& letter : name) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+Function activation_named(std::string_view spelled, Parameters& alphas, Parameters& betas) {
+  const std::string name = lower_case(spelled);
   if (name == "sigmoid") return sigmoid;
   if (name == "tanh") return [](Value x) { return tanh(x); };
   if (name == "relu") return relu;
