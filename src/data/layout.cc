@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "base/files.h"
+#include "base/text.h"
 #include "data/decode.h"
 
 namespace burnish::data {
@@ -14,11 +15,6 @@ namespace fs = std::filesystem;
 
 constexpr const char* kKindsOfData =
     "pass a folder with one folder of images for each class, a folder of IDX files, or an .npz file";
-
-std::string lower_case(std::string text) {
-  for (char& c : text) c = c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c;
-  return text;
-}
 
 std::string lower_name(const fs::path& path) { return lower_case(path.filename().string()); }
 
@@ -95,17 +91,27 @@ void set_part(std::optional<Part>& slot, Part part) {
   slot = std::move(part);
 }
 
-/// Nothing if the folders are classes. One of those may well be called "train", but not beside a "val" or "test".
+/// A part keeps its images in folders, where a class may keep them directly.
+bool holds_only_loose_images(const fs::path& folder) {
+  const Listing listing = list(folder);
+  return listing.folders.empty() && std::ranges::any_of(listing.files, is_meant_as_image);
+}
+
+/// Nothing if the folders are classes, which may well be called "train" and "test".
 std::optional<Parts> find_part_folders(const std::vector<fs::path>& folders) {
-  const auto is_part = [](const fs::path& folder) { return part_named(lower_name(folder)) != nullptr; };
+  std::vector<fs::path> named;
+  std::vector<fs::path> others;
+  for (const fs::path& folder : folders) (part_named(lower_name(folder)) != nullptr ? named : others).push_back(folder);
   const auto is_train = [](const fs::path& folder) { return part_named(lower_name(folder)) == &Parts::train; };
-  const size_t count = std::count_if(folders.begin(), folders.end(), is_part);
-  const bool has_train = std::any_of(folders.begin(), folders.end(), is_train);
-  if (count == 0 || (count < folders.size() && (count == 1 || !has_train))) return std::nullopt;
-  Parts parts;
-  for (const fs::path& folder : folders) {
-    if (is_part(folder)) set_part(parts.*part_named(lower_name(folder)), {Part::Kind::ClassFolders, folder});
+  if (named.empty() || (!others.empty() && (named.size() == 1 || std::ranges::none_of(named, is_train)))) return {};
+  if (std::ranges::all_of(named, holds_only_loose_images)) {
+    if (std::ranges::any_of(others, holds_only_loose_images)) return {};
+    // Many data sets come so, with their classes in a table. Telling "train" from "test" is rarely what is wanted.
+    fail("{} holds images, but no folders; sort them into one folder for each class, or rename it if it is a class",
+         named.front().string());
   }
+  Parts parts;
+  for (const fs::path& folder : named) set_part(parts.*part_named(lower_name(folder)), {Part::Kind::ClassFolders, folder});
   return parts;
 }
 

@@ -15,6 +15,7 @@ from PIL import Image
 from toys import COLORS, classifier, command, command_json, declare, line, model_of, write_photos
 
 QUICK = ("-o", "out.onnx", "--epochs", 1, "--normalize", "unit")
+TYPE_CODES = ["?", "i1", "u1", ">i2", "u2", "i4", ">u4", "i8", "u8", "f2", ">f4", "f8", "longdouble"]
 
 
 @pytest.fixture(autouse=True)
@@ -52,14 +53,14 @@ def test_stray_and_broken_files_change_nothing():
 
 
 def test_classes_are_folders_in_code_point_order_however_their_images_are_kept():
-    names = ["Zebra", "a=b c", "train", "é", "猫"]
+    names = ["Zebra", "a=b c", "test", "train", "é", "猫"]
     write_photos(Path("photos"), dict.fromkeys(reversed(names), COLORS["red"]), each=2)
     Path("photos/é/2021/june").mkdir(parents=True)
     Path("photos/é/0.png").rename("photos/é/2021/june/no ending")
     Path("photos/猫").rename("elsewhere")
     Path("photos/猫").symlink_to("../elsewhere")
     result = command_json("train", "model.onnx", "photos", *QUICK, "--val-fraction", 0)
-    assert (result["labels"], result["train_samples"]) == (names, 10)
+    assert (result["labels"], result["train_samples"]) == (names, 12)
 
 
 def test_parts_have_their_roles_and_classes_are_matched_by_name():
@@ -142,8 +143,7 @@ def test_idx_files_gzipped_or_not():
 @pytest.mark.parametrize("save", [np.savez, np.savez_compressed])
 def test_arrays_of_every_type_and_order(save):
     values = np.arange(24).reshape(2, 3, 4)
-    codes = ["?", "i1", "u1", ">i2", "u2", "i4", ">u4", "i8", "u8", "f2", ">f4", "f8", "longdouble"]
-    arrays = {f"x{i}": values.astype(code, order="CF"[i % 2]) for i, code in enumerate(codes)}
+    arrays = {f"x{i}": values.astype(code, order="CF"[i % 2]) for i, code in enumerate(TYPE_CODES)}
     types = {name: np.dtype(float if a.itemsize > 8 else a.dtype.name) for name, a in arrays.items()}
     nodes = [helper.make_node("Identity", [name], [f"same {name}"]) for name in arrays]
     ends = [
