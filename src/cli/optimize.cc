@@ -22,6 +22,8 @@ struct Difference {
   double largest = 0;
   /// The largest finite output, for scale.
   double magnitude = 0;
+
+  bool is_worrying() const { return largest > 0.02 * magnitude; }
 };
 
 Difference compare(const std::vector<Tensor>& before, const std::vector<Tensor>& after) {
@@ -65,8 +67,7 @@ class Optimize : public Command {
     poll_interrupt();
     result.save(output_);
     console().json ? print_json(before, after, difference) : print_text(before, after, difference);
-    constexpr double kWorryingShare = 0.02;
-    if (difference && difference->largest > kWorryingShare * difference->magnitude) {
+    if (difference && difference->is_worrying()) {
       console().warning("the outputs differ by more than rounding explains; try the new file on real data before use");
     }
   }
@@ -87,7 +88,12 @@ class Optimize : public Command {
       return std::nullopt;
     }
     session.reset();
-    return compare(before, Session(result, compute_).run(feeds));
+    const Difference difference = compare(before, Session(result, compute_).run(feeds));
+    if (difference.is_worrying() && compare(before, Session(source, compute_).run(feeds)).largest > 0) {
+      console().warning("the outputs were not compared, since the model draws new random numbers in each run");
+      return std::nullopt;
+    }
+    return difference;
   }
 
   static void print_json(ModelSize before, ModelSize after, const std::optional<Difference>& difference) {

@@ -1,6 +1,7 @@
 #include "engine/runner.h"
 
 #include <algorithm>
+#include <random>
 
 #include "base/error.h"
 #include "base/hash.h"
@@ -13,6 +14,11 @@ namespace {
 constexpr size_t kCachedPrograms = 32;
 
 uint64_t bit_of(const std::string& input) { return uint64_t{1} << hash_text(input) % 64; }
+
+Tensor fresh_seed() {
+  std::random_device entropy;
+  return Tensor(Shape{}, std::vector{std::uniform_int_distribution<int64_t>()(entropy)});
+}
 
 }  // namespace
 
@@ -29,6 +35,7 @@ std::vector<Tensor> Runner::run(const TensorMap& feeds, const std::vector<std::s
   if (!program) return lower_and_run(feeds, outputs, hooks);
   std::vector<Tensor> inputs;
   for (const auto& [name, feed] : feeds) inputs.push_back(feed);
+  if ((*program)->input_types().size() > feeds.size()) inputs.push_back(fresh_seed());
   return (*program)->run(inputs, hooks);
 }
 
@@ -71,12 +78,20 @@ std::vector<Tensor> Runner::lower_and_run(const TensorMap& feeds, const std::vec
     inputs[name] = graph->input(name, feed.dtype(), feed.shape());
     tensors.push_back(feed);
   }
+  // A model that draws numbers gets one more input, after the feeds.
+  Value seed;
+  const auto seed_input = [&] {
+    if (seed) return seed;
+    tensors.push_back(fresh_seed());
+    return seed = graph->input("<seed>", DType::Int64, {});
+  };
   const auto name_of_input = [](Value input) { return input.node().attrs<InputAttrs>().name; };
-  StagedRun stages(*runtime_, by_graph_, [&](Value input) { return feeds.at(name_of_input(input)); });
-  const Values results = lowerer_.lower(*graph, inputs, stages, {.outputs = outputs}).outputs;
+  StagedRun stages(*runtime_, by_graph_,
+                   [&](Value input) { return input == seed ? tensors.back() : feeds.at(name_of_input(input)); });
+  const Values results = lowerer_.lower(*graph, inputs, stages, {.outputs = outputs, .seed = seed_input}).outputs;
 
-  // Where the graph depends on the data itself, it is good for this call alone, and its first part has already run.
-  if (!stages.holds_for_same_settings()) return stages.finish(results, hooks);
+  // Where the graph depends on data or chance, it is good for this call alone, and its first part has already run.
+  if (!stages.holds_for_same_settings() || std::ranges::count(stages.consulted_inputs(), seed) > 0) return stages.finish(results, hooks);
   for (const Value input : stages.consulted_inputs()) settings_ |= bit_of(name_of_input(input));
   graph->set_outputs(results);
   const std::shared_ptr<const Program> program = find_or_compile(*graph, *runtime_, by_graph_);

@@ -19,6 +19,12 @@ void append_values(const Item& item, Values& values) {
   if (item.sequence) values.insert(values.end(), item.sequence->begin(), item.sequence->end());
 }
 
+void check_size(const Graph& graph) {
+  require(graph.nodes().size() <= kMaxPrimitives,
+          "the model passes the limit of {} primitives; give its loops fewer iterations, or values of fixed shapes",
+          kMaxPrimitives);
+}
+
 Items apply(const Operator& op, const Context& node) {
   if (op.to_value != nullptr) return {op.to_value(node)};
   if (op.to_items != nullptr) return op.to_items(node);
@@ -110,9 +116,7 @@ Items Walker::call(const Block& block, const Items& arguments) {
   require(arguments.size() == block.inputs.size(), "its {} takes {} inputs but gets {}", block.name,
           block.inputs.size(), arguments.size());
   poll_interrupt();
-  require(graph_->nodes().size() <= kMaxPrimitives,
-          "unrolled, it passes the limit of {} primitives; give the loop fewer iterations, or values of fixed shapes",
-          kMaxPrimitives);
+  check_size(*graph_);
   for (size_t i = 0; i < arguments.size(); ++i) items_[block.inputs[i]] = arguments[i];
   return run(block, block.outputs);
 }
@@ -120,6 +124,7 @@ Items Walker::call(const Block& block, const Items& arguments) {
 void Walker::lower(const Step& step) {
   graph_->set_origin(step.origin);
   try {
+    check_size(*graph_);
     Items results = apply(*step.op, Context(step, *this));
     for (size_t i = 0; i < step.outputs.size(); ++i) {
       if (!needs(step.outputs[i])) continue;
@@ -196,10 +201,10 @@ Values Walker::live_values() const {
   return live;
 }
 
-Value Walker::random(Shape shape, uint64_t seed) {
+Value Walker::random(Shape shape, std::optional<uint32_t> own_seed) {
   if (in_scan()) throw NeedsUnrolling();
-  const Value source = drops() ? options_.dropout_seed : scalar(main_graph_, DType::Int64, 0);
-  return random_uniform(source, std::move(shape), hash_combine(seed, random_streams_++));
+  const Value source = options_.seed && (!own_seed || drops()) ? options_.seed() : scalar(main_graph_, DType::Int64, 0);
+  return random_uniform(source, std::move(shape), hash_combine(own_seed.value_or(0), random_streams_++));
 }
 
 std::optional<bool> Walker::uses_batch_statistics(int running_mean, int running_variance) const {

@@ -43,9 +43,9 @@ class Walker {
   void hold(Items items) { active_.back().held = std::move(items); }
 
   /// Whether Dropout drops.
-  bool drops() const { return static_cast<bool>(options_.dropout_seed); }
-  /// Uniform in [0, 1), independent of all earlier ones. Outside training, every run draws the same numbers.
-  Value random(Shape shape, uint64_t seed = 0);
+  bool drops() const { return options_.drops; }
+  /// Uniform in [0, 1), independent of all earlier ones. A node's own seed fixes the numbers, unless Dropout drops.
+  Value random(Shape shape, std::optional<uint32_t> own_seed = std::nullopt);
 
   /// Whether the options ask for the batch's statistics in place of these running ones; nothing if they do not say.
   std::optional<bool> uses_batch_statistics(int running_mean, int running_variance) const;

@@ -83,7 +83,8 @@ class StepBuilder {
     options.uses_batch_statistics = [&](const std::string& mean) {
       return request_.is_training && parameters.statistics().contains(mean);
     };
-    if (request_.is_training && trainee_.dropout) options.dropout_seed = seed;
+    options.seed = [seed] { return seed; };
+    options.drops = request_.is_training && trainee_.dropout;
     engine::StagedRun stages = oracle();
     const lower::Result result = lowerer_.lower(*graph, feeds, stages, options);
 

@@ -151,6 +151,12 @@ def test_optimize_reports_sizes_and_the_difference():
     np.testing.assert_allclose(*outputs, atol=1e-5)
 
 
+def test_optimize_does_not_take_chance_for_a_difference(workplace):
+    noise = onnx.helper.make_node("RandomNormalLike", ["x"], ["y"])
+    (workplace / "noise.onnx").write_bytes(toys.model_of([noise], [toys.declare("x", [9])], [toys.declare("y", [9])]))
+    assert command_json("optimize", "noise.onnx", "-o", "out.onnx")["largest_difference"] is None
+
+
 def unknown_operators():
     nodes = [onnx.helper.make_node("Frobnicate", ["x"], ["a"]), onnx.helper.make_node("Wibble", ["a"], ["y"])]
     return toys.model_of(nodes, [toys.declare("x", [1])], [toys.declare("y", [1])])

@@ -118,6 +118,15 @@ def test_random_operators_have_their_distributions():
     np.testing.assert_allclose(np.bincount(drawn[0]) / 40_000, [0.1, 0.3, 0.6], atol=0.01)
 
 
+@pytest.mark.parametrize("last", ["Identity", "NonZero"])  # the second needs the numbers while it is lowered
+@pytest.mark.parametrize(("attributes", "different"), [({}, 3), ({"seed": 0.0}, 1)])
+def test_each_run_draws_new_numbers_unless_the_node_has_a_seed(last, attributes, different):
+    feeds = {"x": np.full(64, 0.5, np.float32)}
+    source = model([node("Bernoulli", "x", "drawn", **attributes), node(last, "drawn")], feeds)
+    session = burnish.InferenceSession(source.SerializeToString())
+    assert len({session.run(None, feeds)[0].tobytes() for _ in range(3)}) == different
+
+
 def text_model(op_type, shape, output_shape, attributes, input_type=1, output_type=1):
     def value(role, name, element_type, sizes):
         dimensions = " ".join(f"dim {{ dim_value: {size} }}" for size in sizes)

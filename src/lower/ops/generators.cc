@@ -53,7 +53,8 @@ Value lower_eye_like(const Context& node) {
 }
 
 Value draw(const Context& node, const Shape& shape) {
-  return node.walker().random(shape, std::bit_cast<uint32_t>(node.real("seed", 0)));
+  if (!node.has("seed")) return node.walker().random(shape);
+  return node.walker().random(shape, std::bit_cast<uint32_t>(node.real("seed")));
 }
 
 Value draw_like_input(const Context& node) {
@@ -103,7 +104,7 @@ Values lower_dropout(const Context& node) {
   return {select(is_kept, x * (1 / (1 - ratio)), 0.0), cast(is_kept, mask_type)};
 }
 
-constexpr std::string_view kRepeats = "Outside training, every run draws the same numbers.";
+constexpr std::string_view kRepeats = "Each run draws new numbers. With a `seed`, all runs outside training draw the same.";
 constexpr Traits kRandom{
     .types = dtype_or_input, .shape_only = inputs_at(0), .differentiable = false, .note = kRepeats};
 
