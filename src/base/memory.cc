@@ -23,7 +23,7 @@ constexpr size_t kHugePage = size_t{2} << 20;
 
 // Mapped directly, so that freeing gives the pages back whatever malloc's thresholds are.
 std::shared_ptr<void> allocate_huge(size_t bytes) {
-  if (bytes > memory_limit()) out_of_memory(bytes);
+  check_memory(bytes);
   const size_t mapped = bytes + kHugePage;
   void* start = mmap(nullptr, mapped, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (start == MAP_FAILED) out_of_memory(bytes);
@@ -57,6 +57,10 @@ size_t memory_limit() {
     if (getrlimit(resource, &own) == 0) limit = std::min<size_t>(limit, own.rlim_cur);
   }
   return limit;
+}
+
+void check_memory(size_t bytes) {
+  if (bytes > memory_limit()) out_of_memory(bytes);
 }
 
 }  // namespace burnish

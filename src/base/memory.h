@@ -18,5 +18,7 @@ Tensor uninitialized_tensor(DType dtype, Shape shape);
 
 /// The bytes that this process may use: the least of the machine's memory, its cgroup's limit and its rlimits.
 std::size_t memory_limit();
+/// Throws Error past that limit: for what is about to be built in many small allocations.
+void check_memory(std::size_t bytes);
 
 }  // namespace burnish

@@ -30,8 +30,9 @@ Names names_defined_in_subgraphs(const onnx::Graph& outer) {
 }
 
 const std::string& renamed(const Renaming& renaming, const std::string& name) {
-  const auto found = renaming.find(name);
-  return found != renaming.end() ? renamed(renaming, found->second) : name;
+  const std::string* last = &name;
+  for (auto next = renaming.find(name); next != renaming.end(); next = renaming.find(*last)) last = &next->second;
+  return *last;
 }
 
 // Turns copies into Identity nodes, empties those that can go, and returns the names that must follow.

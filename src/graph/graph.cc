@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "base/hash.h"
+#include "base/memory.h"
 #include "base/numbers.h"
 #include "graph/keys.h"
 #include "graph/type_rules.h"
@@ -14,6 +15,13 @@ namespace {
 // Larger constant expressions wait until a program is compiled, which computes each once for all input shapes.
 constexpr int64_t kMostFoldedElements = 2048;
 static_assert(kMostFoldedElements * sizeof(double) <= kSmallConstantBytes);
+
+// One operator, or one loop, can ask for any number of nodes.
+void check_growth(size_t nodes) {
+  constexpr size_t kBytesForNode = 1024;
+  if (nodes % 1024 == 0) check_memory(nodes * kBytesForNode);
+  if (nodes % 65536 == 0) poll_interrupt();
+}
 
 bool folds_at_once(Op op, const Values& inputs, const std::vector<Type>& types) {
   if (op == Op::Input || op == Op::Constant || op == Op::Scan) return false;
@@ -71,6 +79,7 @@ Values Graph::add(Op op, Attributes attributes, Values inputs) {
 
 const Node& Graph::append(Op op, Attributes attributes, Values inputs, std::vector<Type> types, uint64_t key) {
   for (const Type& type : types) element_count(type.shape);  // may throw, so before anything changes
+  check_growth(nodes_.size() + 1);
   const bool is_constant =
       op != Op::Input && std::ranges::all_of(inputs, [](Value v) { return !v || v.is_constant(); });
   const int id = static_cast<int>(nodes_.size());

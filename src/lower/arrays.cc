@@ -1,6 +1,7 @@
 #include "lower/arrays.h"
 
 #include "base/error.h"
+#include "base/memory.h"
 #include "base/numbers.h"
 
 namespace burnish::lower {
@@ -13,6 +14,7 @@ void check_table_size(int64_t entries) {
   constexpr int64_t kMaxEntries = int64_t{1} << 27;
   require(entries >= 0 && entries <= kMaxEntries, "it needs a table of {} entries, and the limit is {}", entries,
           kMaxEntries);
+  check_memory(entries * 4 * sizeof(double));  // indices and weights, each in a list and then in a tensor
 }
 
 Value flatten(Value x) { return reshape(x, {x.size()}); }

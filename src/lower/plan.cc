@@ -51,6 +51,9 @@ const T* aligned(const std::vector<T>& list, size_t index, size_t count) {
   return count - index <= list.size() ? &list[list.size() - (count - index)] : nullptr;
 }
 
+/// What the paths of the nodes inside a node start with. Each of them would repeat a long one.
+std::string prefix_within(const std::string& path) { return (path.size() <= kBytesOfNode ? path : "...") + "/"; }
+
 class Planner {
  public:
   explicit Planner(const onnx::Model& model) : model_(model), functions_(model) {}
@@ -111,7 +114,7 @@ class Planner {
       if (const auto found = scope->names.find(name); found != scope->names.end()) return found->second;
     }
     fail<ModelError>(
-        "{} needs \"{}\", which is no input, dense initializer or output of a node; export the model again", reader,
+        "{} needs \"{}\", which is no input, initializer or output of a node; export the model again", reader,
         name);
   }
 
@@ -151,7 +154,7 @@ class Planner {
   }
 
   void add_nodes(const std::vector<onnx::Node>& nodes, Scope& scope, Block& block) {
-    node_count_ += static_cast<int64_t>(nodes.size());
+    for (const onnx::Node& node : nodes) node_count_ += size_in_nodes(node);
     check_limits(node_count_, scope.depth);
     for (const onnx::Node* node : running_order(nodes)) {
       const std::string path = scope.path + std::string(label_of(*node));
@@ -182,9 +185,7 @@ class Planner {
 
   void add_constant(const Step& step, Scope& scope) {
     require(step.node->outputs.size() == 1, "it must have one output");
-    const onnx::StoredTensor value = constant_value(NodeInfo(step));
-    if (value.type == ElementType::Undefined) refuse("sparse tensor", *step.origin);
-    define_stored(scope, step.node->outputs[0], value);
+    define_stored(scope, step.node->outputs[0], constant_value(NodeInfo(step)));
   }
 
   void inline_call(const onnx::Function& function, const Step& call, const std::string& path, Scope& scope,
@@ -195,7 +196,7 @@ class Planner {
     AttributeList arguments = call.attributes;
     for (const onnx::Attribute& fallback : function.default_attributes)
       arguments.emplace_back(fallback.name, &fallback);
-    Scope inner{nullptr, &arguments, default_opset(function.opsets, scope.opset), scope.depth + 1, path + "/"};
+    Scope inner{nullptr, &arguments, default_opset(function.opsets, scope.opset), scope.depth + 1, prefix_within(path)};
     for (size_t i = 0; i < function.inputs.size(); ++i) {
       name_slot(inner, function.inputs[i], i < call.inputs.size() ? call.inputs[i] : kNoSlot);
     }
@@ -222,7 +223,7 @@ class Planner {
     }
     for (const auto& [name, attribute] : step.attributes) {
       for (const onnx::Graph& graph : attribute->graphs) {
-        Scope inner{&scope, scope.arguments, scope.opset, scope.depth + 1, path + "/"};
+        Scope inner{&scope, scope.arguments, scope.opset, scope.depth + 1, prefix_within(path)};
         step.blocks.push_back(add_block(graph, inner, step.input_types));
         step.blocks.back().name = name;
       }

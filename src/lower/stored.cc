@@ -1,6 +1,7 @@
 #include "lower/stored.h"
 
 #include "base/memory.h"
+#include "lower/plan.h"
 
 namespace burnish::lower {
 namespace {
@@ -87,6 +88,7 @@ Tensor decode(const onnx::StoredTensor& stored) {
 }
 
 onnx::StoredTensor constant_value(const NodeInfo& node) {
+  require(node.step().attributes.size() == 1, "it must have one attribute");
   if (node.has("value")) return node.tensor("value");
   if (node.has("value_float")) return listed(node.reals("value_float"), true);
   if (node.has("value_floats")) return listed(node.reals("value_floats"), false);
@@ -94,7 +96,7 @@ onnx::StoredTensor constant_value(const NodeInfo& node) {
   if (node.has("value_ints")) return listed(node.integers("value_ints"), false);
   if (node.has("value_string") || node.has("value_strings")) return {.type = ElementType::String};
   require(node.has("sparse_value"), "it has no value");
-  return {};
+  return node.tensor("sparse_value");
 }
 
 }  // namespace burnish::lower

@@ -11,7 +11,7 @@ bool is_supported(ElementType type);
 /// The elements, with bfloat16 widened to float32 and 4-bit integers to 8. Absent for a type that is not supported.
 Tensor decode(const onnx::StoredTensor& stored);
 
-/// The value of a Constant node, whichever attribute gives it. Its type is Undefined if that is a sparse tensor.
+/// The value of a Constant node, whichever attribute gives it.
 onnx::StoredTensor constant_value(const NodeInfo& node);
 
 }  // namespace burnish::lower

@@ -3,6 +3,7 @@
 #include <unordered_map>
 #include <unordered_set>
 
+#include "base/memory.h"
 #include "lower/plan.h"
 
 namespace burnish::lower {
@@ -83,6 +84,14 @@ std::vector<const onnx::Node*> running_order(const std::vector<onnx::Node>& node
   return order;
 }
 
+int64_t size_in_nodes(const onnx::Node& node) {
+  size_t bytes = node.name.size() + node.op_type.size() + node.domain.size() + node.attributes.size() * sizeof(void*);
+  for (const auto* names : {&node.inputs, &node.outputs}) {
+    for (const std::string& name : *names) bytes += name.size() + sizeof(void*);
+  }
+  return 1 + static_cast<int64_t>(bytes / kBytesOfNode);
+}
+
 void check_limits(int64_t nodes, int depth) {
   require<ModelError>(depth <= kMaxNesting, "subgraphs and functions nest more than {} deep; flatten the model",
                       kMaxNesting);
@@ -94,7 +103,7 @@ Functions::Functions(const onnx::Model& model) {
   for (const onnx::Function& function : model.functions) {
     by_name_[{canonical_domain(function.domain), function.name, function.overload}] = &function;
   }
-  inlined_size(model.graph.nodes, 0);
+  check_memory(inlined_size(model.graph.nodes, 0) * (sizeof(Step) + sizeof(Slot)));
 }
 
 const onnx::Function* Functions::called_by(const onnx::Node& node) const {
@@ -108,7 +117,7 @@ int64_t Functions::inlined_size(const std::vector<onnx::Node>& nodes, int depth)
   check_limits(size, depth);
   for (const onnx::Node& node : nodes) {
     const onnx::Function* function = called_by(node);
-    size += 1 + (function != nullptr ? inlined_size(*function, depth + 1) : 0);
+    size += size_in_nodes(node) + (function != nullptr ? inlined_size(*function, depth + 1) : 0);
     for (const onnx::Attribute& attribute : node.attributes) {
       for (const onnx::Graph& graph : attribute.graphs) size += inlined_size(graph.nodes, depth + 1);
     }

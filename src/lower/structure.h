@@ -34,6 +34,12 @@ class Functions {
   std::map<const onnx::Function*, int64_t> sizes_;
 };
 
+/// Names and attributes up to this size are part of an ordinary node.
+constexpr size_t kBytesOfNode = 1024;
+
+/// What a node counts for against kMaxNodes: more than 1 if it has very many names, or very long ones.
+int64_t size_in_nodes(const onnx::Node& node);
+
 void check_limits(int64_t nodes, int depth);
 
 }  // namespace burnish::lower

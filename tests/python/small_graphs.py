@@ -41,6 +41,10 @@ def model(nodes, inputs, outputs="y", opset=21, functions=(), **stored):
     return helper.make_model(body, opset_imports=imports, functions=functions, ir_version=10)
 
 
+def function(name, nodes):
+    return helper.make_function("own", name, ["a"], ["b"], nodes, [helper.make_opsetid("", 21)])
+
+
 def run(source, feeds):
     return burnish.InferenceSession(source.SerializeToString(), threads=1).run(None, feeds)
 

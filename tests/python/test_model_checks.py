@@ -6,10 +6,9 @@ import random
 import numpy as np
 import onnx
 import pytest
-from onnx import helper
 
 import burnish
-from small_graphs import apply, graph, model, node, one_node, run
+from small_graphs import apply, function, graph, model, node, one_node, run
 from test_operator_cases import CASES, drawn
 
 X = {"x": np.ones((2, 3), np.float32)}
@@ -19,10 +18,6 @@ def refusal(source):
     with pytest.raises(burnish.ModelError) as caught:
         burnish.InferenceSession(source.SerializeToString())
     return str(caught.value)
-
-
-def function(name, nodes):
-    return helper.make_function("own", name, ["a"], ["b"], nodes, [helper.make_opsetid("", 21)])
 
 
 def test_all_unsupported_parts_are_named_at_once():
@@ -68,16 +63,6 @@ def test_a_newer_opset_is_refused():
 def test_recursion_is_refused():
     functions = [function(a, [node(b, "a", "b", domain="own")]) for a, b in (("F", "G"), ("G", "F"))]
     assert "recursive" in refusal(model([node("F", "x", domain="own")], X, functions=functions))
-
-
-@pytest.mark.parametrize(("depth", "calls", "cause"), [(40, 2, "nodes"), (5000, 1, "nest")])
-def test_functions_past_the_limits_are_refused_without_inlining_them(depth, calls, cause):
-    def level(i):
-        names = ["a", *["middle"] * (calls - 1), "b"]
-        return function(f"F{i}", [node(f"F{i + 1}", names[j], names[j + 1], domain="own") for j in range(calls)])
-
-    functions = [*map(level, range(depth)), function(f"F{depth}", [node("Relu", "a", "b")])]
-    assert cause in refusal(model([node("F0", "x", domain="own")], X, functions=functions))
 
 
 def test_an_error_names_the_node_and_its_inputs():

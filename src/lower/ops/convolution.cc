@@ -12,6 +12,12 @@ Windows without_first(const Windows& windows) { return {windows.begin() + 1, win
 
 Windows with_unit_first(const Windows& windows) { return {Window{}, windows[0]}; }
 
+/// The axes on which each position of the kernel becomes primitives of its own.
+Windows spelled_out(Value x, Windows windows) {
+  if (x.dtype() == DType::Float32) windows.resize(std::max<size_t>(windows.size(), 2) - 2);
+  return windows;
+}
+
 /// [N, groups·I] times [groups, I, O].
 Value grouped_product(Value x, Value matrices) {
   const Value by_group = transpose(split_axis(x, 1, {matrices.dim(0), matrices.dim(1)}), {1, 0, 2});
@@ -21,11 +27,11 @@ Value grouped_product(Value x, Value matrices) {
 /// x and the result have their channels last.
 Value forward(Value x, Value filters, const Windows& windows, int64_t groups) {
   if (windows.empty()) return grouped_product(x, transposed(split_axis(filters, 0, {groups, -1})));
-  if (x.dtype() != DType::Float32) {
-    check_tap_count(windows);
+  if (const Windows spelled = spelled_out(x, windows); !spelled.empty()) {
+    check_tap_count(spelled);
   } else if (windows.size() == 2) {
     return conv(x, filters, {windows[0], windows[1], groups});
-  } else if (windows.size() == 1) {
+  } else {
     return squeeze(forward(unsqueeze(x, 1), unsqueeze(filters, 2), with_unit_first(windows), groups), 1);
   }
   const Values taps = axis_taps(x, 1, windows[0], 0);
@@ -56,16 +62,15 @@ int64_t transposed_size(const Window& window, int64_t size) {
 Value backward(Value x, Value filters, const Windows& windows, int64_t groups) {
   if (windows.empty()) return grouped_product(x, split_axis(filters, 0, {groups, -1}));
   const Window& first = windows[0];
-  if (x.dtype() != DType::Float32) {
-    check_tap_count(windows);
+  if (const Windows spelled = spelled_out(x, windows); !spelled.empty()) {
+    check_tap_count(spelled);
   } else if (windows.size() == 2) {
     return conv_input_grad(
         x, filters,
         {first, windows[1], groups, transposed_size(first, x.dim(1)), transposed_size(windows[1], x.dim(2))});
-  } else if (windows.size() == 1) {
+  } else {
     return squeeze(backward(unsqueeze(x, 1), unsqueeze(filters, 2), with_unit_first(windows), groups), 1);
   }
-  check_tap_count({first});
   Value total;
   for (int64_t tap = 0; tap < first.size; ++tap) {
     const Value planes = backward(merge_axes(x, 0, 2), entry(filters, 2, tap), without_first(windows), groups);

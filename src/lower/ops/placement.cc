@@ -13,7 +13,7 @@ Value lower_col2im(const Context& node) {
   const Shape block = node.host_integers(2);
   const int64_t rank = std::ssize(sizes);
   require(rank >= 1 && block.size() == sizes.size(), "the image and the block must have the same number of axes");
-  element_count(sizes);
+  check_sizes(sizes);
   const Windows windows = explicit_windows(node, block);
   Shape padded;
   Shape entries = block;  // [block..., windows...]
@@ -21,7 +21,7 @@ Value lower_col2im(const Context& node) {
     padded.push_back(window.pad_before + sizes[axis] + window.pad_after);
     entries.push_back(window.output_size(sizes[axis++]));
   }
-  element_count(entries);
+  check_sizes(entries);
   const int64_t window_count = element_count(entries, rank, 2 * rank);
   require(x.dim(2) == window_count, "the image has {} blocks", window_count);
   const Value values = merge_axes(split_axis(x, 1, {-1, element_count(block)}), 2, 4);
@@ -43,7 +43,7 @@ Value lower_center_crop_pad(const Context& node) {
   const Shape sizes = node.host_integers(1);
   const Axes axes = node.has("axes") ? normalize_axes(node.integers("axes"), x.rank()) : axis_range(0, x.rank());
   require(sizes.size() == axes.size(), "it needs {} sizes", axes.size());
-  element_count(sizes);
+  check_sizes(sizes);
   for (size_t i = 0; i < axes.size(); ++i) {
     const int64_t growth = sizes[i] - x.dim(axes[i]);
     x = pad_axis(x, axes[i], growth / 2, growth - growth / 2, 0);

@@ -136,9 +136,9 @@ struct ResizeTap {
 std::vector<ResizeTap> interpolation_taps(const Stretch& axis, const Method& method) {
   const double narrowing = method.antialias ? std::min(axis.scale(), 1.0) : 1;
   const double radius = (method.filter == Filter::Linear ? 1 : 2) / narrowing;
-  const auto count = static_cast<int64_t>(std::ceil(2 * radius));
-  check_table_size(element_count({count, axis.to}));
+  const auto count = convert<int64_t>(std::ceil(2 * radius));
   check_tap_count({Window{count}});
+  check_table_size(count * axis.to);
   std::vector<ResizeTap> taps(count);
   for (int64_t i = 0; i < axis.to; ++i) {
     const double center = source_position(axis, i, method.mapping);
@@ -179,6 +179,7 @@ Value resize_smoothly(Value x, const std::vector<Stretch>& axes, const Method& m
 }
 
 Value fill_outside(Value y, int64_t axis, const Stretch& stretch, const Method& method) {
+  check_table_size(stretch.to);
   std::vector<double> is_outside;
   for (int64_t i = 0; i < stretch.to; ++i) {
     const double position = source_position(stretch, i, method.mapping);

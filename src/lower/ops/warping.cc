@@ -67,7 +67,7 @@ Value lower_affine_grid(const Context& node) {
   shape.erase(shape.begin() + 1);
   shape[0] = theta.dim(0);
   shape.push_back(rank);
-  element_count(shape);
+  check_sizes(shape);
   Shape column_shape(shape.size(), 1);
   column_shape.front() = theta.dim(0);
   column_shape.back() = rank;
