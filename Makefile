@@ -4,12 +4,14 @@
 #   make demo     trains a small network on Fashion-MNIST
 #   make test     GoogleTest and pytest
 #   make test-arm the tests of kernels and training on NEON, cross-built and run under qemu
+#   make sanitize the tests under ASan with UBSan, and under ThreadSanitizer
+#   make fuzz     libFuzzer on each reader of files, for FUZZ_SECONDS
 #   make lint     clang-format, ruff, mypy and clang-tidy; `make format` mends what it can
 #   make bench    times burnish beside its peers; BENCH="--help" lists the options
 #   make wheel    dist/*.whl, with its libraries bundled
 #   make deb      dist/*.deb
 #   make install  under PREFIX
-#   make deps     the system's packages for all of these but test-arm
+#   make deps     the system's packages for all of these but test-arm, sanitize and fuzz
 
 PYTHON ?= python3
 PREFIX ?= /usr/local
@@ -24,6 +26,7 @@ PACKAGES_python := python3-dev python3-venv ca-certificates
 PACKAGES_test := libgtest-dev libgmock-dev pocl-opencl-icd oclgrind openmpi-bin chromium
 PACKAGES_lint := clang-format clang-tidy-16
 PACKAGES_arm := g++-aarch64-linux-gnu qemu-user mmdebstrap
+PACKAGES_sanitize := clang-16 libclang-rt-16-dev llvm-16
 PACKAGES_package := git dpkg-dev file
 
 CONFIGURE := cmake -S . -B build -G Ninja --log-level=WARNING
@@ -31,7 +34,7 @@ VENV := $(CURDIR)/.venv/bin
 CXX_FILES = $(shell find $(wildcard include src tests examples benchmarks) -name '*.cc' -o -name '*.h')
 FASHION := /usr/share/datasets/fashion-mnist
 
-.PHONY: all deps demo extension developer-build test test-arm lint format bench wheel deb install clean
+.PHONY: all deps demo extension developer-build test test-arm sanitize fuzz lint format bench wheel deb install clean
 # Ninja runs the jobs; two of these targets at once would share one build folder.
 .NOTPARALLEL:
 
@@ -71,6 +74,37 @@ developer-build: packages-test extension
 test: developer-build
 	ctest --test-dir build --output-on-failure --parallel $$(nproc)
 	$(VENV)/python -m pytest -q
+
+configure-%: packages-build packages-test packages-sanitize .venv/installed
+	@CC=clang-16 CXX=clang++-16 cmake -S . -B build-$* -G Ninja --log-level=WARNING -DBURNISH_SANITIZER=$* \
+	  -DCMAKE_BUILD_TYPE=Sanitized -DCMAKE_CXX_FLAGS=-O1 -DBURNISH_TESTS=ON -DBURNISH_PYTHON=ON \
+	  -DPython_EXECUTABLE=$(VENV)/python
+
+# A sanitizer has a malloc of its own, and cannot live under a cap on memory. OpenCL's drivers and MPI are not
+# instrumented, and neither are the programs that the docs' examples build.
+SANITIZED_CTEST = GTEST_FILTER='-Leaks.*:OpenCl*' ctest --output-on-failure --parallel $$(nproc) --test-dir
+UNSANITIZED := test_limits or memory_limit or opencl or another_device or test_mpi or test_references or test_examples
+
+# Python never frees all of its memory, so leaks are left to the C++ tests. ASan must find libstdc++ as it starts.
+sanitize: configure-address configure-thread
+	cmake --build build-address
+	$(SANITIZED_CTEST) build-address
+	LD_PRELOAD="$$(clang-16 -print-file-name=libclang_rt.asan-$$(uname -m).so) libstdc++.so.6" ASAN_OPTIONS=detect_leaks=0 \
+	  $(VENV)/python -m pytest -q -o pythonpath=build-address/python -k 'not ($(UNSANITIZED))'
+	cmake --build build-thread --target tests/cpp/all
+	$(SANITIZED_CTEST) build-thread
+
+FUZZERS ?= model checkpoint arrays idx
+FUZZ_SECONDS ?= 1800
+
+fuzz: extension configure-address
+	@cmake --build build-address --target $(FUZZERS:%=fuzz_%)
+	PYTHONPATH=build/python:tests/python $(VENV)/python tests/fuzz/seeds.py build-address/corpus
+	@mkdir -p build-address/findings
+	for name in $(FUZZERS); do \
+	  build-address/bin/fuzz_$$name -max_total_time=$(FUZZ_SECONDS) -max_len=16384 -timeout=60 -malloc_limit_mb=256 \
+	    -close_fd_mask=2 -artifact_prefix=build-address/findings/$$name- build-address/corpus/$$name || exit; \
+	done
 
 ARM_TESTS := dense stream primitives trainer recipe
 

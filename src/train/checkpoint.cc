@@ -121,6 +121,8 @@ uint64_t fingerprint(const onnx::Model& model) {
   return hasher.result();
 }
 
+void seal(onnx::Model& model) { edit::set_metadata(model, kChecksumKey, checksum(model)); }
+
 void write_checkpoint(Checkpoint checkpoint, const std::filesystem::path& path) {
   onnx::Model& model = checkpoint.model;
   TensorMap& bytes = checkpoint.tensors[kBytes];
@@ -136,7 +138,7 @@ void write_checkpoint(Checkpoint checkpoint, const std::filesystem::path& path) 
   }
   edit::set_metadata(model, kVersionKey, std::to_string(kVersion));
   edit::set_metadata(model, kRecordKey, to_record(checkpoint.options, checkpoint.counters));
-  edit::set_metadata(model, kChecksumKey, checksum(model));
+  seal(model);
   onnx::save(model, path);
 }
 

@@ -46,6 +46,8 @@ struct Checkpoint {
 void write_checkpoint(Checkpoint checkpoint, const std::filesystem::path& path);
 /// Throws Error for a file that is no checkpoint, or is damaged or newer.
 Checkpoint read_checkpoint(const std::filesystem::path& path);
+/// Stores the checksum that `read_checkpoint` compares.
+void seal(onnx::Model& model);
 /// Leaves the plain model, also where that is all there was.
 void strip_checkpoint(onnx::Model& model);
 

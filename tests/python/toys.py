@@ -8,8 +8,10 @@ import numpy as np
 from onnx import TensorProto, helper, numpy_helper
 from PIL import Image
 
+import burnish
+
 ROOT = Path(__file__).resolve().parents[2]
-COMMAND = ROOT / "build" / "bin" / "burnish"
+COMMAND = Path(burnish.__file__).parents[2] / "bin" / "burnish"
 COLORS = {"blue": (30, 40, 220), "green": (40, 210, 50), "red": (220, 30, 40)}
 SIDE = 16
 

@@ -1,0 +1,16 @@
+// A checkpoint is resumed, trained on and exported. Whoever makes a file can also make its checksum right.
+#include "harness.h"
+#include "model_mutator.h"
+#include "train/checkpoint.h"
+
+void burnish::fuzz::try_input(std::string_view bytes) {
+  Trainer trainer = Trainer::resume(as_file(bytes, ".onnx"), {.threads = 1});
+  take_step(trainer);
+  trainer.flush();
+  trainer.restore_snapshot();
+  trainer.export_model();
+}
+
+extern "C" size_t LLVMFuzzerCustomMutator(uint8_t* data, size_t size, size_t room, unsigned seed) {
+  return burnish::fuzz::mutate_model({data, room}, size, seed, &burnish::training::seal);
+}
