@@ -2,8 +2,8 @@
 
 #include "base/error.h"
 #include "base/files.h"
-#include "private_api/files.h"
 #include "base/text.h"
+#include "private_api/files.h"
 
 namespace burnish {
 namespace {

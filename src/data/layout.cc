@@ -111,7 +111,8 @@ std::optional<Parts> find_part_folders(const std::vector<fs::path>& folders) {
          named.front().string());
   }
   Parts parts;
-  for (const fs::path& folder : named) set_part(parts.*part_named(lower_name(folder)), {Part::Kind::ClassFolders, folder});
+  for (const fs::path& folder : named)
+    set_part(parts.*part_named(lower_name(folder)), {Part::Kind::ClassFolders, folder});
   return parts;
 }
 

@@ -91,7 +91,8 @@ std::vector<Tensor> Runner::lower_and_run(const TensorMap& feeds, const std::vec
   const Values results = lowerer_.lower(*graph, inputs, stages, {.outputs = outputs, .seed = seed_input}).outputs;
 
   // Where the graph depends on data or chance, it is good for this call alone, and its first part has already run.
-  if (!stages.holds_for_same_settings() || std::ranges::count(stages.consulted_inputs(), seed) > 0) return stages.finish(results, hooks);
+  if (!stages.holds_for_same_settings() || std::ranges::count(stages.consulted_inputs(), seed) > 0)
+    return stages.finish(results, hooks);
   for (const Value input : stages.consulted_inputs()) settings_ |= bit_of(name_of_input(input));
   graph->set_outputs(results);
   const std::shared_ptr<const Program> program = find_or_compile(*graph, *runtime_, by_graph_);

@@ -113,9 +113,8 @@ class Planner {
     for (const Scope* scope = &innermost; scope != nullptr; scope = scope->outer) {
       if (const auto found = scope->names.find(name); found != scope->names.end()) return found->second;
     }
-    fail<ModelError>(
-        "{} needs \"{}\", which is no input, initializer or output of a node; export the model again", reader,
-        name);
+    fail<ModelError>("{} needs \"{}\", which is no input, initializer or output of a node; export the model again",
+                     reader, name);
   }
 
   Block add_block(const onnx::Graph& graph, Scope& scope, const std::vector<ElementType>& given_types) {

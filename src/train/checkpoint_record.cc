@@ -1,4 +1,5 @@
 #include <nlohmann/json.hpp>
+#include <utility>
 
 #include "base/error.h"
 #include "train/checkpoint.h"
@@ -32,7 +33,14 @@ class Reader {
 
   template <typename T>
   void operator()(const char* key, T& value) const {
-    json_.at(key).get_to(value);
+    const Json& stored = json_.at(key);
+    if constexpr (std::is_integral_v<T> && !std::is_same_v<T, bool>) {
+      const bool fits = stored.is_number_unsigned()
+                            ? std::in_range<T>(stored.get<uint64_t>())
+                            : stored.is_number_integer() && std::in_range<T>(stored.get<int64_t>());
+      require(fits, "the checkpoint is damaged: its {} is no whole number in range; restore it from a copy", key);
+    }
+    stored.get_to(value);
   }
   void choice(const char* key, int& index, Names names) const {
     const auto found = std::find(names.begin(), names.end(), json_.at(key).get<std::string>());

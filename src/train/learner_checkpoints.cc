@@ -21,8 +21,10 @@ void require_intact(bool condition, const std::string& what) {
 void Learner::restore(Checkpoint& checkpoint) {
   counters_ = checkpoint.counters;
   const Group& group = counters_.group;
-  require_intact(counters_.updates >= 0 && group.kept_steps >= 0 && group.kept_steps <= group.steps &&
-                     group.steps < options_.accumulate && group.weight >= 0 && group.loss_scaling > 0 &&
+  const auto is_count = [](int64_t count) { return count >= 0 && count < int64_t{1} << 53; };
+  require_intact(is_count(counters_.updates) && is_count(counters_.skipped) && is_count(counters_.skipped_in_a_row) &&
+                     group.kept_steps >= 0 && group.kept_steps <= group.steps && group.steps < options_.accumulate &&
+                     group.weight >= 0 && group.loss_scaling > 0 &&
                      group.reached.size() == (group.kept_steps > 0 ? gradients_.size() : 0),
                  "its count of steps");
   for (const char* kind : {kExact, kSnapshot, kBeforeGroup}) parameters_.check(checkpoint.tensors[kind]);

@@ -2,6 +2,7 @@
 #include "burnish/burnish.h"
 #include "harness.h"
 #include "model_mutator.h"
+#include "private_api/inspect.h"
 
 void burnish::fuzz::try_input(std::string_view bytes) {
   const Model model = Model::load(as_file(bytes, bytes.starts_with("ir_version") ? ".prototxt" : ".onnx"));

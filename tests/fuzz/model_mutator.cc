@@ -14,9 +14,11 @@ extern "C" size_t LLVMFuzzerMutate(uint8_t* data, size_t size, size_t room);
 namespace burnish::fuzz {
 namespace {
 
-constexpr int64_t kEdgeIntegers[] = {-129,      -2,        17,        33,        64,        255,       4097,     1 << 16,
-                                     1LL << 30, INT32_MAX, INT32_MIN, 1LL << 32, 1LL << 40, 1LL << 62, INT64_MAX, INT64_MIN};
-constexpr double kEdgeReals[] = {-1, -0.0, 1e-40, 1e-9, 0.5, 0.999, 1.5, 1e6, 1e19, -1e19, 3e38, INFINITY, -INFINITY, NAN};
+constexpr int64_t kEdgeIntegers[] = {-129,      -2,        17,        33,        64,        255,
+                                     4097,      1 << 16,   1LL << 30, INT32_MAX, INT32_MIN, 1LL << 32,
+                                     1LL << 40, 1LL << 62, INT64_MAX, INT64_MIN};
+constexpr double kEdgeReals[] = {-1,  -0.0, 1e-40, 1e-9, 0.5,      0.999,     1.5,
+                                 1e6, 1e19, -1e19, 3e38, INFINITY, -INFINITY, NAN};
 
 /// Each `change` makes one random change to its argument, or to a part of it.
 class Mutator {
@@ -162,7 +164,8 @@ class Mutator {
     const bool takes_real = is_float(tensor.dtype()) && below(2) == 0;
     const Tensor number =
         (takes_real ? Tensor({}, std::vector{pick(kEdgeReals)}) : Tensor({}, std::vector{integer})).as(tensor.dtype());
-    std::memcpy(static_cast<char*>(tensor.data()) + below(tensor.size()) * number.bytes(), number.data(), number.bytes());
+    std::memcpy(static_cast<char*>(tensor.data()) + below(tensor.size()) * number.bytes(), number.data(),
+                number.bytes());
   }
 
   std::minstd_rand random_;

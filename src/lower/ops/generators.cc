@@ -104,7 +104,8 @@ Values lower_dropout(const Context& node) {
   return {select(is_kept, x * (1 / (1 - ratio)), 0.0), cast(is_kept, mask_type)};
 }
 
-constexpr std::string_view kRepeats = "Each run draws new numbers. With a `seed`, all runs outside training draw the same.";
+constexpr std::string_view kRepeats =
+    "Each run draws new numbers. With a `seed`, all runs outside training draw the same.";
 constexpr Traits kRandom{
     .types = dtype_or_input, .shape_only = inputs_at(0), .differentiable = false, .note = kRepeats};
 
