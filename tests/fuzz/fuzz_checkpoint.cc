@@ -1,13 +1,15 @@
 // A checkpoint is resumed, trained on and exported. Whoever makes a file can also make its checksum right.
 #include "harness.h"
 #include "model_mutator.h"
+#include "private_api/trainer_access.h"
 #include "train/checkpoint.h"
 
 void burnish::fuzz::try_input(std::string_view bytes) {
-  Trainer trainer = Trainer::resume(as_file(bytes, ".onnx"), {.threads = 1});
-  take_step(trainer);
+  const std::filesystem::path file = as_file(bytes, ".onnx");
+  Trainer trainer = Trainer::resume(file, {.threads = 1});
+  take_step(trainer, Model::load(file));
   trainer.flush();
-  trainer.restore_snapshot();
+  TrainerAccess(trainer).restore_snapshot();
   trainer.export_model();
 }
 

@@ -8,11 +8,11 @@ void burnish::fuzz::try_input(std::string_view bytes) {
   const Model model = Model::load(as_file(bytes, bytes.starts_with("ir_version") ? ".prototxt" : ".onnx"));
   Inspection inspection;
   succeeds([&] { inspection = inspect(model); });
-  const bool runs = succeeds([&] { Session(model, {.threads = 1}).run(feeds_for(model.inputs())); });
+  const bool runs = succeeds([&] { Session(model, {.threads = 1}).run(feeds_for(model)); });
   succeeds([&] { optimize(model).to_bytes(); });
   if (!runs || inspection.weights.empty()) return;
   Trainer trainer(model, {.loss = Loss::MeanSquaredError, .compute = {.threads = 1}});
-  take_step(trainer);
+  take_step(trainer, model);
 }
 
 extern "C" size_t LLVMFuzzerCustomMutator(uint8_t* data, size_t size, size_t room, unsigned seed) {

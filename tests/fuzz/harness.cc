@@ -9,6 +9,7 @@
 
 #include "base/error.h"
 #include "base/memory.h"
+#include "private_api/trainer_access.h"
 
 namespace burnish::fuzz {
 namespace {
@@ -61,18 +62,17 @@ fs::path as_file(std::string_view bytes, std::string_view ending) {
   return path;
 }
 
-TensorMap feeds_for(const std::vector<TensorInfo>& inputs) {
+TensorMap feeds_for(const Model& model) {
   TensorMap feeds;
-  for (const TensorInfo& input : inputs) feeds[input.name] = small_numbers(input.dtype, input.shape);
+  for (const TensorInfo& input : model.inputs()) feeds[input.name] = small_numbers(input.dtype, input.shape);
   return feeds;
 }
 
-void take_step(Trainer& trainer) {
-  const TensorInfo output = trainer.output();
-  const auto loss = trainer.options().loss;
+void take_step(Trainer& trainer, const Model& model) {
+  const auto loss = TrainerAccess(trainer).options().loss;
   const bool takes_indices = std::holds_alternative<Loss>(loss) && std::get<Loss>(loss) == Loss::CrossEntropy;
-  trainer.step(feeds_for(trainer.inputs()),
-               takes_indices ? small_numbers(DType::Int64, {2}) : small_numbers(DType::Float32, output.shape));
+  trainer.step(feeds_for(model), takes_indices ? small_numbers(DType::Int64, {2})
+                                               : small_numbers(DType::Float32, model.outputs().at(0).shape));
 }
 
 }  // namespace burnish::fuzz

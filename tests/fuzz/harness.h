@@ -4,7 +4,6 @@
 
 #include <filesystem>
 #include <string_view>
-#include <vector>
 
 #include "base/function_ref.h"
 #include "burnish/trainer.h"
@@ -21,9 +20,9 @@ bool succeeds(FunctionRef<void()> work);
 std::filesystem::path as_file(std::string_view bytes, std::string_view ending);
 
 /// Small numbers of each input's type. Open sizes are 2.
-TensorMap feeds_for(const std::vector<TensorInfo>& inputs);
+TensorMap feeds_for(const Model& model);
 
 /// One micro-batch, with a target that suits the trainer's loss.
-void take_step(Trainer& trainer);
+void take_step(Trainer& trainer, const Model& model);
 
 }  // namespace burnish::fuzz

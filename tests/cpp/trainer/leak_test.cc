@@ -1,6 +1,7 @@
 // Live heap bytes before and after long use. The margin is for the blocks that malloc itself holds on to.
 #include <malloc.h>
 
+#include "burnish/session.h"
 #include "burnish/trainer.h"
 #include "support/tensors.h"
 
