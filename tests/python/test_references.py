@@ -1,11 +1,13 @@
-"""Runs the examples of the reference pages and of the guide, in order, in a folder with the files that they name."""
+"""Runs the examples of the README and the docs, in order, in a folder with the files that they name."""
 
 import os
 import re
 import subprocess
 
+import numpy as np
 import pytest
 
+import burnish
 import toys
 from toys import COMMAND, ROOT
 
@@ -22,6 +24,10 @@ def run(*words, **options):
     return result.stdout
 
 
+def shell(script):
+    return run("bash", "-ec", script, env=os.environ | {"PATH": f"{COMMAND.parent}:/usr/bin"})
+
+
 @pytest.fixture(autouse=True)
 def workplace(tmp_path, monkeypatch):
     toys.fill_workplace(tmp_path)
@@ -30,13 +36,27 @@ def workplace(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("page", ["command.md", "first-fine-tune.md"])
 def test_the_commands(page):
-    printed = run("bash", "-ec", examples(page, "sh"), env=os.environ | {"PATH": f"{COMMAND.parent}:/usr/bin"})
-    assert re.search(r"new\.jpg +red", printed)
+    assert re.search(r"new\.jpg +red", shell(examples(page, "sh")))
 
 
 def test_python(capsys):
     exec(examples("python.md", "python"), {})
     assert "red" in capsys.readouterr().out
+
+
+def test_the_readme(capsys):
+    commands = [line for line in examples("../README.md", "sh").splitlines() if line.startswith("burnish")]
+    assert re.search(r"new\.jpg +red", shell("\n".join(commands)))
+    exec(examples("../README.md", "python"), {})
+    assert "red" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("page", ["training.md", "mpi.md"])
+def test_a_loop_of_ones_own(page):
+    x = np.load("x.npy")
+    exec(examples(page, "python"), {"burnish": burnish, "batches": [(x, np.array([0, 1]))]})
+    before, after = (burnish.InferenceSession(model).run(None, {"x": x})[0] for model in ("model.onnx", "mine.onnx"))
+    assert np.isfinite(after).all() and not np.array_equal(before, after)
 
 
 def test_the_guide_feeds_onnx_runtime_as_run_does(capsys):
