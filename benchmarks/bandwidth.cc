@@ -53,13 +53,13 @@ class Bench {
     training::Updater updater = updater_for(optimizer, false);
     // The weight and its state are read and written; the gradient is only read.
     const size_t bytes = 2 * (source_.bytes() + updater.bytes()) - source_.bytes();
-    const training::Updater::Update update{.squared_norms = {1}, .reached = {true}};
-    measure(name, bytes, [&] { updater.update(update, {}); });
+    prepare(updater);
+    measure(name, bytes, [&] { updater.update({}); });
   }
 
-  void norm() {
-    training::Updater updater = updater_for(Sgd{}, false);
-    measure("the gradient's norm", source_.bytes(), [&] { updater.squared_norms({}); });
+  void check(const char* name, const Optimizer& optimizer) {
+    training::Updater updater = updater_for(optimizer, false);
+    measure(name, source_.bytes(), [&] { prepare(updater); });
   }
 
   /// Of gradients and state, in units of the weights' size.
@@ -71,9 +71,15 @@ class Bench {
   training::Updater updater_for(const Optimizer& optimizer, bool accumulates) {
     const training::DeviceTensor weight(*runtime_, {DType::Float32, {kWeights}});
     weight.write(source_);
-    training::Updater updater(*runtime_, {weight}, {"w"}, {"w"}, optimizer, accumulates);
+    training::Updater updater(*runtime_, {weight}, {"w"}, {"w"}, {*runtime_, {}}, optimizer, accumulates);
     updater.weights()[0].gradient().write(source_);
     return updater;
+  }
+
+  void prepare(training::Updater& updater) {
+    training::Transfers transfers(runtime_->device());
+    updater.prepare(training::Updater::Arrival(), training::Updater::Update{{{true}}}, transfers, {});
+    transfers.wait();
   }
 
   void copy() {
@@ -118,7 +124,8 @@ void run_benchmark(int threads) {
   bench.update("SGD, separate, float16 velocity", Sgd{.momentum = 0.9, .velocity_type = DType::Float16});
   bench.update("SGD, combined", combined);
   bench.update("AdamW", AdamW{});
-  bench.norm();
+  bench.check("the gradient's check", Sgd{});
+  bench.check("the gradient's norm, for clipping", Sgd{.clip_norm = 1});
   fmt::print("\nUnder accumulation, gradients and state hold {} copies of the weights if separate, {} if combined.\n",
              bench.copies_held(separate), bench.copies_held(combined));
 }

@@ -37,7 +37,8 @@ Learner::Learner(Checkpoint start, std::vector<TensorInfo> inputs)
       runtime_(engine::open_runtime(sharing_cores(options_.compute, ranks_))),
       objective_(start.model, options_),
       parameters_(std::move(start.model), objective_.output(), options_, *runtime_),
-      updater_(*runtime_, parameters_, options_.optimizer, options_.accumulate > 1),
+      updater_(*runtime_, parameters_.weights(), parameters_.names(), parameters_.all_names(), parameters_.statistics(),
+               options_.optimizer, options_.accumulate > 1),
       programs_({*runtime_, parameters_, objective_, std::move(inputs), options_.dropout}) {
   for (const WeightUpdate& weight : updater_.weights()) gradients_.push_back(weight.gradient());
   if (!start.tensors.empty()) restore(start);

@@ -6,15 +6,18 @@
 
 namespace burnish::training {
 
-Updater::Updater(Runtime& runtime, const Parameters& parameters, const Optimizer& optimizer, bool accumulates)
-    : parameters_(parameters),
+Updater::Updater(Runtime& runtime, const std::vector<DeviceTensor>& weights, std::vector<std::string> names,
+                 std::vector<std::string> all_weights, const RunningStatistics& statistics, const Optimizer& optimizer,
+                 bool accumulates)
+    : names_(std::move(names)),
+      all_weights_(std::move(all_weights)),
       spec_(to_spec(optimizer)),
       general_(general_rule(spec_)),
       accumulates_(accumulates),
-      coefficients_(runtime, {DType::Float32, {std::ssize(parameters.weights()), kCoefficientCount}}),
+      coefficients_(runtime, {DType::Float32, {std::ssize(weights), kCoefficientCount}}),
       accumulation_(runtime, "the optimizer's accumulation"),
       update_(runtime, "the optimizer's update") {
-  std::vector<Rule> rules = resolve(spec_, parameters.names(), parameters.all_names());
+  std::vector<Rule> rules = resolve(spec_, names_, all_weights_);
   const auto any_rule = [&](auto test) { return std::any_of(rules.begin(), rules.end(), test); };
   accumulates_in_velocity_ =
       accumulates && any_rule([](const Rule& rule) { return rule.variant() == Variant::Combined; });
@@ -25,13 +28,12 @@ Updater::Updater(Runtime& runtime, const Parameters& parameters, const Optimizer
   const bool checks_accumulators = accumulates && !accumulates_in_velocity_;
   std::vector<Gate::Gradient> checked;
   for (int64_t i = 0; i < std::ssize(rules); ++i) {
-    const WeightUpdate& weight =
-        weights_.emplace_back(runtime, parameters.weights()[i], std::move(rules[i]), accumulates,
-                              coefficients_.part(i * kCoefficientCount, {kCoefficientCount}));
-    checked.push_back({parameters.names()[i], checks_accumulators ? weight.accumulator() : weight.gradient(),
-                       weight.rule().clip_group});
+    const WeightUpdate& weight = weights_.emplace_back(runtime, weights[i], std::move(rules[i]), accumulates,
+                                                       coefficients_.part(i * kCoefficientCount, {kCoefficientCount}));
+    checked.push_back(
+        {names_[i], checks_accumulators ? weight.accumulator() : weight.gradient(), weight.rule().clip_group});
   }
-  gate_ = std::make_unique<Gate>(runtime, checked, parameters.statistics());
+  gate_ = std::make_unique<Gate>(runtime, checked, statistics);
   for (int64_t i = 0; i < std::ssize(weights_); ++i) {
     if (accumulates)
       weights_[i].add_accumulation(accumulation_, accumulation_.read(gate_->passed()), checks_accumulators);
@@ -41,10 +43,10 @@ Updater::Updater(Runtime& runtime, const Parameters& parameters, const Optimizer
 
 void Updater::replace(const Optimizer& optimizer) {
   OptimizerSpec spec = merged(spec_, to_spec(optimizer));
-  std::vector<Rule> rules = resolve(spec, parameters_.names(), parameters_.all_names());
+  std::vector<Rule> rules = resolve(spec, names_, all_weights_);
   Rule general = general_rule(spec);
   check_replaceable(general_, general, "");
-  for (size_t i = 0; i < rules.size(); ++i) check_replaceable(weights_[i].rule(), rules[i], parameters_.names()[i]);
+  for (size_t i = 0; i < rules.size(); ++i) check_replaceable(weights_[i].rule(), rules[i], names_[i]);
   for (size_t i = 0; i < rules.size(); ++i) weights_[i].set_rule(std::move(rules[i]));
   spec_ = std::move(spec);
   general_ = std::move(general);

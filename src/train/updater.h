@@ -6,7 +6,6 @@
 #include <vector>
 
 #include "train/gate.h"
-#include "train/parameters.h"
 #include "train/update_rules.h"
 
 namespace burnish::training {
@@ -39,7 +38,10 @@ class Updater {
     int64_t number = 0;
   };
 
-  Updater(Runtime& runtime, const Parameters& parameters, const Optimizer& optimizer, bool accumulates);
+  /// `all_weights` also names the frozen ones, which the optimizer's globs may match.
+  Updater(Runtime& runtime, const std::vector<DeviceTensor>& weights, std::vector<std::string> names,
+          std::vector<std::string> all_weights, const RunningStatistics& statistics, const Optimizer& optimizer,
+          bool accumulates);
 
   const OptimizerSpec& spec() const { return spec_; }
   const Rule& general() const { return general_; }
@@ -66,7 +68,8 @@ class Updater {
  private:
   std::vector<Gate::Terms> terms_of(const Update& update) const;
 
-  const Parameters& parameters_;
+  std::vector<std::string> names_;
+  std::vector<std::string> all_weights_;
   OptimizerSpec spec_;
   Rule general_;
   bool accumulates_;
