@@ -35,7 +35,7 @@ class Depthwise::RowWalker {
     find_rows(row / plan_.target_height_, row % plan_.target_height_);
     const int64_t channels = plan_.sliding_.channels;
     const bool prefetches = plan_.groups_ == 1 && tile_.rows > 0;
-    const float* next_target = target_ + (row + 1) * plan_.target_width_ * channels;
+    int64_t next_target = (row + 1) * plan_.target_width_ * channels;
     for (const Phase& phase : plan_.phases_) {
       tile_.shape = phase.shape;
       for (int64_t i = 0; i < tile_.rows; ++i) {
@@ -54,7 +54,7 @@ class Depthwise::RowWalker {
         table_is_inside = inside;
         tile_.valid = static_cast<int>(std::min<int64_t>(phase.shape.pixels, phase.count - pixel));
         tile_.source_ahead = prefetches ? next_source_ + advance * plan_.source_step_ * channels : nullptr;
-        tile_.target_ahead = prefetches && target_ != nullptr ? next_target : nullptr;
+        tile_.target_ahead = prefetches && target_ != nullptr ? target_ + next_target : nullptr;
         next_target += tile_.valid * channels;
         visit(phase.loops, tile_, (row * plan_.target_width_ + phase.first + pixel * plan_.target_step_) * channels);
       }
