@@ -81,9 +81,10 @@ configure-%: packages-build packages-test packages-sanitize .venv/installed
 	  -DPython_EXECUTABLE=$(VENV)/python
 
 # A sanitizer has a malloc of its own, and cannot live under a cap on memory. OpenCL's drivers and MPI are not
-# instrumented, and neither are the programs that the docs' examples build.
-SANITIZED_CTEST = GTEST_FILTER='-Leaks.*:OpenCl*' ctest --output-on-failure --parallel $$(nproc) --test-dir
-UNSANITIZED := test_limits or memory_limit or opencl or another_device or test_mpi or test_references or test_examples
+# instrumented, nor are the programs that the docs' examples build, and Chromium hangs under ASan's runtime.
+SANITIZED_CTEST = GTEST_FILTER='-Leaks.*:*OpenCl*' ctest --output-on-failure --parallel $$(nproc) --test-dir
+UNSANITIZED := test_limits or memory_limit or opencl or another_device or test_mpi or test_references or test_examples \
+  or test_report
 
 # Python never frees all of its memory, so leaks are left to the C++ tests. ASan must find libstdc++ as it starts.
 sanitize: configure-address configure-thread
@@ -92,7 +93,7 @@ sanitize: configure-address configure-thread
 	LD_PRELOAD="$$(clang-16 -print-file-name=libclang_rt.asan-$$(uname -m).so) libstdc++.so.6" ASAN_OPTIONS=detect_leaks=0 \
 	  $(VENV)/python -m pytest -q -o pythonpath=build-address/python -k 'not ($(UNSANITIZED))'
 	cmake --build build-thread --target tests/cpp/all
-	$(SANITIZED_CTEST) build-thread
+	TSAN_OPTIONS=die_after_fork=0 $(SANITIZED_CTEST) build-thread
 
 FUZZERS ?= model checkpoint arrays idx
 FUZZ_SECONDS ?= 1800
