@@ -8,9 +8,10 @@ elseif(BURNISH_SANITIZER STREQUAL address)
   # An index past a vector's size may still lie inside its capacity, where ASan sees nothing wrong.
   add_compile_definitions(_GLIBCXX_ASSERTIONS)
   # Python must preload the shared runtime, and the programs that it starts then cannot have a static one.
+  # The fuzzers need the static one, so libraries name neither.
   execute_process(COMMAND ${CMAKE_CXX_COMPILER} -print-runtime-dir OUTPUT_VARIABLE runtimes
                   OUTPUT_STRIP_TRAILING_WHITESPACE)
-  add_link_options(-shared-libsan LINKER:-rpath,${runtimes})
+  add_link_options($<$<STREQUAL:$<TARGET_PROPERTY:TYPE>,EXECUTABLE>:-shared-libsan> LINKER:-rpath,${runtimes})
 else()
   set(checks -fsanitize=${BURNISH_SANITIZER})
 endif()
