@@ -113,6 +113,16 @@ CASES = [
         hidden_size=4, input_forget=1, activations=["HardSigmoid", "Tanh", "ScaledTanh"],
         activation_alpha=[0.3, 2.0], activation_beta=[0.4, 0.5], outputs="y h c",
     ),
+    case("GRU", w(4, 1, 2), w(2, 12, 2), w(2, 12, 4), w(2, 24), hidden_size=4, direction="bidirectional"),
+    case("LSTM", w(1, 2, 2), w(2, 16, 2), w(2, 16, 4), hidden_size=4, direction="bidirectional", outputs="y h c"),
+    case(
+        "RNN", w(5, 3, 2), w(2, 4, 2), w(2, 4, 4),
+        hidden_size=4, direction="bidirectional", activations=["Softsign", "Tanh"],
+    ),
+    case(
+        "RNN", w(5, 3, 2), w(2, 4, 2), w(2, 4, 4),
+        hidden_size=4, direction="bidirectional", activations=["Elu", "Elu"], activation_alpha=[0.3, 2.0],
+    ),
     # Movement and indexing.
     case("Slice", IMAGE, [-1, 1], [-100, 2**63 - 1], [3, 2], [-2, 3]),
     case("Concat", w(2, 3), w(2, 0), w(2, 1), axis=-1),

@@ -60,14 +60,19 @@ struct Cell {
   std::vector<std::string> default_activations;
   /// The part of the recurrence's bias that can join the input's, outside the scan.
   Value (*early_bias)(const Direction& direction);
-  /// What each step reads of the weights.
+  /// What each step reads of the weights: matrices, and vectors that are added to or multiplied with each sample.
   Values (*weights)(const Direction& direction);
-  /// The next states, from the projected input [batch, gates·hidden].
+  /// The next states, from the projected input [batch, gates·hidden]. All operands may have one more axis in front.
   Values (*step)(const Direction& direction, Value input, const Values& states, const Values& weights);
 };
 
 Value whole_bias(const Direction& direction) { return direction.recurrence_bias; }
-Values whole_recurrence(const Direction& direction) { return {transposed(direction.recurrence), direction.peepholes}; }
+
+Values whole_recurrence(const Direction& direction) {
+  Values weights = direction.peepholes ? split(direction.peepholes, 0, Shape(3, direction.hidden)) : Values();
+  weights.insert(weights.begin(), transposed(direction.recurrence));
+  return weights;
+}
 
 Values rnn_step(const Direction& direction, Value input, const Values& states, const Values& weights) {
   return {direction.gate(0, matmul(states[0], weights[0]) + input)};
@@ -75,10 +80,9 @@ Values rnn_step(const Direction& direction, Value input, const Values& states, c
 
 Values lstm_step(const Direction& direction, Value input, const Values& states, const Values& weights) {
   enum { kInput, kOutput, kForget, kCandidate };
-  const Values sums = split(matmul(states[0], weights[0]) + input, 1, Shape(4, direction.hidden));
+  const Values sums = split(matmul(states[0], weights[0]) + input, -1, Shape(4, direction.hidden));
   const auto gate = [&](int64_t index, Value cell) {
-    const Value peepholes = weights[1];
-    return direction.gate(0, peepholes ? sums[index] + entry(peepholes, 0, index) * cell : sums[index]);
+    return direction.gate(0, direction.peepholes ? sums[index] + weights[1 + index] * cell : sums[index]);
   };
   const Value admitted = gate(kInput, states[1]);
   const Value kept = direction.node.flag("input_forget") ? 1.0 - admitted : gate(kForget, states[1]);
@@ -102,11 +106,11 @@ Values gru_weights(const Direction& direction) {
 
 Values gru_step(const Direction& direction, Value input, const Values& states, const Values& weights) {
   const int64_t hidden = direction.hidden;
-  const Values inputs = split(input, 1, Shape(3, hidden));
+  const Values inputs = split(input, -1, Shape(3, hidden));
   const Value recurred = matmul(states[0], weights[0]);
-  const Value update = direction.gate(0, inputs[0] + slice(recurred, 1, 0, hidden));
-  const Value reset = direction.gate(0, inputs[1] + slice(recurred, 1, hidden, hidden));
-  const Value memory = resets_late(direction) ? reset * (slice(recurred, 1, 2 * hidden, hidden) + weights[1])
+  const Value update = direction.gate(0, inputs[0] + slice(recurred, -1, 0, hidden));
+  const Value reset = direction.gate(0, inputs[1] + slice(recurred, -1, hidden, hidden));
+  const Value memory = resets_late(direction) ? reset * (slice(recurred, -1, 2 * hidden, hidden) + weights[1])
                                               : matmul(reset * states[0], weights[1]);
   const Value candidate = direction.gate(1, inputs[2] + memory);
   return {candidate + update * (states[0] - candidate)};
@@ -135,9 +139,18 @@ Value step_mask(const Context& node, int64_t time, int64_t batch) {
   return less(along_axis(iota(node.graph(), time), 0, 3), along_axis(cast(lengths, DType::Int64), 1, 3));
 }
 
-/// The last states, then the outputs of all steps. A second sequence is the mask.
-Values run_direction(const Cell& cell, const Direction& direction, const Values& initial, const Values& sequences,
-                     bool reverse) {
+/// What one direction's scan takes. A second sequence is the mask.
+struct Recurrence {
+  Direction direction;
+  Values initial;
+  Values sequences;
+  Values weights;
+};
+
+/// The last states, then the outputs of all steps.
+Values run_direction(const Cell& cell, const Recurrence& recurrence, bool reverse) {
+  const Direction& direction = recurrence.direction;
+  const Values& sequences = recurrence.sequences;
   const auto step = [&](Graph& /*body*/, const Values& states, const Values& entries, const Values& weights) {
     Values next = cell.step(direction, entries[0], states, weights);
     next.push_back(next[0]);
@@ -148,12 +161,39 @@ Values run_direction(const Cell& cell, const Direction& direction, const Values&
   };
   Graph& graph = direction.node.graph();
   const int64_t time = sequences[0].dim(0);
-  if (time != 1) return scan(graph, time, initial, sequences, cell.weights(direction), reverse, step);
+  if (time != 1) return scan(graph, time, recurrence.initial, sequences, recurrence.weights, reverse, step);
   // Streaming models take one step a call.
   Values entries;
   for (const Value sequence : sequences) entries.push_back(squeeze(sequence, 0));
-  Values results = step(graph, initial, entries, cell.weights(direction));
+  Values results = step(graph, recurrence.initial, entries, recurrence.weights);
   results.back() = unsqueeze(results.back(), 0);
+  return results;
+}
+
+bool has_same_activations_both_ways(const Context& node, const Cell& cell) {
+  const std::vector<std::string>& names = node.texts("activations");
+  const auto each = std::ssize(cell.default_activations);
+  return std::ssize(names) <= each || (std::equal(names.begin() + each, names.end(), names.begin()) &&
+                                       !node.has("activation_alpha") && !node.has("activation_beta"));
+}
+
+/// Runs both directions as one scan, whose steps are half as many and so repay their threads better.
+std::vector<Values> run_both_ways(const Cell& cell, const Recurrence& forth, const Recurrence& back) {
+  Recurrence both{forth.direction};
+  for (size_t i = 0; i < forth.initial.size(); ++i)
+    both.initial.push_back(stack({forth.initial[i], back.initial[i]}, 0));
+  for (size_t i = 0; i < forth.sequences.size(); ++i) {
+    both.sequences.push_back(stack({forth.sequences[i], flip(back.sequences[i], 0)}, 1));
+  }
+  for (size_t i = 0; i < forth.weights.size(); ++i) {
+    const Value pair = stack({forth.weights[i], back.weights[i]}, 0);
+    both.weights.push_back(pair.rank() == 2 ? unsqueeze(pair, 1) : pair);
+  }
+  std::vector<Values> results(2);
+  for (const Value pair : run_direction(cell, both, false)) {
+    for (const int64_t d : {0, 1}) results[d].push_back(entry(pair, -3, d));
+  }
+  results[1].back() = flip(results[1].back(), 0);
   return results;
 }
 
@@ -178,23 +218,21 @@ Values lower_recurrent(const Context& node, const Cell& cell) {
   const int64_t width = cell.gates * hidden;
 
   const Value projections = input_of_shape(node, 1, {directions, width, x.dim(2)});
-  const Value recurrences = input_of_shape(node, 2, {directions, width, hidden});
+  const Value matrices = input_of_shape(node, 2, {directions, width, hidden});
   const Value biases = split_axis(input_of_shape(node, 3, {directions, 2 * width}), 1, {2, width});
   const Shape state_shape = batch_first ? Shape{batch, directions, hidden} : Shape{directions, batch, hidden};
   const std::vector<Function> activations = read_activations(node, cell, directions);
   const size_t each = cell.default_activations.size();
 
-  std::vector<Values> results(cell.states + 1);
+  std::vector<Recurrence> recurrences;
   for (int64_t d = 0; d < directions; ++d) {
     Direction direction{node,
                         hidden,
-                        entry(recurrences, 0, d),
+                        entry(matrices, 0, d),
                         entry(entry(biases, 0, d), 0, 1),
                         Value(),
                         std::span(activations).subspan(d * each, each)};
-    if (node.has_input(7)) {
-      direction.peepholes = reshape(entry(input_of_shape(node, 7, {directions, 3 * hidden}), 0, d), {3, hidden});
-    }
+    if (node.has_input(7)) direction.peepholes = entry(input_of_shape(node, 7, {directions, 3 * hidden}), 0, d);
     const Value bias = entry(entry(biases, 0, d), 0, 0) + cell.early_bias(direction);
     const Value projected = matmul(merge_axes(x, 0, 2), transposed(entry(projections, 0, d))) + bias;
     Values sequences{split_axis(projected, 0, {x.dim(0), batch})};
@@ -203,13 +241,25 @@ Values lower_recurrent(const Context& node, const Cell& cell) {
     for (size_t i = 0; i < cell.states; ++i) {
       initial.push_back(entry(swap_if_batch_first(input_of_shape(node, 5 + i, state_shape)), 0, d));
     }
-    const Values last = run_direction(cell, direction, initial, sequences, order == kReverse || d == 1);
-    for (size_t i = 0; i < last.size(); ++i) results[i].push_back(last[i]);
+    recurrences.push_back({direction, initial, sequences, cell.weights(direction)});
   }
 
-  const Value all_steps = stack(results.back(), 1);
+  std::vector<Values> results;
+  if (directions == 2 && has_same_activations_both_ways(node, cell)) {
+    results = run_both_ways(cell, recurrences[0], recurrences[1]);
+  } else {
+    for (int64_t d = 0; d < directions; ++d)
+      results.push_back(run_direction(cell, recurrences[d], order == kReverse || d == 1));
+  }
+  const auto of_all_directions = [&](size_t index, int64_t axis) {
+    Values parts;
+    for (const Values& own : results) parts.push_back(own[index]);
+    return stack(parts, axis);
+  };
+
+  const Value all_steps = of_all_directions(cell.states, 1);
   Values outputs{batch_first ? move_axis(all_steps, 2, 0) : all_steps};
-  for (size_t i = 0; i < cell.states; ++i) outputs.push_back(swap_if_batch_first(stack(results[i], 0)));
+  for (size_t i = 0; i < cell.states; ++i) outputs.push_back(swap_if_batch_first(of_all_directions(i, 0)));
   return outputs;
 }
 
