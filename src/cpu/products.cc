@@ -126,8 +126,11 @@ class PlainMatMul final : public Kernel {
 };
 
 dense::PlanOptions plan_options(const Request& request) {
-  return {request.pool, request.step.op != Op::ConvFilterGrad && request.constants.is_constant(kWeightSlot),
-          request.precision == Precision::BFloat16 && has_bf16_hardware()};
+  const bool constant_weights = request.step.op != Op::ConvFilterGrad && request.constants.is_constant(kWeightSlot);
+  const Shape& result = request.step.outputs[0].shape;
+  const int64_t rows = element_count(result, 0, result.size() - 1);
+  return {request.pool, constant_weights,
+          request.precision == Precision::BFloat16 && dense::bf16_hardware_wins(rows, constant_weights)};
 }
 
 dense::ImageShape image_of(const View& view) { return {view.shape[1], view.shape[2], view.shape[3]}; }

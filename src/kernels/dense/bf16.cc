@@ -31,7 +31,6 @@ struct Bf16Product {
 #if HWY_TARGET == HWY_AVX3
     // The intrinsic cannot be inlined into code that is compiled for AVX-512 without this extension.
     asm volatile("vdpbf16ps %2, %1, %0" : "+v"(sum.raw) : "v"(a.raw), "v"(b.raw));
-
 #else
     const auto upper = [](Floats v) BURNISH_INLINE_LAMBDA {
       return hn::BitCast(FloatTag(), upper_half(hn::BitCast(WordTag(), v)));
@@ -80,6 +79,15 @@ bool has_bf16_hardware() {
 #else
   return false;
 #endif
+}
+
+// AMD's instruction does twice the arithmetic of a float32 one, and Intel's half. That still wins where a product
+// waits for its weights, since they are half as many bytes.
+bool bf16_hardware_wins(int64_t rows, bool constant_weights) {
+#if defined(__x86_64__)
+  if (__builtin_cpu_is("amd")) return has_bf16_hardware();
+#endif
+  return has_bf16_hardware() && constant_weights && rows <= TileShape::kRows;
 }
 
 void narrow_panel(float* packed, const Panels& panels, int64_t panel, int64_t depth) {

@@ -8,6 +8,8 @@ namespace burnish::kernels::dense {
 
 /// Whether the instruction set in use multiplies bfloat16 numbers in hardware.
 bool has_bf16_hardware();
+/// Whether that hardware beats float32 on a product of so many rows.
+bool bf16_hardware_wins(int64_t rows, bool constant_weights);
 
 /// Whether a product of that size is faster for having its operands rounded first.
 inline bool bf16_pays(int64_t columns, int64_t depth) { return columns >= 48 && depth >= 32 && depth % 2 == 0; }
