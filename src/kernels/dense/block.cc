@@ -16,8 +16,8 @@ constexpr int64_t kFinishColumns = 128;
 
 /// The share of the two runs that sweep `index` of `count` fetches.
 Upcoming share_of(const Lookahead& lookahead, int64_t index, int64_t count) {
-  const int64_t total = lookahead.first.floats + lookahead.second.floats;
-  const int64_t for_first = (2 * count * lookahead.first.floats + total) / (2 * total);
+  const int64_t total = lookahead.first.size() + lookahead.second.size();
+  const int64_t for_first = (2 * count * lookahead.first.size() + total) / (2 * total);
   return index < for_first ? lookahead.first.part(for_first, index)
                            : lookahead.second.part(count - for_first, index - for_first);
 }
@@ -25,7 +25,7 @@ Upcoming share_of(const Lookahead& lookahead, int64_t index, int64_t count) {
 /// Multiplies one piece of the depth, which starts at row `first_row` of the panels.
 void multiply_piece(const Left& left, const Right& right, int64_t first_row, Range panels, const Output& output,
                     const Lookahead& lookahead) {
-  const bool fetches_runs = lookahead.first.floats + lookahead.second.floats > 0;
+  const bool fetches_runs = lookahead.first.size() + lookahead.second.size() > 0;
   Sweep sweep;
   sweep.left = left;
   // Asking costs a short tile too much; it matters most where the tile will wait to read, or writes far and wide.

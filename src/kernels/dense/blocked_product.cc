@@ -23,6 +23,17 @@ bool copies_left(const ProductShape& shape) {
   return !shape.contiguous_left_rows && shape.columns > kFewColumns && !shape.bf16;
 }
 
+struct BandedBlock {
+  int64_t side;
+  int64_t depth;
+};
+
+/// For a product that copies its left operand. The caches that come with AVX-512 can hold a block's sums and its next
+/// piece. Smaller ones cannot, and there a large block repays the copies best.
+BandedBlock banded_block() {
+  return tile_shape().lanes == 16 ? BandedBlock{kLargeBlock, 160} : BandedBlock{2 * kLargeBlock, 384};
+}
+
 bool has_small_weights(const ProductShape& shape) { return shape.depth * shape.columns <= cache_floats() / 2; }
 
 double multiply_adds(const ProductShape& shape, const Panels& panels) {
@@ -35,8 +46,9 @@ int64_t choose_piece_depth(const ProductShape& shape) {
   if (shape.bf16) return std::min(shape.depth, kBf16Piece);
   if (shape.supply == Supply::Packed && shape.contiguous_left_rows) return shape.depth;
   if (shape.supply == Supply::InPlace && shape.columns > 256) return std::min<int64_t>(shape.depth, 32);
-  const int64_t most = copies_left(shape) ? 384 : shape.contiguous_left_rows ? 256 : 128;
-  return ceil_div(shape.depth, ceil_div(shape.depth, most));
+  const int64_t most = copies_left(shape) ? banded_block().depth : shape.contiguous_left_rows ? 256 : 128;
+  // The tile is quickest on a depth in fours.
+  return std::min(shape.depth, round_up(ceil_div(shape.depth, ceil_div(shape.depth, most)), 4));
 }
 
 Grid::Shape grid_shape(const ProductShape& shape, const Panels& panels, int64_t piece_depth, int64_t splits) {
@@ -55,7 +67,7 @@ Grid::Shape grid_shape(const ProductShape& shape, const Panels& panels, int64_t 
     if (!shape.contiguous_left_rows) result.least_panels = kLargeBlock / panels.usual_width();
   } else {
     // Each block copies its operands, which only large blocks make up for.
-    result.most_rows = copies_left(shape) ? 2 * kLargeBlock : kLargeBlock;
+    result.most_rows = copies_left(shape) ? banded_block().side : kLargeBlock;
     result.most_panels = result.most_rows / panels.usual_width();
     if (shape.rows > 48) result.least_panels = kLargeBlock / panels.usual_width();
     result.least_rows = kLargeBlock / 2;
@@ -148,13 +160,17 @@ Lookahead BlockedProduct::lookahead_for(const Operands& operands, const Grid::Bl
   const bool has_all_columns = block.panels.size() == panels_.count();
   Lookahead result;
   if (shape_.supply != Supply::Packed) {
-    // The next piece of each operand, where that is one run of memory.
-    if (a.row_stride == 1 && a.column_stride == block.rows.size()) {
-      result.first = {a.at(0, depth.end).data, depth.size() * a.column_stride};
-    }
-    if (has_all_columns && b.column_stride == 1 && b.row_stride == shape_.columns) {
-      result.second = {b.at(depth.end, 0).data, depth.size() * b.row_stride};
-    }
+    // The next piece of each operand. Rows that lie apart are worth it only if they fit in the cache.
+    const Range columns = panels_.columns(block.panels);
+    const bool fits = (block.rows.size() + columns.size()) * depth.size() <= cache_floats();
+    const auto next_piece = [&](Matrix operand, Range part) {
+      if (operand.data == nullptr || operand.column_stride != 1) return Upcoming{};
+      const float* const first = operand.at(depth.end, part.begin).data;
+      if (operand.row_stride == part.size()) return Upcoming{first, depth.size() * part.size()};
+      return fits ? Upcoming{first, part.size(), depth.size(), operand.row_stride} : Upcoming{};
+    };
+    result.first = next_piece(a.transposed(), block.rows);
+    result.second = next_piece(b, columns);
   } else if (depth.end < shape_.depth) {
     result.weights = right.at(depth.size(), block.panels.begin);
   } else if (has_all_columns && depth.begin == 0 && has_small_weights(shape_)) {

@@ -77,14 +77,18 @@ class Panels {
   int64_t count_;
 };
 
-/// Memory that will be needed soon.
+/// Memory that will be needed soon: runs of `floats` that start `stride` apart.
 struct Upcoming {
   const float* data = nullptr;
   int64_t floats = 0;
+  int64_t runs = 1;
+  int64_t stride = 0;
 
+  int64_t size() const { return floats * runs; }
   Upcoming part(int64_t parts, int64_t index) const {
-    const Range range = even_part(floats, parts, index);
-    return {data + range.begin, range.size()};
+    const Range range = even_part(runs == 1 ? floats : runs, parts, index);
+    if (runs == 1) return {data + range.begin, range.size()};
+    return {data + range.begin * stride, floats, range.size(), stride};
   }
 };
 

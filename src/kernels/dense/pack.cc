@@ -26,12 +26,26 @@ void copy_elements(Matrix source, int64_t rows, int64_t columns, float* target, 
 #if HWY_TARGET == HWY_SCALAR
 constexpr auto copy_transposing = copy_elements;
 #else
-HWY_INLINE void transpose_four(const float* source, int64_t source_stride, float* target, int64_t target_stride) {
-  const hn::Full128<float> d;
-  const auto c0 = hn::LoadU(d, source);
-  const auto c1 = hn::LoadU(d, source + source_stride);
-  const auto c2 = hn::LoadU(d, source + 2 * source_stride);
-  const auto c3 = hn::LoadU(d, source + 3 * source_stride);
+/// Four floats from each of the columns 0, 4, 8, ... of a source.
+template <typename Tag>
+HWY_INLINE hn::Vec<Tag> load_fours(Tag d, const float* source, int64_t source_stride) {
+  if constexpr (hn::MaxLanes(d) == 4) {
+    return hn::LoadU(d, source);
+  } else {
+    const hn::Half<Tag> half;
+    return hn::Combine(d, load_fours(half, source + hn::MaxLanes(half) * source_stride, source_stride),
+                       load_fours(half, source, source_stride));
+  }
+}
+
+/// Makes four rows, each one vector long.
+template <typename Tag>
+HWY_INLINE void transpose_four(Tag d, const float* source, int64_t source_stride, float* target,
+                               int64_t target_stride) {
+  const auto c0 = load_fours(d, source, source_stride);
+  const auto c1 = load_fours(d, source + source_stride, source_stride);
+  const auto c2 = load_fours(d, source + 2 * source_stride, source_stride);
+  const auto c3 = load_fours(d, source + 3 * source_stride, source_stride);
   const auto low02 = hn::InterleaveLower(d, c0, c2);
   const auto low13 = hn::InterleaveLower(d, c1, c3);
   const auto high02 = hn::InterleaveUpper(d, c0, c2);
@@ -42,23 +56,36 @@ HWY_INLINE void transpose_four(const float* source, int64_t source_stride, float
   hn::StoreU(hn::InterleaveUpper(d, high02, high13), d, target + 3 * target_stride);
 }
 
-/// For a source with contiguous columns. The last square in each direction overlaps the one before it.
-void copy_transposing(Matrix source, int64_t rows, int64_t columns, float* target, int64_t target_stride) {
-  if (rows < 4 || columns < 4) return copy_elements(source, rows, columns, target, target_stride);
+/// The last piece in each direction overlaps the one before it.
+template <typename Tag>
+HWY_INLINE void transpose_pieces(Tag d, Matrix source, int64_t rows, int64_t columns, float* target,
+                                 int64_t target_stride) {
+  constexpr int64_t kWidth = hn::MaxLanes(d);
+  constexpr int64_t kAhead = std::max(kRowsAhead, kWidth);
   constexpr int64_t kBand = 256;  // rows whose target lines stay in the cache until they are full
   for (int64_t band = 0; band < rows; band += kBand) {
     const int64_t band_end = std::min(rows, band + kBand);
-    for (int64_t column = 0; column < columns; column += 4) {
-      const int64_t j = std::min(column, columns - 4);
+    for (int64_t column = 0; column < columns; column += kWidth) {
+      const int64_t j = std::min(column, columns - kWidth);
       for (int64_t row = band; row < band_end; row += 4) {
         const int64_t i = std::min(row, rows - 4);
-        // Four squares in a row ask for one line of each of four later columns.
-        prefetch(source.data + (j + kRowsAhead + (row >> 2 & 3)) * source.column_stride + (row & ~15));
-        transpose_four(source.data + j * source.column_stride + i, source.column_stride, target + i * target_stride + j,
-                       target_stride);
+        // Four pieces in a row ask for one line of each of as many later columns as they have.
+        BURNISH_UNROLL
+        for (int64_t later = 0; later < kWidth; later += 4) {
+          prefetch(source.data + (j + kAhead + later + (row >> 2 & 3)) * source.column_stride + (row & ~15));
+        }
+        transpose_four(d, source.data + j * source.column_stride + i, source.column_stride,
+                       target + i * target_stride + j, target_stride);
       }
     }
   }
+}
+
+/// For a source with contiguous columns.
+void copy_transposing(Matrix source, int64_t rows, int64_t columns, float* target, int64_t target_stride) {
+  if (rows < 4 || columns < 4) return copy_elements(source, rows, columns, target, target_stride);
+  if (columns >= kLanes) return transpose_pieces(FloatTag(), source, rows, columns, target, target_stride);
+  transpose_pieces(hn::Full128<float>(), source, rows, columns, target, target_stride);
 }
 #endif
 

@@ -159,6 +159,16 @@ struct Fetcher {
 
   uintptr_t address;
   uintptr_t stride;
+  /// Of the current run. Past it, the next tile starts on the next run.
+  uintptr_t end;
+  uintptr_t run_bytes;
+  uintptr_t run_stride;
+
+  HWY_INLINE void before_tile() {
+    if (address < end) return;
+    end += run_stride;
+    address = end - run_bytes;
+  }
 
   HWY_INLINE void before_step(int step) {
     if (step % kStepsPerFetch != 0) return;
@@ -167,6 +177,16 @@ struct Fetcher {
     keep_as_one(address);
   }
 };
+
+HWY_INLINE Fetcher pace(const Upcoming& upcoming, int64_t tiles, int64_t fetches_per_tile) {
+  constexpr int64_t kLine = 64;
+  const int64_t bytes = upcoming.floats * sizeof(float);
+  const int64_t tiles_per_run = upcoming.runs <= 1 ? tiles : std::max<int64_t>(tiles / upcoming.runs, 1);
+  const int64_t stride = std::min(kLine, ceil_div(bytes, std::max<int64_t>(tiles_per_run * fetches_per_tile, 1)));
+  const auto address = reinterpret_cast<uintptr_t>(upcoming.data);
+  return {address, static_cast<uintptr_t>(stride), address + bytes, static_cast<uintptr_t>(bytes),
+          upcoming.stride * sizeof(float)};
+}
 
 /// Adds four steps at a time until `b` reaches `stop`, for contiguous rows and a packed panel. With its strides known
 /// the loop takes fewer instructions, which counts where two threads share a core.
@@ -227,10 +247,11 @@ HWY_INLINE void add_tap(Sums<kRows, kVectors>& sums, const float* const (&a)[kRo
 
 /// Computes `rows`, a multiple of kRows, and returns where the fetcher has got to.
 template <typename Product, int kRows, int kVectors>
-HWY_NOINLINE uintptr_t sweep_tiles(const Sweep& sweep, Range rows, Fetcher fetcher) {
+HWY_NOINLINE Fetcher sweep_tiles(const Sweep& sweep, Range rows, Fetcher fetcher) {
   const Left& left = sweep.left;
   for (int64_t row = rows.begin; row < rows.end; row += kRows) {
     if (sweep.fetches_output) prefetch_sums<kRows, kVectors>(sweep.output, row);
+    fetcher.before_tile();
     Sums<kRows, kVectors> sums;
     sums.clear();
     const float* b = sweep.panel;
@@ -248,23 +269,24 @@ HWY_NOINLINE uintptr_t sweep_tiles(const Sweep& sweep, Range rows, Fetcher fetch
     }
     sums.write(sweep.output, row, sweep.columns);
   }
-  return fetcher.address;
+  return fetcher;
 }
 
 /// Whether the sweep needs none of what makes `sweep_tiles` general.
 HWY_INLINE bool is_plain(const Sweep& sweep, int64_t width) {
   const Left& left = sweep.left;
-  return left.table == nullptr && left.taps == 1 && left.matrix.column_stride == 1 && left.depth % 4 == 0 &&
-         left.depth > 0 && sweep.panel_step == width && sweep.columns == width && sweep.output.row_index == nullptr;
+  return left.table == nullptr && left.taps == 1 && left.matrix.column_stride == 1 && left.depth >= 4 &&
+         sweep.panel_step == width && sweep.columns == width && sweep.output.row_index == nullptr;
 }
 
 /// The same as `sweep_tiles` with half the instructions between two tiles, which are most of a shallow product.
 template <int kRows, int kVectors>
-HWY_NOINLINE uintptr_t sweep_plain_tiles(const Sweep& sweep, Range rows, Fetcher fetcher) {
+HWY_NOINLINE Fetcher sweep_plain_tiles(const Sweep& sweep, Range rows, Fetcher fetcher) {
   const Matrix left = sweep.left.matrix;
   const Output output = sweep.output.at(rows.begin, 0);
   const bool clamps = output.clamps();
   const float* const panel = sweep.panel;
+  const float* const fours = panel + sweep.left.depth % 4 * kVectors * kLanes;
   const float* const stop = panel + sweep.left.depth * kVectors * kLanes;
   const float* residual = output.residual;
   float* target = output.sum_target();
@@ -273,10 +295,15 @@ HWY_NOINLINE uintptr_t sweep_plain_tiles(const Sweep& sweep, Range rows, Fetcher
   for (int i = 0; i < kRows; ++i) a[i] = left.at(rows.begin + i, 0).data;
   for (int64_t row = rows.begin, first = 0; row < rows.end; row += kRows, first += kRows * left.row_stride) {
     if (sweep.fetches_output) prefetch_sums<kRows, kVectors>(sweep.output, row);
+    fetcher.before_tile();
     Sums<kRows, kVectors> sums;
     sums.clear();
     int64_t k = first;
     const float* b = panel;
+    for (; b != fours; b += kVectors * kLanes, ++k) {
+      sums.template add_step<PinnedFloatProduct>(a, k, b);
+      keep_as_one(k);
+    }
     add_fours<PinnedFloatProduct>(sums, a, k, b, stop, fetcher);
     if (output.bias != nullptr) sums.add_row(output.bias);
     if (residual != nullptr) {
@@ -286,15 +313,15 @@ HWY_NOINLINE uintptr_t sweep_plain_tiles(const Sweep& sweep, Range rows, Fetcher
     if (clamps) sums.clamp_to(sweep.output.activation);
     sums.walk(target, output.stride, [](Floats& sum, float* at) BURNISH_INLINE_LAMBDA { store(sum, at); });
   }
-  return fetcher.address;
+  return fetcher;
 }
 
 template <typename Product, int kVectors, int kRows = most_tile_rows(kVectors)>
-HWY_INLINE uintptr_t sweep_tiles_of(int64_t tile_rows, const Sweep& sweep, Range rows, Fetcher fetcher) {
+HWY_INLINE Fetcher sweep_tiles_of(int64_t tile_rows, const Sweep& sweep, Range rows, Fetcher fetcher) {
   if constexpr (kRows > 1) {
     if (tile_rows < kRows) return sweep_tiles_of<Product, kVectors, kRows - 1>(tile_rows, sweep, rows, fetcher);
   }
-  if constexpr (std::is_same_v<Product, FloatProduct> && kLanes > 1 && kVectors >= kTileVectors &&
+  if constexpr (std::is_same_v<Product, FloatProduct> && kLanes > 1 && kVectors >= 2 &&
                 kRows + 1 >= most_tile_rows(kVectors)) {
     if (is_plain(sweep, kVectors * kLanes)) return sweep_plain_tiles<kRows, kVectors>(sweep, rows, fetcher);
   }
@@ -311,11 +338,8 @@ HWY_INLINE void sweep_panel(const Sweep& sweep) {
   const int64_t tiles = ceil_div(rows, most_tile_rows(kVectors));
   const int64_t shorter = rows / tiles;
   const int64_t boundary = rows % tiles * (shorter + 1);
-  constexpr int64_t kLine = 64;
-  const int64_t fetches = std::max<int64_t>(tiles * sweep.left.taps * (sweep.left.depth / Fetcher::kStepsPerFetch), 1);
-  const int64_t stride = std::min(kLine, ceil_div(sweep.upcoming.floats * sizeof(float), fetches));
-  Fetcher fetcher{reinterpret_cast<uintptr_t>(sweep.upcoming.data), static_cast<uintptr_t>(stride)};
-  if (boundary > 0) fetcher.address = sweep_tiles_of<Product, kVectors>(shorter + 1, sweep, {0, boundary}, fetcher);
+  Fetcher fetcher = pace(sweep.upcoming, tiles, sweep.left.taps * (sweep.left.depth / Fetcher::kStepsPerFetch));
+  if (boundary > 0) fetcher = sweep_tiles_of<Product, kVectors>(shorter + 1, sweep, {0, boundary}, fetcher);
   sweep_tiles_of<Product, kVectors>(shorter, sweep, {boundary, rows}, fetcher);
 }
 
