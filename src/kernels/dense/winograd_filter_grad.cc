@@ -47,7 +47,7 @@ class WinogradFilterGrad : public Product {
         inputs_(filters_.bundles(), filters_.inputs()),
         outputs_(filters_.bundles(), filters_.outputs()),
         splits_(choose_splits()),
-        rounds_(ceil_div(ceil_div(tiling_.count(), splits_), kMostRoundTiles)),
+        rounds_(ceil_div(ceil_div(tiling_.count(), splits_), choose_round_tiles())),
         round_tiles_(ceil_div(ceil_div(tiling_.count(), splits_), rounds_)),
         product_plane_stride_(spread_stride(outputs_.width * inputs_.width)),
         split_floats_(inputs_.count * slab_floats(inputs_) + outputs_.count * slab_floats(outputs_)) {
@@ -81,11 +81,22 @@ class WinogradFilterGrad : public Product {
  private:
   int64_t blocks() const { return outputs_.count * inputs_.per_bundle; }
 
+  /// Such slabs take longer to transform than to multiply, so their planes had best stay with the core that wrote them.
+  bool is_narrow() const { return inputs_.width <= 16 && outputs_.width <= 16; }
+
   int64_t choose_splits() const {
     const int64_t threads = pool_.size();
-    if (blocks() >= 8 * threads) return 1;
-    const int64_t wanted = blocks() < 8 ? threads : ceil_div(2 * threads, blocks());
+    if (blocks() >= 8 * threads && !is_narrow()) return 1;
+    const int64_t wanted = blocks() < 8 || is_narrow() ? threads : ceil_div(2 * threads, blocks());
     return std::clamp<int64_t>(tiling_.count() / 32, 1, wanted);
+  }
+
+  /// Each round ends by transforming the products, which a short one repays only if it stays in the cache.
+  int64_t choose_round_tiles() const {
+    const int64_t floats_per_tile = planes_ * (inputs_.count * inputs_.stride + outputs_.count * outputs_.stride);
+    const int64_t fitting = std::min(2 * cache_floats() / floats_per_tile, kMostRoundTiles);
+    if (is_narrow()) return std::max<int64_t>(fitting, 16);
+    return fitting >= 40 ? fitting : kMostRoundTiles;
   }
 
   Range tiles_of(int64_t split, int64_t round) const {
