@@ -22,7 +22,6 @@ MODELS = ["resnet18", "resnet50", "mobilenetv2_100", "efficientnet_b0", "vit_sma
 OTHERS = [
     "convnext_tiny",
     "densenet121",
-    "efficientnetv2_rw_t",
     "ghostnet_100",
     "inception_v3",
     "levit_128",
@@ -34,6 +33,7 @@ OTHERS = [
     "repvgg_a0",
     "resnext50_32x4d",
     "swin_tiny_patch4_window7_224",
+    "tf_efficientnetv2_b0",
 ]
 USUAL_BATCH = {"inference": 1, "training": 16}
 # Relative to the largest value of an output, or to the first step's loss.
