@@ -159,16 +159,6 @@ struct Fetcher {
 
   uintptr_t address;
   uintptr_t stride;
-  /// Of the current run. Past it, the next tile starts on the next run.
-  uintptr_t end;
-  uintptr_t run_bytes;
-  uintptr_t run_stride;
-
-  HWY_INLINE void before_tile() {
-    if (address < end) return;
-    end += run_stride;
-    address = end - run_bytes;
-  }
 
   HWY_INLINE void before_step(int step) {
     if (step % kStepsPerFetch != 0) return;
@@ -178,15 +168,33 @@ struct Fetcher {
   }
 };
 
-HWY_INLINE Fetcher pace(const Upcoming& upcoming, int64_t tiles, int64_t fetches_per_tile) {
-  constexpr int64_t kLine = 64;
-  const int64_t bytes = upcoming.floats * sizeof(float);
-  const int64_t tiles_per_run = upcoming.runs <= 1 ? tiles : std::max<int64_t>(tiles / upcoming.runs, 1);
-  const int64_t stride = std::min(kLine, ceil_div(bytes, std::max<int64_t>(tiles_per_run * fetches_per_tile, 1)));
-  const auto address = reinterpret_cast<uintptr_t>(upcoming.data);
-  return {address, static_cast<uintptr_t>(stride), address + bytes, static_cast<uintptr_t>(bytes),
-          upcoming.stride * sizeof(float)};
-}
+/// A sweep's way through the runs of upcoming memory. It stays in memory, where the tile has no registers to spare.
+class FetchRoute {
+ public:
+  FetchRoute(const Upcoming& upcoming, int64_t tiles, int64_t fetches_per_tile)
+      : run_bytes_(upcoming.floats * sizeof(float)), run_stride_(upcoming.stride * sizeof(float)) {
+    constexpr int64_t kLine = 64;
+    const int64_t tiles_per_run = upcoming.runs <= 1 ? tiles : std::max<int64_t>(tiles / upcoming.runs, 1);
+    const int64_t stride =
+        std::min(kLine, ceil_div(run_bytes_, std::max<int64_t>(tiles_per_run * fetches_per_tile, 1)));
+    fetcher = {reinterpret_cast<uintptr_t>(upcoming.data), static_cast<uintptr_t>(stride)};
+    run_end_ = upcoming.runs > 1 ? fetcher.address + run_bytes_ : UINTPTR_MAX;
+  }
+
+  /// Moves on to the next run if this one is done.
+  HWY_INLINE void before_tile(Fetcher& walking) {
+    if (HWY_LIKELY(walking.address < run_end_)) return;
+    run_end_ += run_stride_;
+    walking.address = run_end_ - run_bytes_;
+  }
+
+  Fetcher fetcher;
+
+ private:
+  int64_t run_bytes_;
+  int64_t run_stride_;
+  uintptr_t run_end_;
+};
 
 /// Adds four steps at a time until `b` reaches `stop`, for contiguous rows and a packed panel. With its strides known
 /// the loop takes fewer instructions, which counts where two threads share a core.
@@ -245,13 +253,14 @@ HWY_INLINE void add_tap(Sums<kRows, kVectors>& sums, const float* const (&a)[kRo
   }
 }
 
-/// Computes `rows`, a multiple of kRows, and returns where the fetcher has got to.
+/// Computes `rows`, a multiple of kRows.
 template <typename Product, int kRows, int kVectors>
-HWY_NOINLINE Fetcher sweep_tiles(const Sweep& sweep, Range rows, Fetcher fetcher) {
+HWY_NOINLINE void sweep_tiles(const Sweep& sweep, Range rows, FetchRoute& route) {
+  Fetcher fetcher = route.fetcher;
   const Left& left = sweep.left;
   for (int64_t row = rows.begin; row < rows.end; row += kRows) {
     if (sweep.fetches_output) prefetch_sums<kRows, kVectors>(sweep.output, row);
-    fetcher.before_tile();
+    route.before_tile(fetcher);
     Sums<kRows, kVectors> sums;
     sums.clear();
     const float* b = sweep.panel;
@@ -269,7 +278,7 @@ HWY_NOINLINE Fetcher sweep_tiles(const Sweep& sweep, Range rows, Fetcher fetcher
     }
     sums.write(sweep.output, row, sweep.columns);
   }
-  return fetcher;
+  route.fetcher.address = fetcher.address;
 }
 
 /// Whether the sweep needs none of what makes `sweep_tiles` general.
@@ -281,7 +290,8 @@ HWY_INLINE bool is_plain(const Sweep& sweep, int64_t width) {
 
 /// The same as `sweep_tiles` with half the instructions between two tiles, which are most of a shallow product.
 template <int kRows, int kVectors>
-HWY_NOINLINE Fetcher sweep_plain_tiles(const Sweep& sweep, Range rows, Fetcher fetcher) {
+HWY_NOINLINE void sweep_plain_tiles(const Sweep& sweep, Range rows, FetchRoute& route) {
+  Fetcher fetcher = route.fetcher;
   const Matrix left = sweep.left.matrix;
   const Output output = sweep.output.at(rows.begin, 0);
   const bool clamps = output.clamps();
@@ -295,12 +305,12 @@ HWY_NOINLINE Fetcher sweep_plain_tiles(const Sweep& sweep, Range rows, Fetcher f
   for (int i = 0; i < kRows; ++i) a[i] = left.at(rows.begin + i, 0).data;
   for (int64_t row = rows.begin, first = 0; row < rows.end; row += kRows, first += kRows * left.row_stride) {
     if (sweep.fetches_output) prefetch_sums<kRows, kVectors>(sweep.output, row);
-    fetcher.before_tile();
+    route.before_tile(fetcher);
     Sums<kRows, kVectors> sums;
     sums.clear();
     int64_t k = first;
     const float* b = panel;
-    for (; b != fours; b += kVectors * kLanes, ++k) {
+    for (; HWY_UNLIKELY(b != fours); b += kVectors * kLanes, ++k) {
       sums.template add_step<PinnedFloatProduct>(a, k, b);
       keep_as_one(k);
     }
@@ -313,19 +323,19 @@ HWY_NOINLINE Fetcher sweep_plain_tiles(const Sweep& sweep, Range rows, Fetcher f
     if (clamps) sums.clamp_to(sweep.output.activation);
     sums.walk(target, output.stride, [](Floats& sum, float* at) BURNISH_INLINE_LAMBDA { store(sum, at); });
   }
-  return fetcher;
+  route.fetcher.address = fetcher.address;
 }
 
 template <typename Product, int kVectors, int kRows = most_tile_rows(kVectors)>
-HWY_INLINE Fetcher sweep_tiles_of(int64_t tile_rows, const Sweep& sweep, Range rows, Fetcher fetcher) {
+HWY_INLINE void sweep_tiles_of(int64_t tile_rows, const Sweep& sweep, Range rows, FetchRoute& route) {
   if constexpr (kRows > 1) {
-    if (tile_rows < kRows) return sweep_tiles_of<Product, kVectors, kRows - 1>(tile_rows, sweep, rows, fetcher);
+    if (tile_rows < kRows) return sweep_tiles_of<Product, kVectors, kRows - 1>(tile_rows, sweep, rows, route);
   }
   if constexpr (std::is_same_v<Product, FloatProduct> && kLanes > 1 && kVectors >= 2 &&
                 kRows + 1 >= most_tile_rows(kVectors)) {
-    if (is_plain(sweep, kVectors * kLanes)) return sweep_plain_tiles<kRows, kVectors>(sweep, rows, fetcher);
+    if (is_plain(sweep, kVectors * kLanes)) return sweep_plain_tiles<kRows, kVectors>(sweep, rows, route);
   }
-  return sweep_tiles<Product, kRows, kVectors>(sweep, rows, fetcher);
+  return sweep_tiles<Product, kRows, kVectors>(sweep, rows, route);
 }
 
 template <typename Product, int kVectors = kTileVectors + 1>
@@ -338,9 +348,9 @@ HWY_INLINE void sweep_panel(const Sweep& sweep) {
   const int64_t tiles = ceil_div(rows, most_tile_rows(kVectors));
   const int64_t shorter = rows / tiles;
   const int64_t boundary = rows % tiles * (shorter + 1);
-  Fetcher fetcher = pace(sweep.upcoming, tiles, sweep.left.taps * (sweep.left.depth / Fetcher::kStepsPerFetch));
-  if (boundary > 0) fetcher = sweep_tiles_of<Product, kVectors>(shorter + 1, sweep, {0, boundary}, fetcher);
-  sweep_tiles_of<Product, kVectors>(shorter, sweep, {boundary, rows}, fetcher);
+  FetchRoute route(sweep.upcoming, tiles, sweep.left.taps * (sweep.left.depth / Fetcher::kStepsPerFetch));
+  if (boundary > 0) sweep_tiles_of<Product, kVectors>(shorter + 1, sweep, {0, boundary}, route);
+  sweep_tiles_of<Product, kVectors>(shorter, sweep, {boundary, rows}, route);
 }
 
 }  // namespace burnish::kernels::dense::HWY_NAMESPACE
