@@ -29,8 +29,8 @@ void multiply_piece(const Left& left, const Right& right, int64_t first_row, Ran
   Sweep sweep;
   sweep.left = left;
   // Asking costs a short tile too much; it matters most where the tile will wait to read, or writes far and wide.
-  sweep.fetches_output =
-      left.taps * left.depth >= (output.residual != nullptr || output.row_index != nullptr ? 48 : 128);
+  const bool is_urgent = output.residual != nullptr || output.witness != nullptr || output.row_index != nullptr;
+  sweep.fetches_output = left.taps * left.depth >= (is_urgent ? 48 : 128);
   int64_t finished = right.panels.first(panels.begin);
   for (int64_t panel = panels.begin; panel < panels.end; ++panel) {
     const Range columns = right.panels.columns(panel);
