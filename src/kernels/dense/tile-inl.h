@@ -8,6 +8,7 @@
 
 #include <type_traits>
 
+#include "kernels/dense/fetcher-inl.h"
 #include "kernels/dense/tile.h"
 #include "kernels/vector-inl.h"
 
@@ -20,12 +21,6 @@ using namespace kernels::HWY_NAMESPACE;
 constexpr int kTileVectors = HWY_TARGET == HWY_AVX2 ? 2 : 4;
 
 constexpr int most_tile_rows(int vectors) { return vectors > kTileVectors ? 4 : TileShape::kRows; }
-
-/// Keeps the compiler from trading one counter for several, for which there are no registers.
-template <typename T>
-HWY_INLINE void keep_as_one(T& counter) {
-  asm("" : "+r"(counter));
-}
 
 struct FloatProduct {
   static constexpr bool kIsWorthUnrolling = kLanes > 1;
@@ -151,50 +146,6 @@ HWY_INLINE void prefetch_sums(const Output& output, int64_t first_row) {
     }
   }
 }
-
-/// Walks over upcoming memory.
-struct Fetcher {
-  /// With AVX-512, a step of the tile is twice as many instructions.
-  static constexpr int kStepsPerFetch = kLanes == 16 ? 1 : 2;
-
-  uintptr_t address;
-  uintptr_t stride;
-
-  HWY_INLINE void before_step(int step) {
-    if (step % kStepsPerFetch != 0) return;
-    prefetch(reinterpret_cast<const void*>(address));
-    address += stride;
-    keep_as_one(address);
-  }
-};
-
-/// A sweep's way through the runs of upcoming memory. It stays in memory, where the tile has no registers to spare.
-class FetchRoute {
- public:
-  FetchRoute(const Upcoming& upcoming, int64_t tiles, int64_t fetches_per_tile)
-      : run_bytes_(upcoming.floats * sizeof(float)), run_stride_(upcoming.stride * sizeof(float)) {
-    constexpr int64_t kLine = 64;
-    const int64_t tiles_per_run = upcoming.runs <= 1 ? tiles : std::max<int64_t>(tiles / upcoming.runs, 1);
-    const int64_t stride =
-        std::min(kLine, ceil_div(run_bytes_, std::max<int64_t>(tiles_per_run * fetches_per_tile, 1)));
-    fetcher = {reinterpret_cast<uintptr_t>(upcoming.data), static_cast<uintptr_t>(stride)};
-    run_end_ = upcoming.runs > 1 ? fetcher.address + run_bytes_ : UINTPTR_MAX;
-  }
-
-  /// Moves on to the next run if this one is done.
-  HWY_INLINE void before_tile(Fetcher& walking) {
-    if (HWY_LIKELY(walking.address < run_end_)) return;
-    run_end_ += run_stride_;
-    walking.address = run_end_ - run_bytes_;
-  }
-
-  Fetcher fetcher;
-
- private:
-  int64_t run_bytes_;
-  int64_t run_stride_;
-  uintptr_t run_end_;
-};
 
 /// Adds four steps at a time until `b` reaches `stop`, for contiguous rows and a packed panel. With its strides known
 /// the loop takes fewer instructions, which counts where two threads share a core.
