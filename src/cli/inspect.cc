@@ -104,7 +104,7 @@ class Inspect : public Command {
     if (compute_.device == "cpu") return {};
     std::set<std::string> found;
     for (const KernelProfile& kernel : SessionAccess::profile(Session(model, compute_), fill_feeds(model))) {
-      if (kernel.device == "cpu") found.insert(fmt::format("{} in node \"{}\"", kernel.kernel, kernel.node));
+      if (kernel.device == "cpu") found.insert(fmt::format("{} in {}", kernel.kernel, kernel.node));
     }
     return {found.begin(), found.end()};
   }

@@ -61,6 +61,7 @@ class Optimize : public Command {
   void run() override {
     check_writable(output_);
     const Model source = Model::load(model_);
+    if (!check_ && compute_.device != "cpu") console().warning("--device only runs the check, which is turned off");
     const Model result = optimize(source, options_);
     const ModelSize before = measure(source), after = measure(result);
     const std::optional<Difference> difference = check_ ? run_both(source, result) : std::nullopt;

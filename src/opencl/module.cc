@@ -18,12 +18,15 @@ bool computes_doubles(const Step& step) {
 
 bool has_kernel(const Step& step, const Hardware& hardware) {
   constexpr int64_t kLargestK = 16;
+  // A scatter's work-items each read all indices in turn. With more, a GPU would be slow enough for its watchdog.
+  constexpr int64_t kMostScatteredIndices = 1 << 18;
   if (!hardware.has_doubles && computes_doubles(step)) return false;
   switch (step.op) {
     case Op::MatMul: return step.inputs[0].dtype == DType::Float32;
     case Op::TopK: return step.attrs<TopKAttrs>().k <= kLargestK;
     case Op::Pointwise: return arguments_fit(step, hardware);
     case Op::Scatter:
+      if (hardware.style != Style::Cpu && step.inputs[1].size() > kMostScatteredIndices) return false;
       return step.inputs[0].dtype != DType::Float16 || step.attrs<CombineAttrs>().combine == Combine::Replace;
     default: return true;
   }

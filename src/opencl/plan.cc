@@ -113,7 +113,7 @@ const Function& Planner::generated(const std::string& source, const std::string&
 
 void Planner::launch(const Function& function, int64_t items, Arguments arguments) {
   const int group = static_cast<int>(std::min<size_t>(tiling_.group, function.largest_group));
-  launch_groups(function, ceil_div(items, group), group, std::move(arguments));
+  launch_groups(function, ceil_div(narrow(items), group), group, std::move(arguments));
 }
 
 void Planner::launch_groups(const Function& function, int64_t groups, int group, Arguments arguments) {
@@ -121,10 +121,11 @@ void Planner::launch_groups(const Function& function, int64_t groups, int group,
   // A kernel that needs many registers can have a lower limit than its device.
   require(
       group <= function.largest_group,
-      "this OpenCL device runs only {} work-items together in a kernel that needs {}; set BURNISH_OPENCL_STYLE={}, or "
+      "this OpenCL device runs only {} work-items together in a kernel that needs {}; set BURNISH_OPENCL_STYLE=cpu, or "
       "use the device \"cpu\"",
-      function.largest_group, group, group > tiling_.group ? "mobile" : "cpu");
-  const auto items = static_cast<size_t>(narrow(groups * group));
+      function.largest_group, group);
+  // Kernels whose work-items cooperate count groups, never work-items.
+  const size_t items = static_cast<size_t>(narrow(groups)) * group;
   plan_.launches_.push_back({&function, items, static_cast<size_t>(group), std::move(arguments)});
 }
 

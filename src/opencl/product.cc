@@ -19,13 +19,25 @@ int column_stride(const Matrices& matrices) {
   return count_of(matrices.columns) == 1 ? 1 : walk_of(matrices.columns).stride[2];
 }
 
+const Function& product_function(const Planner& plan, const Tiling& tiling, const std::string& name) {
+  return plan.generated(program_source(tiling, "product.cl", DType::Float32), name);
+}
+
+/// Blocks would pad a few columns to many times their size, and a kernel may be allowed fewer work-items than its
+/// device.
+Tiling product_tiling(const Planner& plan, int columns) {
+  constexpr int kFewColumns = 16;
+  const Tiling& usual = plan.tiling();
+  return Tiling(plan.hardware(), usual.block_rows > 0 && columns > kFewColumns &&
+                                     usual.block_group() <= product_function(plan, usual, "multiply").largest_group);
+}
+
 /// Into how many parts to split the depth. A weight's gradient is a small matrix and a very long sum, which whole
 /// would leave most of a GPU idle and overflow a CPU's cache.
-int64_t count_splits(const Planner& plan, const ProductLayout& p) {
+int64_t count_splits(const Planner& plan, const Tiling& tiling, const ProductLayout& p) {
   constexpr int64_t kShortestChunk = 256;
   constexpr int64_t kCachedDepth = 1024;
   constexpr int64_t kMostPartials = int64_t{1} << 23;
-  const Tiling& tiling = plan.tiling();
   const int64_t results = int64_t{p.batches} * p.rows * p.columns;
   int64_t splits = p.depth > 8 * kCachedDepth ? p.depth / kCachedDepth : 1;
   if (plan.hardware().style != Style::Cpu) {
@@ -35,13 +47,12 @@ int64_t count_splits(const Planner& plan, const ProductLayout& p) {
   return std::max<int64_t>(std::min(splits, kMostPartials / results), 1);
 }
 
-void launch_product(Planner& plan, const ProductLayout& p, Arguments arguments) {
-  const Tiling& tiling = plan.tiling();
-  const Function& function = plan.function("product.cl", "multiply");
+void launch_product(Planner& plan, const Tiling& tiling, const ProductLayout& p, Arguments arguments) {
+  const Function& function = product_function(plan, tiling, "multiply");
   const int64_t panels = int64_t{p.batches} * p.splits * ceil_div(p.columns, tiling.panel);
   if (tiling.block_rows > 0) {
-    const int threads = tiling.panel / tiling.width * tiling.block_rows / tiling.tile_rows;
-    return plan.launch_groups(function, panels * ceil_div(p.rows, tiling.block_rows), threads, std::move(arguments));
+    return plan.launch_groups(function, panels * ceil_div(p.rows, tiling.block_rows), tiling.block_group(),
+                              std::move(arguments));
   }
   constexpr int64_t kMostBandTiles = 16;
   const int64_t tiles = ceil_div(p.rows, tiling.tile_rows);
@@ -108,17 +119,18 @@ void add_epilogue_arguments(const Planner& plan, Array y, const Ending* ending, 
                                      curve_of(ending->epilogue.activation), curve_of(ending->epilogue.gate)});
 }
 
-Array pack(Planner& plan, const Matrices& b) {
+Array pack(Planner& plan, const Tiling& tiling, const Matrices& b) {
   struct {
     int batches, depth, columns, column_stride;
     Walk batch, rows;
   } const form{count_of(b.batch), count_of(b.rows), count_of(b.columns),
                column_stride(b),  walk_of(b.batch), walk_of(b.rows)};
-  const int64_t count = int64_t{form.batches} * form.depth * round_up(form.columns, plan.tiling().panel);
+  const int64_t count = int64_t{form.batches} * form.depth * round_up(form.columns, tiling.panel);
   if (count == 0) return {};
   return plan.derived(
-      b.array, fmt::format("panels {}", hash_bytes(&form, sizeof form)), count, [&](Array from, Array to) {
-        plan.launch(plan.function("product.cl", "pack"), plan.vectors(count),
+      b.array, fmt::format("panels of {} {}", tiling.panel, hash_bytes(&form, sizeof form)), count,
+      [&](Array from, Array to) {
+        plan.launch(product_function(plan, tiling, "pack"), plan.vectors(count),
                     {from, to, form.batches, form.depth, form.columns, form.batch, form.rows, form.column_stride});
       });
 }
@@ -135,16 +147,17 @@ void multiply(Planner& plan, const Matrices& a, const Matrices& b, const Matrice
                   .y_row = walk_of(y.rows),
                   .y_column_stride = column_stride(y),
                   .bias_batch_stride = ending != nullptr ? narrow(ending->bias_stride) : 0};
-  p.chunk = narrow(round_up(ceil_div(std::max(p.depth, 1), count_splits(plan, p)), 16));
+  const Tiling tiling = product_tiling(plan, p.columns);
+  p.chunk = narrow(round_up(ceil_div(std::max(p.depth, 1), count_splits(plan, tiling, p)), 16));
   p.splits = narrow(ceil_div(std::max(p.depth, 1), p.chunk));
   plan.with_own_scratch([&] {
     const Array partials = p.splits > 1 ? plan.scratch(int64_t{p.splits} * p.batches * p.rows * p.columns) : Array();
-    Arguments arguments = {a.array, pack(plan, b), partials, p};
+    Arguments arguments = {a.array, pack(plan, tiling, b), partials, p};
     add_epilogue_arguments(plan, y.array, ending, arguments);
-    launch_product(plan, p, arguments);
+    launch_product(plan, tiling, p, arguments);
     if (p.splits == 1) return;
     arguments.erase(arguments.begin(), arguments.begin() + 2);
-    plan.launch(plan.function("product.cl", "add_splits"), p.batches * p.rows * plan.vectors(p.columns), arguments);
+    plan.launch(product_function(plan, tiling, "add_splits"), p.batches * p.rows * plan.vectors(p.columns), arguments);
   });
 }
 

@@ -42,7 +42,7 @@ struct Ending {
 void add_epilogue_arguments(const Planner& plan, Array y, const Ending* ending, Arguments& arguments);
 
 /// `b` in panels. Its columns must be one axis.
-Array pack(Planner& plan, const Matrices& b);
+Array pack(Planner& plan, const Tiling& tiling, const Matrices& b);
 
 /// y = a·b. The columns of b and y must be one axis, and with an ending y's must be adjacent.
 void multiply(Planner& plan, const Matrices& a, const Matrices& b, const Matrices& y, const Ending* ending = nullptr);

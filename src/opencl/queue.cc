@@ -89,11 +89,29 @@ void Queue::write(Address target, const void* source, size_t bytes) {
 void Queue::read(Address source, void* target, size_t bytes) {
   expect_same_process();
   if (bytes == 0) return;
+  const std::lock_guard lock(launch_mutex_);
+  cl_event event = nullptr;
   const cl_int status = clEnqueueReadBuffer(queue_.get(), memory_of(source.buffer), CL_FALSE, source.offset, bytes,
-                                            target, 0, nullptr, nullptr);
+                                            target, 0, nullptr, &event);
   // The exception frees the targets of earlier reads, which must be over by then.
   if (status != CL_SUCCESS) clFinish(queue_.get());
   check(status, "copy from the device");
+  commands_.emplace_back(event);
+}
+
+// clFinish also succeeds after a watchdog or a fault has ended a command. The specification promises nothing of the
+// context from then on, so the failed command stays at the front and fails every later wait too.
+void Queue::check_ended_commands() {
+  for (; !commands_.empty(); commands_.pop_front()) {
+    cl_int status = CL_COMPLETE;
+    check(clGetEventInfo(commands_.front().get(), CL_EVENT_COMMAND_EXECUTION_STATUS, sizeof status, &status, nullptr),
+          "finish its work");
+    require(status >= CL_COMPLETE,
+            "the OpenCL device gave up on its work (error {}), perhaps for want of memory or because a kernel took too "
+            "long; start the program again with a smaller batch, or use the device \"cpu\"",
+            status);
+    if (status != CL_COMPLETE) return;
+  }
 }
 
 void Queue::finish() {
@@ -107,6 +125,10 @@ void Queue::finish() {
   IndexFault fault{};
   if (watch.fault) read({watch.fault.get()}, &fault, sizeof fault);
   check(clFinish(queue_.get()), "finish its work");
+  {
+    const std::lock_guard lock(launch_mutex_);
+    check_ended_commands();
+  }
   if (fault.step == 0) return;
   const std::string& origin = *watch.origins[fault.step - 1];
   fail("{}{}index {} is out of range for an axis of size {}; check the values that the model is given", origin,
@@ -148,8 +170,10 @@ void Queue::launch(const Function& function, size_t items, size_t group, Functio
   expect_same_process();
   const std::lock_guard lock(launch_mutex_);
   set_arguments();
-  check(clEnqueueNDRangeKernel(queue_.get(), function.kernel.get(), 1, nullptr, &items, &group, 0, nullptr, nullptr),
+  cl_event event = nullptr;
+  check(clEnqueueNDRangeKernel(queue_.get(), function.kernel.get(), 1, nullptr, &items, &group, 0, nullptr, &event),
         "start a kernel");
+  commands_.emplace_back(event);
   // Many drivers hold work back until it is flushed, and the device would idle while the host starts the rest.
   constexpr int kFlushedTogether = 32;
   if (++launches_since_finish_ % kFlushedTogether == 0) check(clFlush(queue_.get()), "start a kernel");
@@ -158,6 +182,7 @@ void Queue::launch(const Function& function, size_t items, size_t group, Functio
   if (launches_since_finish_ < kMostQueued) return;
   launches_since_finish_ = 0;
   check(clFinish(queue_.get()), "finish its work");
+  check_ended_commands();
 }
 
 std::pair<cl_mem, cl_int> Queue::watch_indices(const std::shared_ptr<const std::string>& origin) {

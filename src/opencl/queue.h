@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+#include <deque>
 #include <map>
 #include <mutex>
 #include <thread>
@@ -31,7 +32,8 @@ class Queue {
   BufferPtr allocate(size_t bytes, const void* contents = nullptr);
   void write(Address target, const void* source, size_t bytes);
   void read(Address source, void* target, size_t bytes);
-  /// Waits, and throws if one of this thread's kernels met an index out of range.
+  /// Waits, and throws if the device gave up on a command, or if one of this thread's kernels met an index out of
+  /// range.
   void finish();
   /// See Device::write_fault. False, having written nothing, if none of this thread's kernels checks indices.
   bool copy_fault(Address target);
@@ -54,6 +56,8 @@ class Queue {
   };
 
   void expect_same_process() const;
+  /// With `launch_mutex_` held.
+  void check_ended_commands();
 
   Hardware hardware_;
   Owned<cl_context, clReleaseContext> context_;
@@ -64,6 +68,8 @@ class Queue {
   std::mutex launch_mutex_;
   std::map<std::thread::id, Watch> watches_;
   int launches_since_finish_ = 0;
+  /// Of the kernels and reads that are not known to have succeeded, oldest first.
+  std::deque<Owned<cl_event, clReleaseEvent>> commands_;
 };
 
 }  // namespace burnish::opencl

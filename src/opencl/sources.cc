@@ -8,11 +8,11 @@
 
 namespace burnish::opencl {
 
-Tiling::Tiling(const Hardware& hardware)
+Tiling::Tiling(const Hardware& hardware, bool allows_blocks)
     : width(hardware.vector_width),
       group(static_cast<int>(std::bit_floor(std::min<size_t>(hardware.largest_group, 64)))) {
   const bool is_cpu = hardware.style == Style::Cpu;
-  const bool has_blocks = hardware.style == Style::Desktop;
+  const bool has_blocks = allows_blocks && hardware.style == Style::Desktop;
   team = is_cpu ? 1 : group;
   band = is_cpu ? 32 : 16;
   // A CPU's 6 by 2 vectors of sums, with two of one operand and one of the other, fit AVX2's 16 registers.

@@ -11,7 +11,11 @@ namespace burnish::opencl {
 
 /// The sizes that the host and the kernels agree on.
 struct Tiling {
-  explicit Tiling(const Hardware& hardware);
+  /// Only the desktop style has blocks, even where they are allowed.
+  explicit Tiling(const Hardware& hardware, bool allows_blocks = true);
+
+  /// The work-group of a product in blocks.
+  int block_group() const { return panel / width * block_rows / tile_rows; }
 
   /// The elements in a vector.
   int width;

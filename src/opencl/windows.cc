@@ -58,7 +58,7 @@ void plan_depthwise(Planner& plan) {
   const bool forward = step.op == Op::Conv;
   Shape made = step.outputs[0].shape;
   const int64_t taps = attrs.rows.size * attrs.columns.size;
-  Arguments arguments = {plan.input(0), pack(plan, {plan.input(1), {}, {{taps, 1}}, {{given[3], taps}}}),
+  Arguments arguments = {plan.input(0), pack(plan, plan.tiling(), {plan.input(1), {}, {{taps, 1}}, {{given[3], taps}}}),
                          images_of(attrs.rows, attrs.columns, forward ? given : made, forward ? made : given)};
   const Ending ending{attrs.epilogue};
   add_epilogue_arguments(plan, plan.output(0), &ending, arguments);

@@ -154,7 +154,16 @@ def test_inspect_names_what_is_left_to_the_cpu(tmp_path):
     top = node("TopK", ["x", "k"], ["y", "where"], name="sorter")
     (tmp_path / "model.onnx").write_bytes(model_of([top], {"x": [50]}, {"y": [40]}, {"k": [40]}))
     (line,) = command_json("inspect", tmp_path / "model.onnx", "--device", "opencl")["runs_on_cpu"]
-    assert "sorter" in line
+    assert line.endswith(' in TopK node "sorter"')
+
+
+def test_a_gpu_leaves_a_scatter_of_very_many_indices_to_the_cpu(tmp_path):
+    scatter = node("ScatterElements", ["x", "where", "x"], ["y"])
+    where = np.arange(300_000)[::-1].copy()
+    (tmp_path / "model.onnx").write_bytes(model_of([scatter], {"x": [len(where)]}, {"y": None}, {"where": where}))
+    words = ("inspect", tmp_path / "model.onnx", "--device", "opencl")
+    assert command_json(*words, env=os.environ | {"BURNISH_OPENCL_STYLE": "mobile"})["runs_on_cpu"]
+    assert not command_json(*words, env=os.environ | {"BURNISH_OPENCL_STYLE": "cpu"})["runs_on_cpu"]
 
 
 # Between them they start every hand-written kernel.

@@ -14,6 +14,9 @@ struct Traffic {
   size_t downloaded = 0;
 } traffic;
 
+/// If not 0, the status that every command is said to have ended with.
+int forced_status = 0;
+
 template <typename Result, typename... Arguments>
 Result hand_on(const char* name, Arguments... arguments) {
   static void* const loader = dlopen("libOpenCL.so.1", RTLD_NOW);
@@ -28,6 +31,12 @@ extern "C" {
 int clFinish(void* queue) {
   ++traffic.waits;
   return hand_on<int>(__func__, queue);
+}
+
+int clGetEventInfo(void* event, unsigned name, size_t bytes, void* value, size_t* written) {
+  const int result = hand_on<int>(__func__, event, name, bytes, value, written);
+  if (forced_status != 0) *static_cast<int*>(value) = forced_status;
+  return result;
 }
 
 void* clCreateBuffer(void* context, uint64_t flags, size_t bytes, void* contents, int* status) {
@@ -141,6 +150,13 @@ TEST_P(OpenClStep, ChangesNothingIfTheGradientIsNotFinite) {
   const bool drops_singly = GetParam().optimizer.state == Sgd::State::Combined;
   for (int i = GetParam().accumulate; i-- > 0;) step(1, i == 0 || drops_singly ? INFINITY : 2);
   EXPECT_TRUE(everything() == before);
+}
+
+TEST_P(OpenClStep, FailsIfTheDriverEndsAKernel) {
+  step(1, 1);
+  forced_status = -5;
+  EXPECT_THAT([&] { step(1, 1); }, FailsWith("gave up on its work (error -5)"));
+  forced_status = 0;
 }
 
 INSTANTIATE_TEST_SUITE_P(, OpenClStep,
