@@ -2,6 +2,7 @@
 #include <google/protobuf/io/zero_copy_stream_impl_lite.h>
 #include <google/protobuf/text_format.h>
 
+#include <algorithm>
 #include <cstring>
 
 #include "base/error.h"
@@ -10,6 +11,7 @@
 #include "base/text.h"
 #include "onnx/file_kind.h"
 #include "onnx/io.h"
+#include "onnx/old_type_names.h"
 #include "onnx/proto.h"
 
 namespace burnish::onnx {
@@ -118,19 +120,49 @@ struct FirstError : pb::io::ErrorCollector {
   std::string text;
 };
 
-Model read_text(std::string_view text, const DataSources& sources) {
-  text = without_byte_order_mark(text);
-  require(text.size() <= kMaxMessageBytes, "it is over protobuf's 2 GB; use binary ONNX with external data");
+/// Turns `elem_type: FLOAT`, as old versions of ONNX wrote it, into today's number. Each token keeps its place.
+std::string with_numbered_types(std::string_view text) {
+  FirstError ignored;
+  pb::io::ArrayInputStream input(text.data(), static_cast<int>(text.size()));
+  pb::io::Tokenizer tokens(&input, &ignored);
+  tokens.set_comment_style(pb::io::Tokenizer::SH_COMMENT_STYLE);
+  tokens.set_allow_f_after_float(true);
+  std::string result;
+  bool expects_type = false;
+  for (int line = 0, column = 0; tokens.Next();) {
+    const pb::io::Tokenizer::Token& token = tokens.current();
+    for (; line < token.line; ++line, column = 0) result += '\n';
+    const auto* const name = std::ranges::find(kOldTypeNames, token.text);
+    const std::string word =
+        expects_type && name != kOldTypeNames.end() ? std::to_string(name - kOldTypeNames.begin()) : token.text;
+    result.append(std::max(token.column - column, 0), ' ').append(word);
+    column = token.end_column - static_cast<int>(token.text.size() - word.size());
+    expects_type =
+        token.text == ":" && (tokens.previous().text == "elem_type" || tokens.previous().text == "data_type");
+  }
+  return result;
+}
+
+/// Returns the first error, or "".
+std::string parse_text(std::string_view text, ModelProto& proto) {
   FirstError error;
   pb::TextFormat::Parser parser;
   parser.RecordErrorsTo(&error);
   parser.SetRecursionLimit(kMaxNesting);
   pb::io::ArrayInputStream input(text.data(), static_cast<int>(text.size()));
+  return parser.Parse(&input, &proto) ? "" : error.text;
+}
+
+Model read_text(std::string_view text, const DataSources& sources) {
+  text = without_byte_order_mark(text);
+  require(text.size() <= kMaxMessageBytes, "it is over protobuf's 2 GB; use binary ONNX with external data");
   ModelProto proto;
-  if (!text.empty() && parser.Parse(&input, &proto)) return finish(proto, sources);
+  std::string error = parse_text(text, proto);
+  if (error.find("Expected integer") != error.npos) error = parse_text(with_numbered_types(text), proto);
+  if (!text.empty() && error.empty()) return finish(proto, sources);
   if (const auto other = recognize_other_format(text)) fail("{}", *other);
   require(text.front() != ModelProto::kIrVersionFieldNumber * 8, "it is binary, not text; give it the ending .onnx");
-  fail("it is not an ONNX model in protobuf text; correct {}", error.text);
+  fail("it is not an ONNX model in protobuf text; correct {}", error);
 }
 
 Model loading(const std::string& what, FunctionRef<Model()> read) {

@@ -1,6 +1,7 @@
 // Operators on single elements, other than activations.
 #include "lower/arrays.h"
 #include "lower/operator.h"
+#include "onnx/old_type_names.h"
 
 namespace burnish::lower {
 namespace {
@@ -82,10 +83,7 @@ Value lower_where(const Context& node) { return select(node.input(0), node.input
 
 ElementType cast_target(const NodeInfo& node, size_t /*output*/) {
   if (node.opset() >= 6) return static_cast<ElementType>(node.count("to"));
-  // At first the type was given by name. These are in the order of their numbers.
-  return static_cast<ElementType>(
-      node.choice("to", {"UNDEFINED", "FLOAT", "UINT8", "INT8", "UINT16", "INT16", "INT32", "INT64", "STRING", "BOOL",
-                         "FLOAT16", "DOUBLE", "UINT32", "UINT64"}));
+  return static_cast<ElementType>(node.choice("to", onnx::kOldTypeNames));
 }
 
 Value convert_input(const Context& node, ElementType type) {

@@ -121,6 +121,17 @@ TEST(Tensors, SparseOnesAreDenseInMemoryOnly) {
   EXPECT_THAT([&] { sparse("100000000000", "dims: 2 int64_data: [0, 4]"); }, FailsWith("1 GB"));
 }
 
+TEST_F(ModelFiles, TextWithTheOldNamesOfTypes) {
+  const auto with_types = [](const std::string& half, const std::string& whole) {
+    return with_graph(
+        "doc_string: 'elem_type: FLOAT' # elem_type: FLOAT\n\tinput { name: 'x' type { tensor_type { elem_type:" +
+        half + "} } } initializer { name: 'w' data_type : " + whole + " int64_data: -3 }");
+  };
+  EXPECT_EQ(onnx::to_bytes(onnx::from_text(with_types("FLOAT16", "INT64"))),
+            onnx::to_bytes(onnx::from_text(with_types("10", "7"))));
+  EXPECT_THAT([&] { onnx::from_text(with_types("FLOAT16", "LONG")); }, FailsWith<ModelError>("got: LONG"));
+}
+
 TEST_F(ModelFiles, TextAsPeopleSaveIt) {
   const std::string clean = with_graph("name: 'g'  # a comment\n");
   std::string saved = "\xef\xbb\xbf";
