@@ -94,12 +94,29 @@ class HeadResizer {
     scope_.set_operand(*reader, operand, part.as(old.dtype()), name + "_new");
   }
 
+  // A list of the likeliest classes cannot be longer than there are classes.
+  void shorten_ranking(onnx::Node& top_k) {
+    const int64_t axis = integer_attribute(top_k, "axis", -1);
+    const Tensor stored = evaluator_.value_of(input_of(top_k, 1)).as(DType::Int64);
+    const int64_t k = stored && stored.size() == 1 ? stored.values<int64_t>()[0] : integer_attribute(top_k, "k", 0);
+    if (k <= classes_ || k > classifier_.head().classes || std::abs(axis) != 1) return;
+    if (stored) {
+      scope_.set_operand(top_k, 1, Tensor({1}, std::vector{classes_}), top_k.inputs[1] + "_new");
+    } else {
+      set_integer_attribute(top_k, "k", classes_);
+    }
+    shortened_.push_back(k);
+  }
+
   void update_declarations() const {
     onnx::Graph& graph = scope_.graph();
     std::erase_if(graph.value_info, [&](const auto& info) { return classifier_.depends_on_layer(info.name); });
     for (onnx::ValueInfo& output : graph.outputs) {
       if (!output.shape || !classifier_.depends_on_layer(output.name)) continue;
       if (const auto axis = classifier_.class_axis_in(sizes_of(*output.shape))) (*output.shape)[*axis].size = classes_;
+      if (output.shape->size() > 1 && std::ranges::count(shortened_, sizes_of(*output.shape).back()) > 0) {
+        output.shape->back().size = classes_;
+      }
     }
   }
 
@@ -117,6 +134,8 @@ class HeadResizer {
   Evaluator& evaluator_;
   const Classifier& classifier_;
   int64_t classes_;
+  /// The old lengths of the rankings.
+  Shape shortened_;
 };
 
 bool has_axis_for_classes(const onnx::ValueInfo& output, const Classifier& classifier) {
@@ -149,6 +168,7 @@ void resize_head(onnx::Model& model, const NewHead& wanted, const onnx::ValueInf
   for (onnx::Node* node : classifier.nodes()) {
     if (is(*node, {"Reshape", "Expand"})) resizer.update_target(*node, 1);
     if (is(*node, "Resize")) resizer.update_target(*node, 3);
+    if (is(*node, "TopK")) resizer.shorten_ranking(*node);
   }
   resizer.update_declarations();
 }

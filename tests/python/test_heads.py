@@ -56,3 +56,15 @@ def test_the_head_fits_the_new_classes_and_keeps_the_known_ones(form, ir_version
     assert got.shape[axis] == 5
     known = got.take([4, 3, 2, 1], axis)
     assert_close(known / known.sum(1, keepdims=True) if HEADS[form][-1].op_type == "Softmax" else known, want)
+
+
+@pytest.mark.parametrize("opset", [9, 13])
+def test_a_ranking_of_five_is_cut_to_three_classes(opset):
+    ranking = node("TopK", "y k", "top where") if opset > 9 else node("TopK", "y", "top where", k=5)
+    stored = {"matrix": RANDOM.normal(size=(4, 9)).astype(np.float32), "k": np.array([5])}
+    outputs = {"y": np.zeros((4, 9), np.float32), "where": np.zeros((4, 5), np.int64)}
+    source = model([node("MatMul", "x matrix"), ranking], {"x": X[0, 0]}, outputs, opset=opset, **stored)
+    result = onnx.load_from_string(burnish.Trainer(source.SerializeToString(), classes=3).export())
+    onnx.checker.check_model(result, full_check=True)
+    scores, where = run_in_onnxruntime(result, {"x": X[0, 0]})
+    assert where.tolist() == np.argsort(-scores).tolist()

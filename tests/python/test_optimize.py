@@ -260,6 +260,13 @@ def test_fp16_halves_the_file_and_spares_what_it_would_spoil(ir_version):
     assert burnish.optimize(result.SerializeToString(), fp16=True) == result.SerializeToString()
 
 
+def test_fp16_takes_a_converted_weight_off_the_inputs():
+    x, w = values(1, 32, 8, 8), values(32, 32, 3, 3)
+    source = model([node("Conv", "x w", "h"), node("Relu", "h")], {"x": x, "w": w}, w=w)
+    result = optimized(source, {"x": x}, fp16=True, tolerance=1e-3)
+    assert [value.name for value in result.graph.input] == ["x"]
+
+
 def test_fp16_spares_the_smallest_tensors_as_far_as_the_file_can_afford():
     def halved(*sizes):
         stored = {f"w{i}": values(size, 1) for i, size in enumerate(sizes)}
