@@ -79,7 +79,7 @@ void collect_photos(const fs::path& folder, std::set<fs::path>& visited, ClassFo
 
 std::optional<Part> Parts::*part_named(std::string_view name) {
   if (is_one_of(name, {"train", "training"})) return &Parts::train;
-  if (is_one_of(name, {"val", "valid", "validation"})) return &Parts::validation;
+  if (is_one_of(name, {"val", "valid", "validation", "dev"})) return &Parts::validation;
   if (is_one_of(name, {"test", "testing", "t10k"})) return &Parts::test;
   return nullptr;
 }
@@ -174,7 +174,19 @@ ClassFolders list_class_folders(const fs::path& folder) {
     std::set<fs::path> visited = ancestors;
     collect_photos(class_folder, visited, result);
   }
-  require(!result.photos.empty(), "{} holds no images; {}", folder.string(), kKindsOfData);
+  if (result.photos.empty()) {
+    const auto is_idx = [](const fs::path& file) { return contains(lower_name(file), "ubyte"); };
+    const auto idx = std::ranges::find_if(result.other_files, is_idx);
+    require(idx != result.other_files.end(), "{} holds no images; {}", folder.string(), kKindsOfData);
+    fail("{} has IDX files further down, such as {}; pass one folder that holds both images and labels",
+         folder.string(), *idx);
+  }
+  const auto lies_directly_in_class = [&](const Photo& photo) {
+    return fs::path(photo.path).parent_path() == listing.folders[photo.class_index];
+  };
+  result.resemble_parts =
+      std::ranges::any_of(listing.folders, [](const fs::path& part) { return contains(lower_name(part), "train"); }) &&
+      std::ranges::none_of(result.photos, lies_directly_in_class);
   return result;
 }
 

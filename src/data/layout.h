@@ -37,6 +37,9 @@ struct ClassFolders {
   /// Files that neither their name nor their content calls an image, and images that are in no class's folder.
   std::vector<std::string> other_files;
   std::vector<std::string> loose_images;
+  /// Whether these may be parts of a data set under unknown names: one is named for training, and all hold only
+  /// folders.
+  bool resemble_parts = false;
 };
 
 /// Follows links and nested folders, and passes over what operating systems and tools leave behind.

@@ -67,6 +67,11 @@ class Reader {
 
   Samples read_folders(const std::filesystem::path& path, bool will_crop) {
     data::ClassFolders folders = data::list_class_folders(path);
+    if (folders.resemble_parts) {
+      job_.warn(
+          fmt::format("taking {} for the classes; if they are parts of the data, rename them to train, val and test",
+                      listed(folders.names, 5)));
+    }
     const data::InputFormat& wanted = format();
     Meter meter(job_, "reading images", folders.photos.size());
     const auto photos = std::make_shared<data::PhotoDataset>(std::move(folders.photos), wanted, will_crop, budget_,

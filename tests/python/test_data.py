@@ -199,3 +199,16 @@ def test_a_header_that_claims_terabytes_is_refused():
         archive.writestr("x.npy", header.getvalue())
     write("line.onnx", line())
     assert "cut off" in command("eval", "line.onnx", "data.npz", status=1).stderr
+
+
+def test_parts_under_unknown_names_do_not_pass_for_classes_unremarked():
+    for part in ("seg_train", "seg_test"):
+        write_photos(Path("photos", part), each=4)
+    assert "rename them to train, val and test" in command("train", "model.onnx", "photos", *QUICK).stderr
+    write_photos(Path("vehicles"), {"train_car": (200, 0, 0), "bus": (0, 0, 200)}, each=4)
+    assert "rename them" not in command("train", "model.onnx", "vehicles", *QUICK).stderr
+
+
+def test_idx_files_further_down_are_pointed_out():
+    write("data/MNIST/raw/train-images-idx3-ubyte", bytes(20))
+    assert "data/MNIST/raw/train-images" in command("train", "model.onnx", "data", *QUICK, status=1).stderr
