@@ -93,8 +93,10 @@ Inputs read_inputs(const Model& model, const std::vector<std::string>& words) {
   const std::vector<TensorInfo> declared = model.inputs();
   Inputs inputs;
   for (const std::string& word : words) {
-    if (const size_t length = name_length(word, declared); length != word.npos) {
-      add_array(inputs.arrays, word.substr(0, length), read_array(word.substr(length + 1)));
+    const size_t length = name_length(word, declared);
+    inputs.files.emplace_back(length != word.npos ? word.substr(length + 1) : word);
+    if (length != word.npos) {
+      add_array(inputs.arrays, word.substr(0, length), read_array(inputs.files.back()));
     } else if (ending_of(word) == ".npz") {
       for (const auto& [name, array] : read_npz(word)) {
         if (name != "target" || has_input(declared, name)) add_array(inputs.arrays, name, array);

@@ -14,6 +14,8 @@ namespace burnish::cli {
 struct Inputs {
   TensorMap arrays;
   std::vector<std::filesystem::path> images;
+  /// All that were named, images included.
+  std::vector<std::filesystem::path> files;
 };
 
 /// Each word is NAME=FILE, an .npz file, a .npy or .pb file for a model's only input, or else an image.

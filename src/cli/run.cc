@@ -45,6 +45,7 @@ class Run : public Command {
     if (!output_.empty()) check_output();
     const Session session(Model::load(model_), compute_);
     const Inputs inputs = read_inputs(session.model(), words_);
+    for (const std::filesystem::path& file : inputs.files) keep_from_output(file, "INPUT");
     if (words_.empty() && !session.model().inputs().empty()) {
       throw UsageError("INPUT is required: images, NAME=FILE.npy or an .npz file; see `burnish run --help`");
     }
@@ -71,10 +72,15 @@ class Run : public Command {
  private:
   void check_output() const {
     if (output_.extension() == ".npy") throw UsageError("--output holds all outputs by name; give it the ending .npz");
-    std::error_code ignored;
-    require(!std::filesystem::equivalent(output_, model_, ignored),
-            "--output and MODEL are both {}; give each a file of its own", output_.native());
+    keep_from_output(model_, "MODEL");
+    keep_from_output(labels_, "--labels");
     check_writable(output_);
+  }
+
+  void keep_from_output(const std::filesystem::path& file, const char* role) const {
+    std::error_code ignored;
+    require(!std::filesystem::equivalent(output_, file, ignored),
+            "--output and {} are both {}; give each a file of its own", role, output_.native());
   }
 
   void show_outputs(const Model& model, const TensorMap& outputs) const {
