@@ -1,6 +1,5 @@
 #include "burnish/fit.h"
 #include "base/error.h"
-#include "base/hash.h"
 #include "edit/metadata.h"
 #include "private_api/trainer_access.h"
 #include "recipe/loop.h"
@@ -53,11 +52,14 @@ std::vector<EpochResult> fit(Trainer& trainer, const Data& data, const FitOption
     describe_images(trainer, model, read);
   }
 
-  // A second call goes through the samples in new orders.
-  const data::Augmentation augmentation{options.augment, options.flip, hash_combine(options.seed, trainer.updates())};
-  Loop loop(trainer, read.train, read.validation, task,
-            {options.epochs, options.batch_size, options.patience, options.keep_best, options.shuffle, augmentation},
-            {}, job);
+  const LoopSettings settings{.epochs = options.epochs,
+                              .batch_size = options.batch_size,
+                              .patience = options.patience,
+                              .keep_best = options.keep_best,
+                              .shuffle = options.shuffle,
+                              .augmentation = {options.augment, options.flip, options.seed},
+                              .seeds_by_updates = true};
+  Loop loop(trainer, read.train, read.validation, task, settings, {}, job);
   loop.run();
   return loop.state().history;
 }

@@ -68,7 +68,7 @@ void Loop::run() {
 
 void Loop::train_epoch() {
   data::Augmentation augmentation = settings_.augmentation;
-  augmentation.seed = hash_combine(augmentation.seed, epoch());
+  augmentation.seed = hash_combine(augmentation.seed, settings_.seeds_by_updates ? trainer_.updates() : epoch());
   Pass pass(train_, {settings_.batch_size, settings_.shuffle, augmentation, state_.batches}, job_);
   TrainerAccess access(trainer_);
   const int64_t group = int64_t{access.options().accumulate} * settings_.batch_size;

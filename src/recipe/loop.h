@@ -17,6 +17,8 @@ struct LoopSettings {
   bool shuffle = true;
   /// Each epoch draws its own seed from this one's.
   data::Augmentation augmentation;
+  /// Whether it does so by the trainer's updates, and not by its number, so that one run equals several short ones.
+  bool seeds_by_updates = false;
   /// If set, called after each epoch and on an interrupt.
   std::function<void(const LoopState&)> save;
 };

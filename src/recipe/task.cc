@@ -1,6 +1,7 @@
 #include "recipe/task.h"
 
 #include <algorithm>
+#include <charconv>
 #include <cmath>
 
 #include "api/model_access.h"
@@ -8,6 +9,7 @@
 #include "base/numbers.h"
 #include "base/wording.h"
 #include "edit/head.h"
+#include "edit/metadata.h"
 #include "private_api/options.h"
 #include "recipe/arrays.h"
 
@@ -36,8 +38,15 @@ std::vector<std::string> float_outputs(const Model& model) {
 
 /// "" if the metadata names none, or one that another tool has since removed.
 std::string stored_output(const Model& model) {
-  const std::string name = model.metadata()[kOutputKey];
+  const std::string name = model.metadata()[edit::kOutputKey];
   return std::ranges::count(float_outputs(model), name) > 0 ? name : "";
+}
+
+std::optional<int> stored_class_axis(const Model& model) {
+  const std::string text = model.metadata()[edit::kClassAxisKey];
+  int axis = 0;
+  return std::from_chars(text.data(), text.data() + text.size(), axis).ec == std::errc() ? std::optional(axis)
+                                                                                         : std::nullopt;
 }
 
 int64_t count_outputs(const Model& model, const Task& task) {
@@ -71,6 +80,11 @@ int likely_class_axis(const Shape& output, const Shape& targets) {
   return output[1] < 0 || lacks_last_axis || (output[1] == 1 && targets.size() == 1) ? -1 : 1;
 }
 
+/// Whether bce can take the targets as one class for each sample.
+bool pick_one_of_many(const Tensor& targets, const Task& task) {
+  return task.classes > 1 && axes_that_vary(task.output.shape) == 1 && axes_that_vary(targets.shape()) == 0;
+}
+
 Loss likely_loss(const Task& task, const Samples& samples) {
   if (task.activation == Activation::Softmax || task.activation == Activation::LogSoftmax) return Loss::CrossEntropy;
   const bool is_sigmoid = task.activation == Activation::Sigmoid;
@@ -81,6 +95,7 @@ Loss likely_loss(const Task& task, const Samples& samples) {
   if (is_sigmoid && are_shares) return Loss::BinaryCrossEntropy;
   if (!spell_out_classes(targets, task)) {
     const bool are_indices = !is_float(targets.dtype()) || (values.all_whole && values.greatest < task.classes);
+    if (are_indices && is_sigmoid && pick_one_of_many(targets, task)) return Loss::BinaryCrossEntropy;
     return are_indices ? Loss::CrossEntropy : Loss::MeanSquaredError;
   }
   const double rows = targets.shape()[0];
@@ -94,6 +109,7 @@ Tensor one_hot(const Tensor& indices, const Task& task) {
   Tensor result(DType::Float32, {indices.size(), task.classes});
   float* row = result.values<float>().data();
   for (const int64_t index : indices.values<int64_t>()) {
+    require(index >= 0, "the data has a class {}; under bce, number the classes from 0 and ignore none", index);
     require(index < task.classes, "the data has a class {}, and the model only {}; train it on this data first", index,
             task.classes);
     row[index] = 1;
@@ -112,7 +128,7 @@ bool takes_indices(const Task& task) {
 Tensor Task::for_loss(const Tensor& targets) const {
   if (!targets_are_indices) return targets;
   if (!*targets_are_indices) return uses(Loss::CrossEntropy) ? targets.as(DType::Float32) : targets;
-  return takes_indices(*this) ? targets.as(DType::Int64) : one_hot(targets, *this);
+  return takes_indices(*this) ? targets.as(DType::Int64) : one_hot(targets.as(DType::Int64), *this);
 }
 
 TrainerOptions Task::trainer_options() const {
@@ -153,19 +169,23 @@ Task task_of(const Model& model, const TrainerOptions& options) {
 }
 
 Task choose_task(const Model& model, const LossOptions& options, const Feed& data) {
+  const std::string output = scored_output(model, options.output).name;
+  const bool is_trained_output = !options.output || output == output_named(model, stored_output(model)).name;
+  const std::optional<int> class_axis =
+      options.class_axis || !is_trained_output ? options.class_axis : stored_class_axis(model);
   Task task = task_of(model, {.loss = find_loss(options.name.value_or("cross_entropy")),
-                              .output = scored_output(model, options.output).name,
-                              .class_axis = options.class_axis.value_or(1),
+                              .output = output,
+                              .class_axis = class_axis.value_or(1),
                               .class_weights = {options.class_weights.begin(), options.class_weights.end()}});
   const auto* samples = std::get_if<Samples>(&data);
   if (!options.name) {
-    if (const std::optional<Loss> stored = built_in_loss(model.metadata()[kLossKey])) {
+    if (const std::optional<Loss> stored = built_in_loss(model.metadata()[edit::kLossKey])) {
       task.loss = *stored;
     } else if (samples != nullptr) {
       task.loss = likely_loss(task, *samples);
     }
   }
-  if (!options.class_axis && samples != nullptr && task.uses(Loss::CrossEntropy)) {
+  if (!class_axis && samples != nullptr && task.uses(Loss::CrossEntropy)) {
     task.class_axis = likely_class_axis(task.output.shape, samples->dataset->targets.shape());
     task.classes = count_outputs(model, task);
   }
@@ -178,7 +198,8 @@ void match_targets(Task& task, const Feed& data) {
   if (samples == nullptr) return;
   const Tensor& targets = samples->dataset->targets;
   const bool are_images = samples->images() != nullptr;
-  task.targets_are_indices = are_images || (takes_indices(task) && !spell_out_classes(targets, task));
+  task.targets_are_indices = are_images || (takes_indices(task) && !spell_out_classes(targets, task)) ||
+                             (task.uses(Loss::BinaryCrossEntropy) && pick_one_of_many(targets, task));
   if (*task.targets_are_indices && is_float(targets.dtype()) && !statistics_of(targets).all_whole) {
     fail("the targets in {} are neither class indices nor a probability for each class; for quantities, use --loss mse",
          samples->origin);

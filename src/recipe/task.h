@@ -12,10 +12,6 @@
 
 namespace burnish::recipe {
 
-/// The metadata entries that name a loss other than cross entropy, and an output other than the first.
-constexpr const char* kLossKey = "burnish.loss";
-constexpr const char* kOutputKey = "burnish.loss_output";
-
 using Activation = edit::Logits::Activation;
 
 struct Task {

@@ -130,15 +130,14 @@ class Training {
     onnx::Model model = *ModelAccess::unwrap(source_);
     edit::untie_weights(model);
     // What suited some arrays before says nothing about these images.
-    if (train_samples().images() != nullptr) edit::erase_metadata(model, kLossKey);
+    if (train_samples().images() != nullptr) {
+      for (const char* key : {edit::kLossKey, edit::kClassAxisKey}) edit::erase_metadata(model, key);
+    }
     task_ = choose_task(ModelAccess::wrap(model), settings().loss, data_.train);
     const std::string loss = loss_name(task_);
     if (!settings().loss.name && train_samples().images() == nullptr) job_.note("Chose --loss " + loss);
     if (!settings().loss.name) settings().loss.name = loss;
-    edit::erase_metadata(model, kLossKey);
-    if (!loss.empty() && !task_.uses(Loss::CrossEntropy)) edit::set_metadata(model, kLossKey, loss);
-    edit::erase_metadata(model, kOutputKey);
-    if (task_.output.name != model.graph.outputs[0].name) edit::set_metadata(model, kOutputKey, task_.output.name);
+    record_task(model);
 
     const Job quiet(1, {}, {});
     head_is_new_ = adapt_head(model, task_, data_, *settings().seed, trainer_ ? quiet : job_);
@@ -151,6 +150,18 @@ class Training {
       job_.warn("--flip applies only to images, and arrays are fed as they are");
     }
     return ModelAccess::wrap(std::move(model));
+  }
+
+  /// So that `eval` and a later `train` need not guess. The trainer adds the output.
+  void record_task(onnx::Model& model) const {
+    for (const char* key : {edit::kLossKey, edit::kOutputKey, edit::kClassAxisKey}) edit::erase_metadata(model, key);
+    const bool is_cross_entropy = task_.uses(Loss::CrossEntropy);
+    if (!loss_name(task_).empty() && (!is_cross_entropy || task_.activation == Activation::Sigmoid)) {
+      edit::set_metadata(model, edit::kLossKey, loss_name(task_));
+    }
+    if (is_cross_entropy && task_.output.shape.size() > 2) {
+      edit::set_metadata(model, edit::kClassAxisKey, std::to_string(task_.class_axis));
+    }
   }
 
   void settle_preprocessing() {

@@ -57,7 +57,9 @@ void Learner::announce_group(int64_t samples) {
 }
 
 double Learner::step(const TensorMap& feeds, const Tensor& target, std::vector<KernelProfile>* profile) {
-  require(!gradients_.empty(), "no weight is left to train; freeze fewer, or let the loss read another output");
+  require(!gradients_.empty(),
+          "no weight is left to train, and quantized ones never do; freeze fewer, use the float model, or let the loss "
+          "read another output");
   rate_factor();  // throws now if the schedule cannot be followed, before anything has changed
   updater_.compile();
   const Request request = training_request(feeds, target);
@@ -65,7 +67,9 @@ double Learner::step(const TensorMap& feeds, const Tensor& target, std::vector<K
   const Pass pass =
       ranks_ != nullptr ? run_with_other_ranks(request, profile) : start_alone(request, transfers, profile);
   require(std::find(pass.reached.begin(), pass.reached.end(), true) != pass.reached.end(),
-          "the loss on \"{}\" depends on no weight that learns; freeze fewer, or let it read another output", output());
+          "the loss on \"{}\" depends on no weight that learns; freeze fewer, use the float model if this one is "
+          "quantized, or let it read another output",
+          output());
 
   // The device decides whether the batch counts, so it gets the terms for either case, and the counters follow it.
   Group& group = counters_.group;

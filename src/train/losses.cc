@@ -37,7 +37,10 @@ Tensor as_probabilities(const Tensor& target, const Shape& shape) {
   const Tensor probabilities = target.as(DType::Float32).reshaped(shape);
   for (const float p : probabilities.values<float>()) {
     if (p < -kRounding || p > 1 + kRounding) {
-      fail("the target holds {}, which is no probability; give values from 0 to 1, or class indices as integers", p);
+      fail(
+          "the target holds {}, which is no probability; give values from 0 to 1, or integer class indices under "
+          "cross_entropy",
+          p);
     }
   }
   return probabilities;

@@ -3,6 +3,7 @@
 import itertools
 
 import numpy as np
+import onnx
 import pytest
 from PIL import Image
 
@@ -130,3 +131,29 @@ def test_labels_are_a_list_or_a_file(tmp_path):
     for labels in (names, tmp_path / "names.txt", str(tmp_path / "names.txt")):
         classes = burnish.evaluate(toys.classifier(), data, labels=labels)["classes"]
         assert [figures["label"] for figures in classes] == names
+
+
+def test_fit_in_two_parts_equals_fit_in_one(tmp_path):
+    x = np.random.default_rng(0).normal(size=(40, 1)).astype(np.float32)
+    data = {"x": x, "target": x**3}
+    whole, first = line_trainer(), line_trainer()
+    whole.fit(data, epochs=4, batch_size=4)
+    first.fit(data, epochs=2, batch_size=4)
+    first.save(tmp_path / "half.onnx")
+    second = burnish.Trainer.resume(tmp_path / "half.onnx")
+    second.fit(data, epochs=2, batch_size=4)
+    assert second.weights()["w"] == whole.weights()["w"] != first.weights()["w"]
+
+
+def test_an_export_says_how_to_read_its_scores():
+    def entries(model, **options):
+        exported = burnish.Trainer(model, **options).export()
+        return exported, {entry.key: entry.value for entry in onnx.load_from_string(exported).metadata_props}
+
+    source = onnx.load_from_string(toys.line())
+    source.graph.node.append(onnx.helper.make_node("Neg", ["y"], ["z"]))
+    source.graph.output.append(toys.declare("z", ["n", 1]))
+    assert entries(source.SerializeToString(), loss="mse")[1] == {}
+    binary, found = entries(source.SerializeToString(), loss="bce", output="z")
+    assert found == {"burnish.loss": "bce", "burnish.loss_output": "z"}
+    assert entries(binary, loss="mse")[1] == {"burnish.loss": "mse", "burnish.loss_output": "y"}

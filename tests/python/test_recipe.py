@@ -281,3 +281,37 @@ def test_the_rate_is_lowered_for_a_model_that_it_would_throw_off():
             "train", "m.onnx", "close", *OUT, "--normalize", "unit", "--schedule", "constant", *options
         )
         assert (result["epochs"][-1]["lr"] < 0.01) == is_lowered
+
+
+def test_eval_uses_the_class_axis_that_was_trained():
+    linear(3, ("n", 3))
+    x = np.random.default_rng(0).normal(size=(200, 3, 3)).astype(np.float32)
+    np.savez("data.npz", x=x, target=x.argmax(2))
+    command("train", "linear.onnx", "data.npz", *OUT, "--class-axis", 2, "--epochs", 3)
+    accuracy = (outputs({"x": x}).argmax(2) == x.argmax(2)).mean()
+    assert command_json("eval", "out.onnx", "data.npz")["accuracy"] == pytest.approx(accuracy)
+    assert accuracy > 0.8
+
+
+@pytest.mark.parametrize("loss", [None, "bce", "cross_entropy"])
+def test_a_sigmoid_model_learns_class_indices_and_eval_uses_the_same_loss(loss):
+    linear(3, then="Sigmoid")
+    x = np.random.default_rng(0).normal(size=(200, 3)).astype(np.float32)
+    np.savez("data.npz", x=x, target=x.argmax(1).astype(np.int32))
+    command("train", "linear.onnx", "data.npz", *OUT, "--epochs", 3, *(("--loss", loss) if loss else ()))
+    p, is_right = outputs({"x": x}).astype(float), np.eye(3, dtype=bool)[x.argmax(1)]
+    likelihoods = np.exp(p[is_right]) / np.exp(p).sum(1) if loss == "cross_entropy" else np.where(is_right, p, 1 - p)
+    result = command_json("eval", "out.onnx", "data.npz")
+    assert result["loss"] == pytest.approx(-np.log(likelihoods).mean(), rel=1e-4)
+    assert result["accuracy"] > 0.8
+
+
+@pytest.mark.parametrize("given", ["data.npz", "x=data.npy"])
+def test_run_does_not_overwrite_its_input(given):
+    linear(2)
+    np.savez("data.npz", x=np.ones((1, 3), np.float32))
+    np.save("data.npy", np.ones((1, 3), np.float32))
+    Path("out.npz").symlink_to(given.removeprefix("x="))
+    before = Path("out.npz").read_bytes()
+    assert "a file of its own" in command("run", "linear.onnx", given, "-o", "out.npz", status=1).stderr
+    assert Path("out.npz").read_bytes() == before
