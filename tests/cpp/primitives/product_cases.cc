@@ -43,7 +43,7 @@ void add_matmuls(Cases& cases) {
                                 {"shared_left", {6, 5}, {3, 5, 7}},
                                 {"batched", {3, 9, 6}, {3, 6, 18}},
                                 {"broadcast", {2, 1, 4, 5}, {1, 3, 5, 6}},
-                                {"split", {3, 600}, {600, 5}},
+                                {"split", {3, 600}, {600, 17}},
                                 {"tiles_large", {101, 96}, {96, 150}},
                                 {"deep_large", {13, 2101}, {2101, 35}},
                                 {"long_sum_large", {7, 9001}, {9001, 9}},
