@@ -5,6 +5,7 @@
 
 #include "base/memory.h"
 #include "kernels/activate.h"
+#include "kernels/dense/block.h"
 #include "kernels/stream/copy.h"
 #include "kernels/stream/reducer.h"
 
@@ -34,7 +35,7 @@ class Depthwise::RowWalker {
   void walk(int64_t row, const Visit& visit) {
     find_rows(row / plan_.target_height_, row % plan_.target_height_);
     const int64_t channels = plan_.sliding_.channels;
-    const bool prefetches = plan_.groups_ == 1 && tile_.rows > 0;
+    const bool prefetches = plan_.prefetches_ && tile_.rows > 0;
     int64_t next_target = (row + 1) * plan_.target_width_ * channels;
     for (const Phase& phase : plan_.phases_) {
       tile_.shape = phase.shape;
@@ -166,6 +167,8 @@ void Depthwise::split_work() {
   }
   constexpr int64_t kLeastChannels = 64;
   groups_ = std::clamp<int64_t>(sliding_.channels / kLeastChannels, 1, ceil_div(tasks, bands_));
+  // Where the target fits in the threads' own caches, all that a prefetch would bring is the next thread's rows.
+  prefetches_ = groups_ == 1 && pixels * sliding_.channels > 2 * dense::cache_floats() * threads_;
 }
 
 Range Depthwise::channels_of(int64_t group) const {

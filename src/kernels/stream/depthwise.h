@@ -76,6 +76,7 @@ class Depthwise {
   /// A task is one band of rows and one group of channels.
   int64_t bands_ = 1;
   int64_t groups_ = 1;
+  bool prefetches_ = false;
 };
 
 }  // namespace burnish::kernels

@@ -170,7 +170,7 @@ void convolve(const DepthwiseTile& shared_tile, const float* filters, const Tile
     prefetch_share<kPixels>(tile.target_ahead, c);
     Floats sums[kPixels];
     start_sums(output, c, lanes, sums);
-    for (int64_t row = 0; row < tile.rows; ++row, sources += (kPixels - 1) * kStride + kTaps) {
+    const auto add_row = [&](int64_t row) BURNISH_INLINE_LAMBDA {
       const float* filter_row = opaque(block + tile.filter_offsets[row]);
       Floats weights[kTaps];
       BURNISH_UNROLL for (int k = 0; k < kTaps; ++k) weights[k] = load(filter_row + k * kFilterBlock);
@@ -178,6 +178,13 @@ void convolve(const DepthwiseTile& shared_tile, const float* filters, const Tile
                                                 [&](Floats source, int p, int k) BURNISH_INLINE_LAMBDA {
                                                   sums[p] = hn::MulAdd(source, weights[k], sums[p]);
                                                 });
+      sources += (kPixels - 1) * kStride + kTaps;
+    };
+    // Spelled out, each load walks along the channels of one pixel, which the processor can foresee.
+    if (kTaps == 3 && tile.rows == 3) {
+      BURNISH_UNROLL for (int row = 0; row < 3; ++row) add_row(row);
+    } else {
+      for (int64_t row = 0; row < tile.rows; ++row) add_row(row);
     }
     if (HWY_LIKELY(is_whole)) {
       store_sums<true>(tile, output, c, lanes, sums, lines);
