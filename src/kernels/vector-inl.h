@@ -32,6 +32,9 @@ using FloatMask = hn::Mask<FloatTag>;
 /// 16 with AVX-512, 8 with AVX2, 4 with NEON and 1 in the fallback.
 constexpr int kLanes = hn::MaxLanes(FloatTag());
 
+/// AVX-512 masks its loads and stores at no cost.
+constexpr bool kMasksAreFree = HWY_TARGET <= HWY_AVX3;
+
 HWY_INLINE Floats zeros() { return hn::Zero(FloatTag()); }
 HWY_INLINE Floats splat(float value) { return hn::Set(FloatTag(), value); }
 HWY_INLINE Floats load(const float* from) { return hn::LoadU(FloatTag(), from); }

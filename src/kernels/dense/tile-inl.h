@@ -99,12 +99,13 @@ struct Sums {
     for_each([&](Floats& sum, int, int) BURNISH_INLINE_LAMBDA { sum = clamp(sum, bounds.alpha, bounds.beta); });
   }
 
-  /// Calls `body(sum, its place)`, and leaves `row` at the row after the tile.
+  /// Calls `body(sum, its place, whether it ends a row)`, and leaves `row` at the row after the tile.
   template <typename Pointer, typename Body>
   HWY_INLINE void walk(Pointer& row, int64_t stride, const Body& body) {
     for_each([&](Floats& sum, int, int j) BURNISH_INLINE_LAMBDA {
-      body(sum, row + j);
-      if (j != (kVectors - 1) * kLanes) return;
+      const bool is_last = j == (kVectors - 1) * kLanes;
+      body(sum, row + j, is_last);
+      if (!is_last) return;
       row += stride;
       keep_as_one(row);
     });
@@ -236,7 +237,7 @@ HWY_NOINLINE void sweep_tiles(const Sweep& sweep, Range rows, FetchRoute& route)
 HWY_INLINE bool is_plain(const Sweep& sweep, int64_t width) {
   const Left& left = sweep.left;
   return left.table == nullptr && left.taps == 1 && left.matrix.column_stride == 1 && left.depth >= 4 &&
-         sweep.panel_step == width && sweep.columns == width && sweep.output.row_index == nullptr;
+         sweep.panel_step == width && (kMasksAreFree || sweep.columns == width) && sweep.output.row_index == nullptr;
 }
 
 /// The same as `sweep_tiles` with half the instructions between two tiles, which are most of a shallow product.
@@ -251,6 +252,14 @@ HWY_NOINLINE void sweep_plain_tiles(const Sweep& sweep, Range rows, FetchRoute& 
   const float* const stop = panel + sweep.left.depth * kVectors * kLanes;
   const float* residual = output.residual;
   float* target = output.sum_target();
+  const FloatMask last_lanes = first_lanes(sweep.columns - (kVectors - 1) * kLanes);
+  const auto add = [&](Floats& sum, const float* at, bool is_last) BURNISH_INLINE_LAMBDA {
+    sum += kMasksAreFree && is_last ? hn::MaskedLoad(last_lanes, FloatTag(), at) : load(at);
+  };
+  const auto put = [&](Floats& sum, float* at, bool is_last) BURNISH_INLINE_LAMBDA {
+    if (kMasksAreFree && is_last) return hn::BlendedStore(sum, last_lanes, FloatTag(), at);
+    store(sum, at);
+  };
   const float* a[kRows];
   BURNISH_UNROLL
   for (int i = 0; i < kRows; ++i) a[i] = left.at(rows.begin + i, 0).data;
@@ -266,13 +275,10 @@ HWY_NOINLINE void sweep_plain_tiles(const Sweep& sweep, Range rows, FetchRoute& 
       keep_as_one(k);
     }
     add_fours<PinnedFloatProduct>(sums, a, k, b, stop, fetcher);
-    if (output.bias != nullptr) sums.add_row(output.bias);
-    if (residual != nullptr) {
-      sums.walk(residual, output.residual_stride,
-                [](Floats& sum, const float* at) BURNISH_INLINE_LAMBDA { sum += load(at); });
-    }
+    if (const float* bias = output.bias) sums.walk(bias, 0, add);
+    if (residual != nullptr) sums.walk(residual, output.residual_stride, add);
     if (clamps) sums.clamp_to(sweep.output.activation);
-    sums.walk(target, output.stride, [](Floats& sum, float* at) BURNISH_INLINE_LAMBDA { store(sum, at); });
+    sums.walk(target, output.stride, put);
   }
   route.fetcher.address = fetcher.address;
 }
@@ -282,8 +288,7 @@ HWY_INLINE void sweep_tiles_of(int64_t tile_rows, const Sweep& sweep, Range rows
   if constexpr (kRows > 1) {
     if (tile_rows < kRows) return sweep_tiles_of<Product, kVectors, kRows - 1>(tile_rows, sweep, rows, route);
   }
-  if constexpr (std::is_same_v<Product, FloatProduct> && kLanes > 1 && kVectors >= 2 &&
-                kRows + 1 >= most_tile_rows(kVectors)) {
+  if constexpr (std::is_same_v<Product, FloatProduct> && kLanes > 1 && kRows + 1 >= most_tile_rows(kVectors)) {
     if (is_plain(sweep, kVectors * kLanes)) return sweep_plain_tiles<kRows, kVectors>(sweep, rows, route);
   }
   return sweep_tiles<Product, kRows, kVectors>(sweep, rows, route);

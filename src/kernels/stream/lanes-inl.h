@@ -13,9 +13,6 @@
 HWY_BEFORE_NAMESPACE();
 namespace burnish::kernels::HWY_NAMESPACE {
 
-/// AVX-512 masks its loads and stores at no cost.
-constexpr bool kMasksAreFree = HWY_TARGET <= HWY_AVX3;
-
 constexpr int kLineFloats = 16;
 
 /// Asks for a line in the second-level cache. The address need not be valid.
