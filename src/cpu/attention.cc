@@ -1,6 +1,7 @@
 #include "kernels/dense/attention.h"
 
 #include "cpu/steps.h"
+#include "runtime/view.h"
 
 namespace burnish::cpu {
 namespace {
@@ -31,12 +32,22 @@ AttentionShape shape_of(const Step& step, size_t first) {
           .mask = strides(first + 3)};
 }
 
+/// The distance between the tokens of [batch, length, heads, size], if that is all that keeps it from being dense.
+std::optional<int64_t> token_stride(const View& view) {
+  const std::optional<View> rows = reshaped_view(view, {view.shape[0] * view.shape[1], view.shape[2] * view.shape[3]});
+  if (!rows || (rows->shape[1] > 1 && rows->strides[1] != 1)) return std::nullopt;
+  return rows->strides[0];
+}
+
 class AttentionKernel final : public Kernel {
  public:
   explicit AttentionKernel(const Request& request)
       : is_gradient_(request.step.op == Op::AttentionGrad),
         attention_(shape_of(request.step, is_gradient_ ? 1 : 0),
-                   is_gradient_ ? Attention::Pass::Backward : Attention::Pass::Forward, request.pool) {}
+                   is_gradient_ ? Attention::Pass::Backward : Attention::Pass::Forward, request.pool) {
+    if (!is_gradient_) return;
+    for (const View& gradient : request.step.outputs) token_strides_.push_back(token_stride(gradient).value_or(0));
+  }
 
   std::string name() const override { return is_gradient_ ? "attention grad" : "attention"; }
   size_t scratch_bytes() const override { return attention_.scratch_floats() * sizeof(float); }
@@ -47,8 +58,8 @@ class AttentionKernel final : public Kernel {
                                                    from_q[2].as<const float>(),
                                                    from_q.size() > 3 ? from_q[3].as<const float>() : nullptr};
     if (is_gradient_) {
-      attention_.backward(operands, inputs[0].as<const float>(),
-                          {outputs[0].as<float>(), outputs[1].as<float>(), outputs[2].as<float>()},
+      const auto gradient = [&](size_t i) { return kernels::dense::Tokens{outputs[i].as<float>(), token_strides_[i]}; };
+      attention_.backward(operands, inputs[0].as<const float>(), {gradient(0), gradient(1), gradient(2)},
                           scratch.as<float>());
     } else {
       attention_.forward(operands, outputs[0].as<float>(), outputs[1].as<float>(), scratch.as<float>());
@@ -58,10 +69,15 @@ class AttentionKernel final : public Kernel {
  private:
   bool is_gradient_;
   Attention attention_;
+  Shape token_strides_;
 };
 
 }  // namespace
 
 KernelPtr compile_attention(const Request& request) { return std::make_unique<AttentionKernel>(request); }
+
+bool attention_grad_can_write(const Step& step) {
+  return std::ranges::all_of(step.outputs, [](const View& gradient) { return token_stride(gradient).has_value(); });
+}
 
 }  // namespace burnish::cpu

@@ -44,6 +44,7 @@ class CpuDevice final : public Device {
   void finish() override {}
 
   bool can_write(const Step& step) const override {
+    if (step.op == Op::AttentionGrad) return attention_grad_can_write(step);
     return step.op == Op::Conv && !is_depthwise(step) && conv_can_write(step);
   }
 

@@ -37,4 +37,7 @@ KernelPtr compile_layer_norm(const Request& request);
 KernelPtr compile_attention(const Request& request);
 KernelPtr compile_softmax(const Request& request);
 
+/// The tokens of its gradients may lie apart, as they do where one layer makes q, k and v.
+bool attention_grad_can_write(const Step& step);
+
 }  // namespace burnish::cpu

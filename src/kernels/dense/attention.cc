@@ -55,8 +55,8 @@ struct Attention::Task {
   float* scratch;
 
   Matrix mask_from(int64_t query) const { return mask.data != nullptr ? mask.at(query, 0) : mask; }
-  /// This head's rows of a dense [batch, length, heads, size].
-  int64_t offset(int64_t length, int64_t heads, int64_t size) const { return (batch * length * heads + head) * size; }
+  /// Where this head's rows start in [batch, length, heads, size], whose tokens lie `stride` apart.
+  int64_t offset(int64_t length, int64_t stride, int64_t size) const { return batch * length * stride + head * size; }
 };
 
 Attention::Attention(const AttentionShape& shape, Pass pass, ThreadPool& pool)
@@ -125,7 +125,7 @@ void Attention::forward_task(const Task& task, float* y, float* log_sum_exp) con
   const Right values = is_few && s.value_size % lanes_ == 0 && task.v.row_stride != 0
                            ? Right{.data = task.v.data, .panels = Panels(s.value_size), .row_stride = task.v.row_stride}
                            : pack(task.v, s.keys, s.value_size, task.scratch + packed_floats_);
-  const Output output{y + task.offset(s.queries, s.heads, s.value_size), s.heads * s.value_size};
+  const Output output{y + task.offset(s.queries, s.heads * s.value_size, s.value_size), s.heads * s.value_size};
   const int64_t blocks = ceil_div(task.queries.size(), block_rows_);
   for (int64_t block = 0; block < blocks; ++block) {
     const Range part = even_part(task.queries.size(), blocks, block);
@@ -148,20 +148,24 @@ void Attention::backward(const AttentionInputs& inputs, const float* dy, const A
                          float* scratch) const {
   float* const partial = scratch + worker_floats_ * pool_.size();
   const int64_t part_floats = key_gradient_floats() + value_gradient_floats();
-  for_each_task(inputs, scratch, [&](const Task& task) {
-    float* const own = partial + task.part * part_floats;
-    backward_task(task, dy,
-                  parts_ == 1 ? gradients : AttentionGradients{gradients.dq, own, own + key_gradient_floats()});
-  });
+  const auto sums_of = [&](int64_t part) {
+    float* const own = partial + part * part_floats;
+    return AttentionGradients{gradients.dq,
+                              {own, shape_.heads * shape_.key_size},
+                              {own + key_gradient_floats(), shape_.heads * shape_.value_size}};
+  };
+  for_each_task(inputs, scratch,
+                [&](const Task& task) { backward_task(task, dy, parts_ == 1 ? gradients : sums_of(task.part)); });
   if (parts_ == 1) return;
-  const auto add_up = [&](float* first, int64_t size, float* result) {
-    pool_.run_ranges(size, 4096, [&](int64_t begin, int64_t end, int) {
-      add_parts(first + begin, end - begin, parts_, part_floats);
-      std::copy(first + begin, first + end, result + begin);
+  const auto add_up = [&](Tokens sums, Tokens result) {
+    pool_.run_ranges(shape_.batch * shape_.keys, ceil_div(4096, sums.stride), [&](int64_t begin, int64_t end, int) {
+      float* const first = sums.data + begin * sums.stride;
+      add_parts(first, (end - begin) * sums.stride, parts_, part_floats);
+      copy_matrix({first, sums.stride}, end - begin, sums.stride, result.data + begin * result.stride, result.stride);
     });
   };
-  add_up(partial, key_gradient_floats(), gradients.dk);
-  add_up(partial + key_gradient_floats(), value_gradient_floats(), gradients.dv);
+  add_up(sums_of(0).dk, gradients.dk);
+  add_up(sums_of(0).dv, gradients.dv);
 }
 
 void Attention::backward_task(const Task& task, const float* dy, const AttentionGradients& gradients) const {
@@ -179,19 +183,18 @@ void Attention::backward_task(const Task& task, const float* dy, const Attention
   float* const packed_q = ds + block_rows_ * score_stride_;
   float* const packed_dy = packed_q + block_rows_ * round_up(s.key_size, 16);
 
-  const Matrix dy_rows{dy + task.offset(s.queries, s.heads, s.value_size), s.heads * s.value_size};
-  const Output dq{gradients.dq + task.offset(s.queries, s.heads, s.key_size), s.heads * s.key_size};
+  const Matrix dy_rows{dy + task.offset(s.queries, s.heads * s.value_size, s.value_size), s.heads * s.value_size};
+  const Output dq{gradients.dq.data + task.offset(s.queries, gradients.dq.stride, s.key_size), gradients.dq.stride};
   const int64_t blocks = ceil_div(task.queries.size(), block_rows_);
   for (int64_t block = 0; block < blocks; ++block) {
     const Range part = even_part(task.queries.size(), blocks, block);
     const int64_t first = task.queries.begin + part.begin;
     const int64_t rows = part.size();
-    const auto add_to = [&](const Output& sums, float* result, const float* weights, const Right& operand) {
-      const int64_t size = sums.stride;
+    const auto add_to = [&](const Output& sums, Tokens result, const float* weights, const Right& operand) {
       Output output = sums.piece(block == 0, false);
       if (block + 1 == blocks) {
-        output.data = result + task.offset(s.keys, s.heads, size);
-        output.stride = s.heads * size;
+        output.data = result.data + task.offset(s.keys, result.stride, sums.stride);
+        output.stride = result.stride;
       }
       multiply_all({weights, 1, score_stride_}, s.keys, rows, operand, output);
     };

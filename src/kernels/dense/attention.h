@@ -8,7 +8,7 @@
 namespace burnish::kernels::dense {
 
 /// q is [batch, queries, heads, key_size], k [batch, keys, heads, key_size], v [batch, keys, heads, value_size], and
-/// the mask [batch, heads, queries, keys]. Results are dense, in the layouts of q, k and v.
+/// the mask [batch, heads, queries, keys]. The result is dense.
 struct AttentionShape {
   using Strides = std::array<int64_t, 4>;
 
@@ -34,10 +34,16 @@ struct AttentionInputs {
   const float* mask;
 };
 
+/// [batch, length, heads, size], dense but for the distance between tokens.
+struct Tokens {
+  float* data;
+  int64_t stride;
+};
+
 struct AttentionGradients {
-  float* dq;
-  float* dk;
-  float* dv;
+  Tokens dq;
+  Tokens dk;
+  Tokens dv;
 };
 
 /// Takes a few queries at a time against all keys, so memory grows with the length and not with its square.

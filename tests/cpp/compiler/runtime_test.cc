@@ -1,4 +1,5 @@
 #include "compiler/graphs.h"
+#include "runtime/schedule.h"
 #include "runtime/view.h"
 
 namespace burnish::testing {
@@ -50,6 +51,20 @@ TEST_F(Programs, InputsConstantsAndRepeatsMayBeOutputs) {
   const Value x = input({2, 3});
   const Value y = exp(x);
   expect_same_results(compiled({x, y, y, transposed(y), constant({4}), slice(y, 0, 0, 0)})->run(feeds), 1e-6);
+}
+
+TEST_F(Programs, AttentionWritesItsGradientsIntoTheirConcat) {
+  // With an odd number of heads, the threads share a head's queries.
+  for (const Shape& shape : {Shape{2, 9, 2, 8}, Shape{1, 40, 3, 7}, Shape{3, 1, 1, 5}}) {
+    const AttentionAttrs attrs{0.5F};
+    const Values x = {input(shape), input(shape), input(shape)};
+    const Values y = graph->add(Op::Attention, attrs, x);
+    Values parts = graph->add(Op::AttentionGrad, attrs, {input(shape), x[0], x[1], x[2], {}, y[0], y[1]});
+    for (Value& part : parts) part = unsqueeze(part, 2);
+    const auto program = compiled({concat(parts, 2)});
+    expect_same_results(program->run(feeds), 1e-5);
+    EXPECT_EQ(make_schedule(*graph, runtime->device(), {}).steps.size(), 2);
+  }
 }
 
 TEST_F(Programs, AKernelsErrorNamesItsNode) {

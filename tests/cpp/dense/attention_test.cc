@@ -96,7 +96,7 @@ TEST(Attention, BothPassesMatchTheDefinition) {
     EXPECT_TRUE(matches(log_sum_exp.data(), p.log_sum_exp, 1e-5));
 
     const Attention backward(s, Attention::Pass::Backward, pool);
-    backward.backward(inputs, p.dy.data(), {dq.data(), dk.data(), dv.data()},
+    backward.backward(inputs, p.dy.data(), {{dq.data(), s.q[1]}, {dk.data(), s.k[1]}, {dv.data(), s.v[1]}},
                       scratch_of(backward.scratch_floats()).data());
     EXPECT_TRUE(matches(dq.data(), p.dq, 1e-5));
     EXPECT_TRUE(matches(dk.data(), p.dk, 1e-5));
