@@ -2,9 +2,11 @@
 
 #include <algorithm>
 #include <charconv>
+#include <map>
 
 #include "base/error.h"
 #include "base/wording.h"
+#include "data/folded_name.h"
 
 namespace burnish::recipe {
 namespace {
@@ -12,9 +14,18 @@ namespace {
 void match_by_name(Samples& samples, const std::vector<std::string>& labels, const char* whose) {
   std::vector<int64_t> new_index;
   std::vector<std::string> unknown;
+  std::multimap<std::string, int64_t> by_folded_name;
+  for (int64_t index = 0; index < std::ssize(labels); ++index)
+    by_folded_name.emplace(data::folded_name(labels[index]), index);
   for (const std::string& name : samples.class_names) {
-    new_index.push_back(std::find(labels.begin(), labels.end(), name) - labels.begin());
-    if (new_index.back() == std::ssize(labels)) unknown.push_back(fmt::format("\"{}\"", name));
+    const auto [first, end] = by_folded_name.equal_range(data::folded_name(name));
+    const auto exact = std::find_if(first, end, [&](const auto& entry) { return labels[entry.second] == name; });
+    const auto found = std::distance(first, end) == 1 ? first : exact;
+    if (found == end) {
+      unknown.push_back(fmt::format("\"{}\"", name));
+    } else {
+      new_index.push_back(found->second);
+    }
   }
   if (!unknown.empty()) {
     fail("{} has classes that {} has not: {}; remove those folders, or rename them to one of {}", samples.origin, whose,

@@ -75,8 +75,18 @@ def test_parts_have_their_roles_and_classes_are_matched_by_name():
     assert result["validation"]["confusion"] == [[0, 0, 0], [0, 3, 0], [0, 0, 3]]
     assert command_json("eval", "out.onnx", "photos")["confusion"] == [[0, 0, 0], [0, 0, 0], [0, 0, 5]]
 
-    Path("photos/test/red").rename("photos/test/Red")
-    assert '"Red"' in command("eval", "out.onnx", "photos", status=1).stderr
+    Path("photos/test/red").rename("photos/test/pink")
+    assert '"pink"' in command("eval", "out.onnx", "photos", status=1).stderr
+
+
+def test_case_and_accents_count_only_between_classes_that_they_tell_apart():
+    Path("names.txt").write_text("Caf\u00e9\nRose\nrose\nother")
+    write_photos(Path("photos"), dict.fromkeys(["CAFE\u0301", "rose"], COLORS["red"]), each=2)
+    arguments = ("eval", "model.onnx", "photos", "--normalize", "unit", "--labels", "names.txt")
+    assert [sum(row) for row in command_json(*arguments)["confusion"]] == [2, 0, 2, 0]
+
+    Path("photos/rose").rename("photos/ROSE")
+    assert '"ROSE"' in command(*arguments, status=1).stderr
 
 
 def test_doubtful_data_is_pointed_out():
