@@ -1,7 +1,7 @@
 #include <fmt/core.h>
-#include <sys/resource.h>
 
 #include <algorithm>
+#include <fstream>
 
 #include "base/error.h"
 #include "base/numbers.h"
@@ -81,10 +81,14 @@ Latency latency_of(std::vector<double> seconds) {
   return {runs, (seconds[runs / 2] + seconds[(runs - 1) / 2]) / 2, seconds[0], seconds[runs * 9 / 10]};
 }
 
+/// Not getrusage's figure, which is at least the size of whichever program started this one.
 double peak_memory() {
-  rusage usage{};
-  getrusage(RUSAGE_SELF, &usage);
-  return usage.ru_maxrss * 1024.0;
+  std::ifstream status("/proc/self/status");
+  for (std::string word; status >> word && word != "VmHWM:";) {
+  }
+  double kilobytes = 0;
+  status >> kilobytes;
+  return kilobytes * 1024;
 }
 
 class Bench : public Command {

@@ -222,6 +222,11 @@ def test_bench_profiles_the_shape_asked_for(mode):
     assert result["profile"]["limits"]["flops_per_second"] > 0
 
 
+def test_bench_counts_its_own_memory_and_not_its_callers():
+    ballast = np.ones(1 << 29, np.uint8)
+    assert 1e6 < command_json("bench", "model.onnx", "--runs", 1)["peak_bytes"] < ballast.nbytes
+
+
 def test_devices_starts_with_the_cpu():
     assert command_json("devices")[0]["name"] == "cpu"
 
