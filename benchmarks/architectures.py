@@ -34,8 +34,8 @@ def create(name: str) -> torch.nn.Module:
         return MiniLM()
     import timm
 
-    module = timm.create_model(name, num_classes=CLASSES)
-    # The exported file has no stochastic depth, so PyTorch must not skip blocks either.
+    # The exported file has no dropout and no stochastic depth, so PyTorch must have neither.
+    module = timm.create_model(name, num_classes=CLASSES, drop_rate=0.0)
     for part in module.modules():
         if isinstance(part, timm.layers.DropPath):
             part.drop_prob = 0.0
