@@ -34,7 +34,7 @@ __all__ = [
 
 
 def __getattr__(name: str) -> _types.ModuleType:
-    """Loads `burnish.backend` on first use, because it alone needs the onnx package."""
-    if name == "backend":
-        return _importlib.import_module("burnish.backend")
+    """Loads these on first use: `backend` alone needs the onnx package, and few programs need `ort`."""
+    if name in ("backend", "ort"):
+        return _importlib.import_module(f"burnish.{name}")
     raise AttributeError(f"module 'burnish' has no attribute {name!r}")

@@ -17,9 +17,11 @@ target_compile_definitions(burnish_python PRIVATE BURNISH_VERSION="${PROJECT_VER
 set(package ${PROJECT_BINARY_DIR}/python/burnish)
 set_target_properties(burnish_python PROPERTIES OUTPUT_NAME _core LIBRARY_OUTPUT_DIRECTORY ${package}
                                                 INSTALL_RPATH $ORIGIN/${CMAKE_INSTALL_LIBDIR})
-file(MAKE_DIRECTORY ${package})
-file(GLOB files CONFIGURE_DEPENDS LIST_DIRECTORIES false ${PROJECT_SOURCE_DIR}/python/burnish/*)
+set(python_sources ${PROJECT_SOURCE_DIR}/python/burnish)
+file(GLOB_RECURSE files CONFIGURE_DEPENDS RELATIVE ${python_sources} ${python_sources}/*.py ${python_sources}/*.pyi
+     ${python_sources}/*.typed)
 foreach(file IN LISTS files)
-  cmake_path(GET file FILENAME name)
-  file(CREATE_LINK ${file} ${package}/${name} SYMBOLIC)
+  cmake_path(GET file PARENT_PATH folder)
+  file(MAKE_DIRECTORY ${package}/${folder})
+  file(CREATE_LINK ${python_sources}/${file} ${package}/${file} SYMBOLIC)
 endforeach()

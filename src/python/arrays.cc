@@ -43,6 +43,15 @@ void read(nb::handle value, std::string_view name, Tensor& result) {
 }
 
 void read(nb::handle value, std::string_view name, TensorMap& result) {
+  // The usual call, which small models make every few microseconds.
+  if (PyDict_CheckExact(value.ptr())) {
+    for (const auto [key, item] : nb::borrow<nb::dict>(value)) {
+      const auto text = read<std::string>(key, "an array's name");
+      Tensor& tensor = result[text] = view_of(item);
+      if (!tensor) read(item, '"' + text + '"', tensor);
+    }
+    return;
+  }
   if (!nb::hasattr(value, "keys")) refuse(name, "a dictionary of arrays by name", value.type());
   for (const nb::handle key : value.attr("keys")()) {
     const auto text = read<std::string>(key, "an array's name");

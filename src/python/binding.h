@@ -5,6 +5,7 @@
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/vector.h>
 
+#include <atomic>
 #include <filesystem>
 #include <functional>
 #include <optional>
@@ -55,6 +56,23 @@ auto unlocked(const Work& work) {
   run_unlocked([&] { result.emplace(work()); });
   return std::move(*result);
 }
+
+/// Any thread may set it, to stop the work that watches it.
+struct StopFlag {
+  std::atomic<bool> is_set = false;
+};
+
+/// While one exists, `poll_interrupt` on this thread throws if the flag is set.
+class StopScope {
+ public:
+  explicit StopScope(const StopFlag& flag);
+  ~StopScope();
+  StopScope(const StopScope&) = delete;
+  StopScope& operator=(const StopScope&) = delete;
+
+ private:
+  const StopFlag* outer_;
+};
 
 /// Throws "`name` must be `expected`, not `value`".
 [[noreturn]] void refuse(std::string_view name, std::string_view expected, nb::handle value);
@@ -177,6 +195,7 @@ Schedule read_schedule(nb::handle value);
 inline constexpr auto kAny = nb::arg().none();
 
 void bind_session(nb::module_& module);
+void bind_draft(nb::module_& module);
 void bind_edits(nb::module_& module);
 void bind_optimizers(nb::module_& module);
 void bind_trainer(nb::module_& module);

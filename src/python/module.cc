@@ -22,6 +22,7 @@ struct Call {
 };
 
 thread_local Call* current_call = nullptr;
+thread_local const StopFlag* watched_flag = nullptr;
 
 bool signal_handler_raised() {
   Call* const call = current_call;
@@ -33,6 +34,8 @@ bool signal_handler_raised() {
   }
   return call->raised != nullptr;
 }
+
+bool should_stop() { return (watched_flag != nullptr && watched_flag->is_set) || signal_handler_raised(); }
 
 nb::object decoded(const char* message) {
   const std::string text = with_breaks_in_names_escaped(message);
@@ -65,6 +68,10 @@ void translate(const std::exception_ptr& thrown, void*) {
 
 }  // namespace
 
+StopScope::StopScope(const StopFlag& flag) : outer_(std::exchange(watched_flag, &flag)) {}
+
+StopScope::~StopScope() { watched_flag = outer_; }
+
 void run_unlocked(const std::function<void()>& work) {
   Call call;
   Call* const outer = std::exchange(current_call, &call);
@@ -81,11 +88,12 @@ void run_unlocked(const std::function<void()>& work) {
 NB_MODULE(_core, module) {
   nb::set_leak_warnings(false);
   nb::register_exception_translator(translate);
-  set_interrupt_check(signal_handler_raised);
+  set_interrupt_check(should_stop);
   set_warning_handler(warn_in_python);
   set_option_speller(options::with_keywords);
   module.attr("__version__") = BURNISH_VERSION;
-  for (const auto bind : {bind_session, bind_edits, bind_optimizers, bind_trainer, bind_recipe, bind_tokenizer})
+  for (const auto bind :
+       {bind_session, bind_draft, bind_edits, bind_optimizers, bind_trainer, bind_recipe, bind_tokenizer})
     bind(module);
 }
 

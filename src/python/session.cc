@@ -50,6 +50,18 @@ nb::list run(const Session& session, nb::handle output_names, nb::handle input_f
   return arrays;
 }
 
+/// Returns None if the flag stops the run.
+nb::object run_unless_stopped(const Session& session, nb::handle output_names, nb::handle input_feed,
+                              const StopFlag& flag) {
+  if (flag.is_set) return nb::none();
+  try {
+    const StopScope watching(flag);
+    return run(session, output_names, input_feed);
+  } catch (const Interrupted&) {
+    return nb::none();  // Ctrl-C arrives as Python's own exception
+  }
+}
+
 /// Images that wait for their answers, each with its place in the call.
 struct Waiting {
   data::Inputs inputs;
@@ -156,8 +168,13 @@ void take_labels(Keywords& keywords, std::vector<std::string>& result) {
 }
 
 void bind_session(nb::module_& module) {
+  nb::class_<StopFlag>(module, "StopFlag")
+      .def(nb::init<>())
+      .def("set", [](StopFlag& flag, bool value) { flag.is_set = value; })
+      .def("is_set", [](const StopFlag& flag) { return flag.is_set.load(); });
   nb::class_<Session>(module, "Session")
       .def("run", run, kAny, kAny)
+      .def("run_unless_stopped", run_unless_stopped, kAny, kAny, kAny)
       .def("predict", predict_each)
       .def("predict_texts", predict_each_text)
       .def("takes_texts", [](const Session& session) { return data::takes_texts(session.model()); })
