@@ -12,7 +12,7 @@ namespace burnish {
 namespace {
 
 int64_t batch_size_for(const Model& model, const TensorMap& feeds, int64_t preferred) {
-  return training::required_batch_size(*ModelAccess::unwrap(model), model.inputs(), feeds).value_or(preferred);
+  return training::required_batch_size(*ModelAccess::outline(model), model.inputs(), feeds).value_or(preferred);
 }
 
 /// Runs `count` samples as one batch of `batch`, which the last of them fills. The outputs include the filling.

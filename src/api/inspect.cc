@@ -39,7 +39,7 @@ std::vector<std::string> training_obstacles(const onnx::Model& model, const Insp
 }  // namespace
 
 Inspection inspect(const Model& model) {
-  onnx::Model inner = *ModelAccess::unwrap(model);
+  onnx::Model inner = *ModelAccess::outline(model);
   Inspection found{.ir_version = inner.ir_version,
                    .opset = edit::opset_of(inner),
                    .inputs = model.inputs(),

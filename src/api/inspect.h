@@ -32,6 +32,9 @@ struct Inspection {
   std::vector<std::string> cannot_train;
 };
 
+/// As `Model::load`, but it reads no large tensor, so the model need not fit into the memory.
+Model load_to_inspect(const std::filesystem::path& path);
+
 /// Also works on a model that cannot run.
 Inspection inspect(const Model& model);
 

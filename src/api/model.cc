@@ -1,13 +1,17 @@
 #include "burnish/model.h"
 
+#include <mutex>
 #include <unordered_set>
 
+#include "api/inspect.h"
 #include "api/model_access.h"
 #include "api/model_files.h"
+#include "base/fork_safe_mutex.h"
 #include "edit/metadata.h"
 #include "edit/order.h"
 #include "onnx/config_files.h"
 #include "onnx/io.h"
+#include "onnx/outline.h"
 
 namespace burnish {
 namespace {
@@ -24,6 +28,12 @@ TensorInfo describe(const onnx::ValueInfo& value) {
   return info;
 }
 
+Model load_for(const std::filesystem::path& path, onnx::Purpose purpose) {
+  onnx::Model model = onnx::load_outline(path, purpose);
+  model.config = onnx::read_config_files(model);
+  return ModelAccess::wrap(std::move(model));
+}
+
 // burnish runs nodes in any order, but other engines need not.
 onnx::Model as_written(const Model& model) {
   onnx::Model sorted = *ModelAccess::unwrap(model);
@@ -35,19 +45,33 @@ onnx::Model as_written(const Model& model) {
 
 struct Model::Impl {
   std::shared_ptr<const onnx::Model> model;
+  mutable ForkSafeMutex mutex;
+  /// Null while `model` is an outline whose elements nobody has asked for.
+  mutable std::shared_ptr<const onnx::Model> whole;
 };
 
-std::shared_ptr<const onnx::Model> ModelAccess::unwrap(const Model& model) { return model.impl_->model; }
+std::shared_ptr<const onnx::Model> ModelAccess::unwrap(const Model& model) {
+  const Model::Impl& impl = *model.impl_;
+  {
+    const std::lock_guard lock(impl.mutex);
+    if (impl.whole != nullptr) return impl.whole;
+  }
+  const auto whole = std::make_shared<const onnx::Model>(onnx::with_elements(*impl.model));
+  const std::lock_guard lock(impl.mutex);
+  if (impl.whole == nullptr) impl.whole = whole;
+  return impl.whole;
+}
+
+std::shared_ptr<const onnx::Model> ModelAccess::outline(const Model& model) { return model.impl_->model; }
 
 Model ModelAccess::wrap(std::shared_ptr<const onnx::Model> model) {
-  return Model(std::make_shared<const Model::Impl>(Model::Impl{std::move(model)}));
+  std::shared_ptr<const onnx::Model> whole = onnx::deferred_bytes(*model) == 0 ? model : nullptr;
+  return Model(std::make_shared<const Model::Impl>(Model::Impl{std::move(model), {}, std::move(whole)}));
 }
 
-Model Model::load(const std::filesystem::path& path) {
-  onnx::Model model = onnx::load(path);
-  model.config = onnx::read_config_files(model);
-  return ModelAccess::wrap(std::move(model));
-}
+Model Model::load(const std::filesystem::path& path) { return load_for(path, onnx::Purpose::Running); }
+
+Model load_to_inspect(const std::filesystem::path& path) { return load_for(path, onnx::Purpose::Inspecting); }
 
 Model Model::from_bytes(std::string_view bytes) { return ModelAccess::wrap(onnx::from_bytes(bytes)); }
 Model Model::from_text(std::string_view text) { return ModelAccess::wrap(onnx::from_text(text)); }
@@ -83,10 +107,10 @@ std::vector<std::filesystem::path> save_model(const Model& model, const std::fil
   return onnx::save(as_written(model), path);
 }
 
-std::vector<std::filesystem::path> files_of(const Model& model) { return onnx::files_of(*ModelAccess::unwrap(model)); }
+std::vector<std::filesystem::path> files_of(const Model& model) { return onnx::files_of(*ModelAccess::outline(model)); }
 
 void check_replaceable(const Model& source, const std::filesystem::path& path) {
-  onnx::check_replaceable(*ModelAccess::unwrap(source), path);
+  onnx::check_replaceable(*ModelAccess::outline(source), path);
 }
 
 void check_room(const Model& model, const std::filesystem::path& path) {

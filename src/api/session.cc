@@ -19,7 +19,7 @@ struct Session::Impl {
 };
 
 Session::Session(const Model& model, const ComputeOptions& options)
-    : impl_(new Impl{model, options, {ModelAccess::unwrap(model), model.inputs(), options}}) {}
+    : impl_(new Impl{model, options, {ModelAccess::outline(model), model.inputs(), options}}) {}
 
 std::vector<Tensor> Session::run(const TensorMap& feeds, const std::vector<std::string>& outputs) const {
   return impl_->runner.run(feeds, outputs);
@@ -36,7 +36,7 @@ std::vector<KernelProfile> SessionAccess::profile(const Session& session, const 
 const Session& SessionAccess::for_inference(const Session& session) {
   const Session::Impl& impl = *session.impl_;
   std::call_once(impl.inference_is_known, [&] {
-    onnx::Model edited = *ModelAccess::unwrap(impl.model);
+    onnx::Model edited = *ModelAccess::outline(impl.model);
     if (edit::make_inference_model(edited)) impl.inference.emplace(ModelAccess::wrap(std::move(edited)), impl.options);
   });
   return impl.inference ? *impl.inference : session;

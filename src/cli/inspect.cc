@@ -94,7 +94,7 @@ std::string metadata_table(const std::map<std::string, std::string>& metadata) {
 
 /// What stands in for the entries that `train` writes, and where it is from.
 Json from_other_tools(const Model& model) {
-  const auto file = ModelAccess::unwrap(model);
+  const auto file = ModelAccess::outline(model);
   Json found = Json::object();
   if (file->config && !file->config->labels.empty() && model.labels() == file->config->labels) {
     found = {{"labels", file->config->labels}, {"labels_source", file->config->labels_source}};
@@ -136,7 +136,7 @@ class Inspect : public Command {
   }
 
   void run() override {
-    const Model model = Model::load(model_);
+    const Model model = load_to_inspect(model_);
     const Inspection found = inspect(model);
     const auto on_cpu = found.cannot_run.empty() ? kernels_left_to_cpu(model) : std::vector<std::string>();
     console().json ? print_json(model, found, on_cpu) : print_text(model, found, on_cpu);

@@ -2,6 +2,7 @@
 
 #include <cstring>
 
+#include "base/deferred.h"
 #include "base/error.h"
 #include "base/memory.h"
 #include "cpu/gemm.h"
@@ -102,6 +103,7 @@ std::shared_ptr<Device> make_device(int threads, Precision precision) {
 }
 
 std::vector<Tensor> fold(const Node& node, const std::vector<Tensor>& operands) {
+  if (node.op == Op::Constant) return {read_whole(node.attrs<ConstantAttrs>().tensor)};
   if (node.op == Op::Reshape) return {operands[0].reshaped(node.outputs[0].shape())};
   Graph graph(fold);
   Values inputs;

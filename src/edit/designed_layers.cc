@@ -4,6 +4,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "base/deferred.h"
 #include "edit/nodes.h"
 #include "edit/value_patterns.h"
 
@@ -14,7 +15,7 @@ namespace {
 constexpr double kSumTolerance = 2e-3;
 
 std::vector<double> widened_elements(const Tensor& tensor) {
-  const Tensor wide = tensor.as(DType::Float64);
+  const Tensor wide = read_whole(tensor).as(DType::Float64);
   const auto values = wide.values<double>();
   return {values.begin(), values.end()};
 }
@@ -96,12 +97,13 @@ std::vector<double> channel_factors(const onnx::Node& layer, const Tensor& weigh
   const Shape& shape = weights.shape();
   if (shape.size() < 2 || shape[0] < 2) return {};
   if (weights.size() == shape[0] && integer_attribute(layer, "group", 1) == shape[0]) return widened_elements(weights);
-  if (shape[0] != shape[1] || weights.size() != shape[0] * shape[1]) return {};
+  if (shape[0] != shape[1] || weights.size() != shape[0] * shape[1] || element_at(weights, 1) != 0) return {};
   MatrixSummary matrix(weights);
   return matrix.is_diagonal() ? std::move(matrix.row_sums) : std::vector<double>();
 }
 
 bool divides_by_deviations(const onnx::Node& layer, const Tensor& weights) {
+  if (element_at(weights, 0) <= 0) return false;
   const std::vector<double> factors = channel_factors(layer, weights);
   if (factors.empty()) return false;
   const auto [low, high] = std::ranges::minmax(factors);

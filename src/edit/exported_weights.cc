@@ -1,10 +1,10 @@
 #include "edit/exported_weights.h"
 
-#include <cstring>
 #include <map>
 #include <unordered_map>
 #include <unordered_set>
 
+#include "base/deferred.h"
 #include "edit/exporters.h"
 #include "edit/nodes.h"
 #include "edit/roles.h"
@@ -55,15 +55,19 @@ const onnx::StoredTensor* matrix_of(const onnx::Node& node, std::string_view op_
   return is_matrix && !counts_in_halves(tensor->data) && !uniform_value(tensor->data) ? tensor : nullptr;
 }
 
-std::string_view bytes_at(const Tensor& tensor, int64_t index) {
+std::string bytes_at(const Tensor& tensor, int64_t index) {
+  if (is_deferred(tensor)) return bytes_at(read_part(tensor, index, 1), 0);
   const size_t width = size_of(tensor.dtype());
   return {static_cast<const char*>(tensor.data()) + index * width, width};
 }
 
+/// Deferred tensors are only inspected, and a sample tells enough for that.
 bool is_transpose_of(const Tensor& copy, const Tensor& table) {
+  constexpr int64_t kSamples = 256;
   const int64_t rows = table.shape()[0];
   const int64_t columns = table.shape()[1];
-  for (int64_t i = 0; i < table.size(); ++i) {
+  const int64_t step = is_deferred(copy) || is_deferred(table) ? table.size() / kSamples | 1 : 1;
+  for (int64_t i = 0; i < table.size(); i += step) {
     if (bytes_at(table, i) != bytes_at(copy, i % columns * rows + i / columns)) return false;
   }
   return true;
@@ -121,7 +125,7 @@ void restore_dropped_biases(onnx::Model& model) {
 void tie_transposed_tables(onnx::Model& model) {
   const Scope scope(model);
   // By their rows, their columns and their last element, which a transposition leaves in its place.
-  std::map<std::tuple<int64_t, int64_t, std::string_view>, const onnx::StoredTensor*> tables;
+  std::map<std::tuple<int64_t, int64_t, std::string>, const onnx::StoredTensor*> tables;
   const auto last_of = [](const onnx::StoredTensor& tensor) { return bytes_at(tensor.data, tensor.data.size() - 1); };
   for (const onnx::Node& node : model.graph.nodes) {
     if (const auto* table = matrix_of(node, "Gather", 0, scope)) {
@@ -157,9 +161,7 @@ void join_weight_copies(onnx::Model& model) {
     expansions.push_back(
         {.op_type = "Expand", .inputs = {tensor.name, shapes.back().name}, .outputs = {expanded[tensor.name]}});
     shape[0] = std::min<int64_t>(shape[0], 1);
-    Tensor one(tensor.data.dtype(), shape);
-    std::memcpy(one.data(), tensor.data.data(), one.bytes());
-    set_elements(tensor, std::move(one));
+    set_elements(tensor, read_part(tensor.data, 0, element_count(shape)).reshaped(shape));
     mark_role(tensor, Role::Weight);
   }
   onnx::for_each_node(model.graph, [&](onnx::Node& node) {

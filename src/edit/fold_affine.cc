@@ -73,6 +73,12 @@ class AffineFolder {
   AffineFolder(Scope& scope, const Ranks& ranks, ThreadPool& pool)
       : scope_(scope), ranks_(ranks), pool_(pool), opset_(opset_of(scope.model())) {}
 
+  void fold_all() {
+    for (onnx::Node& node : scope_.graph().nodes) fold(node);
+    std::erase_if(scope_.graph().value_info, [&](const auto& info) { return reshaped_.contains(info.name); });
+  }
+
+ private:
   void fold(onnx::Node& node) {
     if (!is(node, "BatchNormalization") && !is_arithmetic(node)) return;
     if (is(node, "BatchNormalization")) flatten_before_product(input_of(node, 0));
@@ -83,7 +89,6 @@ class AffineFolder {
     if (affine) apply(*affine, node, *layer);
   }
 
- private:
   // A float tensor that is stored, or stored as float16 and widened.
   Tensor constant(const std::string& name) const {
     const onnx::Node* cast = scope_.producer(name);
@@ -120,7 +125,7 @@ class AffineFolder {
     if (product == nullptr || !is(*product, "MatMul") || constant(input_of(*product, 1)).shape().size() != 2) return;
     const int64_t axis = integer_attribute(*flatten, "axis", 1);
     if (axis != -1 && ranks_.of(product->outputs[0]) != axis + 1) return;
-    std::erase_if(scope_.graph().value_info, [&](const auto& info) { return info.name == product->outputs[0]; });
+    reshaped_.insert(product->outputs[0]);
     std::swap(*flatten, *product);
     std::swap(flatten->outputs, product->outputs);
     std::swap(flatten->inputs[0], product->inputs[0]);
@@ -275,6 +280,8 @@ class AffineFolder {
   const Ranks& ranks_;
   ThreadPool& pool_;
   int64_t opset_;
+  /// Values whose declared shapes no longer hold.
+  std::unordered_set<std::string> reshaped_;
 };
 
 }  // namespace
@@ -286,7 +293,7 @@ void fold_affine_nodes(onnx::Model& model) {
   for_each_scope(model, [&](Scope& scope) {
     const Ranks* outer = ranks[scope.outer()].get();
     AffineFolder folder(scope, *(ranks[&scope] = std::make_unique<Ranks>(scope, outer)), pool);
-    for (onnx::Node& node : scope.graph().nodes) folder.fold(node);
+    folder.fold_all();
   });
 }
 

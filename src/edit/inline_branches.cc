@@ -94,6 +94,9 @@ class Inliner {
 }  // namespace
 
 bool inline_branches(onnx::Model& model) {
+  bool has_if = false;
+  onnx::for_each_node(model.graph, [&](const onnx::Node& node) { has_if |= is(node, "If"); });
+  if (!has_if) return false;
   Inliner inliner(model);
   if (!inliner.has_work()) return false;
   inliner.inline_into(model.graph);

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <utility>
 
 #include "edit/nodes.h"
 #include "edit/passes.h"
@@ -62,20 +63,24 @@ Renaming merge_copies(const Scope& scope) {
 
 void bypass_copies_in(const Scope& scope) {
   const Renaming renaming = merge_copies(scope);
+  if (renaming.empty()) return;
   rename_values(scope.graph(), [&](const std::string& name) { return renamed(renaming, name); });
 }
 
 void remove_dead_code_in(onnx::Graph& graph, bool is_main) {
-  std::unordered_map<std::string_view, const onnx::Node*> producers;
+  struct Use {
+    const onnx::Node* producer = nullptr;
+    bool is_live = false;
+  };
+  NameMap<Use> uses(graph.nodes.size() + graph.initializers.size());
   for (onnx::Node& node : graph.nodes) {
     onnx::for_each_subgraph(node, [](onnx::Graph& inner) { remove_dead_code_in(inner, false); });
-    for (const std::string& output : node.outputs) producers[output] = &node;
+    for (const std::string& output : node.outputs) uses[output].producer = &node;
   }
-  Names live;
   std::vector<const onnx::Node*> pending;
   const auto keep = [&](const std::string& name) {
-    const auto producer = producers.find(name);
-    if (live.insert(name).second && producer != producers.end()) pending.push_back(producer->second);
+    Use& use = uses[name];
+    if (!std::exchange(use.is_live, true) && use.producer != nullptr) pending.push_back(use.producer);
   };
   for (const onnx::ValueInfo& output : graph.outputs) keep(output.name);
   // A subgraph's inputs are matched by position, so none can go.
@@ -88,7 +93,7 @@ void remove_dead_code_in(onnx::Graph& graph, bool is_main) {
     for_each_read(*node, keep);
   }
 
-  const auto is_live = [&](const std::string& name) { return live.contains(name); };
+  const auto is_live = [&](const std::string& name) { return uses[name].is_live; };
   std::erase_if(graph.nodes, [&](const onnx::Node& node) {
     return std::none_of(node.outputs.begin(), node.outputs.end(), is_live);
   });

@@ -2,8 +2,8 @@
 #include "edit/roles.h"
 
 #include <array>
-#include <unordered_map>
 
+#include "base/name_map.h"
 #include "edit/nodes.h"
 #include "edit/role_rules.h"
 #include "lower/resolved_model.h"
@@ -49,9 +49,9 @@ void for_each_stored(ModelType& model, const Visit& visit) {
   });
 }
 
-std::unordered_map<std::string, Role> by_name(const std::vector<TensorRole>& roles) {
-  std::unordered_map<std::string, Role> map;
-  for (const TensorRole& found : roles) map.emplace(found.name, found.role);
+NameMap<Role> by_name(const std::vector<TensorRole>& roles) {
+  NameMap<Role> map(roles.size());
+  for (const TensorRole& found : roles) map[found.name] = found.role;
   return map;
 }
 
@@ -82,7 +82,7 @@ std::string list_marks(const onnx::Model& model) {
 
 std::vector<TensorRole> find_roles(const onnx::Model& model, const std::unordered_set<std::string>& lifted) {
   const lower::ResolvedModel resolved = lower::resolve_model(model);
-  std::unordered_map<std::string_view, std::optional<Role>> marks;
+  NameMap<std::optional<Role>> marks(model.graph.initializers.size());
   for_each_stored(model, [&](const std::string& name, const auto& tensor) { marks[name] = marked_role(tensor); });
   std::optional<RoleRules> rules;
   std::vector<TensorRole> roles;
@@ -99,22 +99,26 @@ std::vector<TensorRole> find_roles(const onnx::Model& model, const std::unordere
 void mark_roles(onnx::Model& model, const std::unordered_set<std::string>& lifted) {
   const auto roles = by_name(find_roles(model, lifted));
   for_each_stored(model, [&](const std::string& name, onnx::StoredTensor& tensor) {
-    if (roles.contains(name)) mark_role(tensor, roles.at(name));
+    if (const Role* role = roles.find(name)) mark_role(tensor, *role);
   });
 }
 
 void drop_needless_marks(onnx::Model& model) {
-  onnx::Model unmarked = model;
-  for_each_stored(unmarked, [](const std::string&, onnx::StoredTensor& tensor) { mark_role(tensor, std::nullopt); });
-  const auto implied = by_name(find_roles(unmarked));
+  std::vector<std::optional<Role>> marks;
+  for_each_stored(model, [&](const std::string&, onnx::StoredTensor& tensor) {
+    marks.push_back(marked_role(tensor));
+    mark_role(tensor, std::nullopt);
+  });
+  const auto implied = by_name(find_roles(model));
   const auto effect = [](Role role) { return std::min(role, Role::PerSample); };
+  auto next = marks.begin();
   for_each_stored(model, [&](const std::string& name, onnx::StoredTensor& tensor) {
-    const std::optional<Role> mark = marked_role(tensor);
-    const auto found = implied.find(name);
-    if (!mark || found == implied.end()) return mark_role(tensor, std::nullopt);
+    const std::optional<Role> mark = *next++;
+    const Role* found = implied.find(name);
+    if (!mark || found == nullptr) return;
     // Later rounding to float16 may destroy a pattern, so these marks are kept.
-    const bool is_fragile = found->second == Role::Pattern || found->second == Role::Bins;
-    if (!is_fragile && effect(found->second) == effect(*mark)) mark_role(tensor, std::nullopt);
+    const bool is_fragile = *found == Role::Pattern || *found == Role::Bins;
+    if (is_fragile || effect(*found) != effect(*mark)) mark_role(tensor, mark);
   });
 }
 

@@ -6,6 +6,7 @@
 #include <unordered_set>
 
 #include "base/function_ref.h"
+#include "base/name_map.h"
 #include "onnx/model.h"
 
 namespace burnish::edit {
@@ -53,17 +54,26 @@ class Scope {
   void remove(onnx::Node& node);
 
  private:
+  /// What the graph says of a name.
+  struct Entry {
+    onnx::Node* producer = nullptr;
+    /// Its place among the initializers, or -1.
+    int initializer = -1;
+    int reads = 0;
+    bool is_input = false;
+    bool is_open_input = false;
+
+    bool is_defined() const { return is_input || initializer >= 0 || producer != nullptr; }
+  };
+
   void index();
+  const Entry& entry_of(const std::string& name) const;
 
   const onnx::Model& model_;
   onnx::Graph& graph_;
   const Scope* outer_ = nullptr;
-  std::shared_ptr<std::unordered_set<std::string>> used_names_;
-  /// For each input, whether its shape has an open size.
-  std::unordered_map<std::string, bool> inputs_;
-  std::unordered_map<std::string, size_t> initializers_;
-  std::unordered_map<std::string, onnx::Node*> producers_;
-  std::unordered_map<std::string, int> reads_;
+  std::shared_ptr<NameMap<bool>> used_names_;
+  NameMap<Entry> entries_;
 };
 
 /// Each graph before the graphs inside it.

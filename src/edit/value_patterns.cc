@@ -5,6 +5,8 @@
 #include <numbers>
 #include <set>
 
+#include "base/deferred.h"
+#include "base/function_ref.h"
 #include "base/numbers.h"
 #include "base/shape.h"
 
@@ -14,20 +16,19 @@ namespace {
 /// The tests that cannot end early look at no more elements than this.
 constexpr int64_t kSampledElements = 1 << 16;
 
-/// Whether `test` holds for each of the first `count` elements. It stops at the first for which it does not.
-template <typename Test>
-bool holds_throughout(const Tensor& tensor, Test test, int64_t count = kMaxElements) {
-  const auto holds_for = [&]<typename Float>(std::span<const Float> values) {
-    return std::ranges::all_of(values.first(std::min(count, tensor.size())),
-                               [&](Float value) { return test(convert<double>(value)); });
-  };
-  if (tensor.dtype() == DType::Float16) return holds_for(tensor.values<Float16>());
-  return tensor.dtype() == DType::Float64 ? holds_for(tensor.values<double>()) : holds_for(tensor.values<float>());
-}
+/// Of a deferred tensor with more elements than this, only the first `kSampledElements` are read.
+constexpr int64_t kLargestTensorRead = 1 << 20;
 
-double element_at(const Tensor& tensor, int64_t index) {
-  if (tensor.dtype() == DType::Float16) return to_float(tensor.values<Float16>()[index]);
-  return tensor.dtype() == DType::Float64 ? tensor.values<double>()[index] : tensor.values<float>()[index];
+/// Whether `test` holds for each of the first `count` elements. It stops at the first for which it does not.
+bool holds_throughout(const Tensor& tensor, FunctionRef<bool(double)> test, int64_t count = kMaxElements) {
+  if (is_deferred(tensor) && tensor.size() > kLargestTensorRead) count = std::min(count, kSampledElements);
+  count = std::min(count, tensor.size());
+  // Most tests fail within a few elements.
+  for (int64_t first = 0, step = 16; first < count; first += step, step = std::min(8 * step, kSampledElements)) {
+    const Tensor part = read_part(tensor, first, std::min(step, count - first)).as(DType::Float64);
+    if (!std::ranges::all_of(part.values<double>(), test)) return false;
+  }
+  return true;
 }
 
 /// The places to look at: all, or an even spread that favours no column.
@@ -64,12 +65,19 @@ bool is_vector(const Shape& shape) {
   return std::ranges::count_if(shape, [](int64_t size) { return size > 1; }) <= 1;
 }
 
+double element_at(const Tensor& tensor, int64_t index) {
+  if (is_deferred(tensor)) return element_at(read_part(tensor, index, 1), 0);
+  if (tensor.dtype() == DType::Float16) return to_float(tensor.values<Float16>()[index]);
+  return tensor.dtype() == DType::Float64 ? tensor.values<double>()[index] : tensor.values<float>()[index];
+}
+
 std::optional<double> uniform_value(const Tensor& tensor) {
   const double first = element_at(tensor, 0);
   return holds_throughout(tensor, [&](double value) { return value == first; }) ? std::optional(first) : std::nullopt;
 }
 
 bool has_equal_rows(const Tensor& tensor) {
+  if (is_deferred(tensor)) return has_equal_rows(read_whole(tensor));
   const size_t row = tensor.bytes() / tensor.shape().at(0);
   const auto* bytes = static_cast<const std::byte*>(tensor.data());
   return std::memcmp(bytes, bytes + row, tensor.bytes() - row) == 0;
@@ -121,6 +129,7 @@ bool is_monotonic(const Tensor& tensor) {
 
 // In all three kinds of sequence, x[i]² − x[i − 1]·x[i + 1] is the same for every i.
 bool is_regular(const Tensor& tensor) {
+  if (is_deferred(tensor)) return is_regular(read_whole(tensor));
   constexpr int64_t kMinForLooseFit = 16;
   constexpr double kFittingShare = 0.6;
   const std::vector<int64_t> places = sampled_places(tensor.size());
@@ -179,6 +188,8 @@ bool is_literal(double number) {
                              is_small_whole_number);
 }
 
-bool holds_literals(const Tensor& tensor) { return holds_throughout(tensor, is_literal); }
+bool holds_literals(const Tensor& tensor) {
+  return holds_throughout(tensor, [](double value) { return is_literal(value); });
+}
 
 }  // namespace burnish::edit

@@ -1,5 +1,5 @@
 // What the values of a float tensor say about it. Training and random initialization give none of these patterns, but
-// for one value throughout.
+// for one value throughout. The tensor may be deferred, and is then read only as far as the answer needs.
 #pragma once
 
 #include <optional>
@@ -10,6 +10,9 @@ namespace burnish::edit {
 
 /// Whether at most one axis is longer than 1.
 bool is_vector(const Shape& shape);
+
+/// In row-major order.
+double element_at(const Tensor& tensor, int64_t index);
 
 /// The one value that all elements have, if they do.
 std::optional<double> uniform_value(const Tensor& tensor);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/deferred.h"
 #include "base/error.h"
 #include "base/hash.h"
 #include "base/memory.h"
@@ -35,7 +36,12 @@ bool folds_at_once(Op op, const Attributes& attributes, const Values& inputs, co
 
 }  // namespace
 
-const Tensor* Value::tensor() const { return is(Op::Constant) ? &node().attrs<ConstantAttrs>().tensor : nullptr; }
+// A deferred tensor is like an expression over constants, whose elements only `evaluate_constant` gives.
+const Tensor* Value::tensor() const {
+  static_assert(kSmallestDeferredBytes > kSmallConstantBytes);
+  const Tensor* stored = is(Op::Constant) ? &node().attrs<ConstantAttrs>().tensor : nullptr;
+  return stored != nullptr && !is_deferred(*stored) ? stored : nullptr;
+}
 
 std::optional<double> Value::uniform() const {
   if (is(Op::Broadcast)) return operand(0).uniform();

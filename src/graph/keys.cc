@@ -87,7 +87,7 @@ uint64_t node_key(Op op, const Attributes& attributes, const Values& inputs) {
 std::vector<Tensor> large_constants(const Graph& graph) {
   std::vector<Tensor> tensors;
   for (const Node& node : graph.nodes()) {
-    const Tensor* tensor = node.outputs[0].tensor();
+    const Tensor* tensor = node.op == Op::Constant ? &node.attrs<ConstantAttrs>().tensor : nullptr;
     if (tensor != nullptr && tensor->bytes() > kSmallConstantBytes) tensors.push_back(*tensor);
     if (node.op != Op::Scan) continue;
     const std::vector<Tensor> inner = large_constants(*node.attrs<ScanAttrs>().body);

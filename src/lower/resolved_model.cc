@@ -2,8 +2,8 @@
 
 #include <algorithm>
 #include <map>
-#include <set>
 
+#include "base/name_map.h"
 #include "lower/signatures.h"
 #include "lower/stored.h"
 #include "lower/structure.h"
@@ -151,6 +151,10 @@ class Resolver {
   Block add_block(const onnx::Graph& graph, Scope& scope, const std::vector<ElementType>& given_types) {
     Block block{.graph = &graph};
     const int first_own = static_cast<int>(resolved_.slots.size());
+    const size_t usual_names = graph.inputs.size() + graph.initializers.size() + graph.nodes.size();
+    scope.names.reserve(usual_names);
+    block.calls.reserve(graph.nodes.size());
+    if (first_own == 0) resolved_.slots.reserve(usual_names);
     for (const onnx::StoredTensor& tensor : graph.initializers) define_stored(scope, tensor.name, tensor);
     for (const onnx::ValueInfo& input : graph.inputs) {
       const auto known = scope.names.find(input.name);
@@ -169,10 +173,10 @@ class Resolver {
   }
 
   std::vector<int> captures_of(const Block& block, int first_own) const {
-    std::set<int> captures;
+    std::vector<int> captures;
     const auto note = [&](const std::vector<int>& slots) {
       for (const int slot : slots) {
-        if (slot != kNoSlot && (slot < first_own || resolved_.slots[slot].stored)) captures.insert(slot);
+        if (slot != kNoSlot && (slot < first_own || resolved_.slots[slot].stored)) captures.push_back(slot);
       }
     };
     note(block.outputs);
@@ -180,7 +184,9 @@ class Resolver {
       note(call.inputs);
       for (const Block& inner : call.blocks) note(inner.captures);
     }
-    return {captures.begin(), captures.end()};
+    std::ranges::sort(captures);
+    captures.erase(std::unique(captures.begin(), captures.end()), captures.end());
+    return captures;
   }
 
   void add_nodes(const std::vector<onnx::Node>& nodes, Scope& scope, Block& block) {
@@ -304,8 +310,10 @@ class Resolver {
   }
 
   void forget_ambiguous_names() {
-    std::unordered_map<std::string_view, int> uses;
-    for (const Slot& slot : resolved_.slots) uses[slot.name] += slot.addressable ? 1 : 0;
+    NameMap<int> uses;
+    for (const Slot& slot : resolved_.slots) {
+      if (slot.addressable) ++uses[slot.name];
+    }
     for (Slot& slot : resolved_.slots) slot.addressable = slot.addressable && uses[slot.name] == 1;
   }
 

@@ -1,5 +1,8 @@
 #include "lower/stored.h"
 
+#include <cstring>
+
+#include "base/deferred.h"
 #include "base/memory.h"
 #include "lower/resolved_model.h"
 
@@ -33,6 +36,30 @@ Tensor widen_nibbles(const onnx::StoredTensor& stored) {
   }
   return wide;
 }
+
+/// Widens a deferred tensor as it is read.
+class WideningSource final : public ByteSource {
+ public:
+  explicit WideningSource(onnx::StoredTensor stored) : stored_(std::move(stored)) {}
+
+  void read(uint64_t offset, void* target, size_t bytes) const override {
+    constexpr int64_t kElementsAtOnce = 1 << 18;
+    const auto width = static_cast<int64_t>(size_of(working_type(stored_.type)));
+    const int64_t bits = onnx::bits_of(stored_.type), first = static_cast<int64_t>(offset) / width;
+    const int64_t end = first + static_cast<int64_t>(bytes) / width;
+    // An element of four bits may be the second in its byte.
+    for (int64_t start = first / 2 * 2; start < end; start += kElementsAtOnce) {
+      const int64_t count = std::min(kElementsAtOnce, end - start), unwanted = std::max<int64_t>(first - start, 0);
+      const Tensor narrow = read_part(stored_.data, start * bits / 8, ceil_div(count * bits, 8));
+      const Tensor wide = decode({.type = stored_.type, .shape = {count}, .data = narrow});
+      std::memcpy(static_cast<std::byte*>(target) + (start + unwanted - first) * width,
+                  static_cast<const std::byte*>(wide.data()) + unwanted * width, (count - unwanted) * width);
+    }
+  }
+
+ private:
+  onnx::StoredTensor stored_;
+};
 
 template <typename T>
 onnx::StoredTensor listed(const std::vector<T>& values, bool is_scalar) {
@@ -82,6 +109,9 @@ Value cast_to(Value x, ElementType type) {
 }
 
 Tensor decode(const onnx::StoredTensor& stored) {
+  if (is_deferred(stored.data) && is_supported(stored.type) && !onnx::to_dtype(stored.type)) {
+    return deferred_tensor(working_type(stored.type), stored.shape, std::make_unique<WideningSource>(stored));
+  }
   if (stored.type == ElementType::BFloat16) return widen_bfloat16(stored);
   if (stored.type == ElementType::Int4 || stored.type == ElementType::UInt4) return widen_nibbles(stored);
   return is_supported(stored.type) ? stored.data : Tensor();

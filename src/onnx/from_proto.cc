@@ -1,12 +1,15 @@
 #include <charconv>
 #include <cstring>
 
+#include "base/deferred.h"
 #include "base/error.h"
 #include "base/files.h"
 #include "base/memory.h"
 #include "onnx/external_data.h"
+#include "onnx/outline.h"
 #include "onnx/proto.h"
 #include "onnx/sparse.h"
+#include "onnx/weights_file.h"
 
 namespace burnish::onnx {
 namespace {
@@ -127,6 +130,14 @@ AttributeProto::AttributeType type_of(const AttributeProto& proto) {
   return AttributeProto::UNDEFINED;
 }
 
+// Lowering and editing read the attributes of other nodes as they are, so only a Constant's tensor may be deferred.
+std::vector<Attribute> with_tensors_read(std::vector<Attribute> attributes) {
+  for (Attribute& attribute : attributes) {
+    for (StoredTensor& tensor : attribute.tensors) tensor.data = read_whole(tensor.data);
+  }
+  return attributes;
+}
+
 // Each `read` clears the fields that its struct names, and serializes what is left.
 class Reader {
  public:
@@ -186,7 +197,7 @@ class Reader {
             .overload = TAKE(proto, overload),
             .inputs = take(proto.mutable_input()),
             .outputs = take(proto.mutable_output()),
-            .default_attributes = read_all<Attribute>(proto.mutable_attribute_proto()),
+            .default_attributes = with_tensors_read(read_all<Attribute>(proto.mutable_attribute_proto())),
             .nodes = read_all<Node>(proto.mutable_node()),
             .opsets = read_all<Opset>(proto.mutable_opset_import()),
             .other_fields = proto.SerializeAsString()};
@@ -206,14 +217,17 @@ class Reader {
   }
 
   Node read(schema::NodeProto& proto) {
-    return {.op_type = TAKE(proto, op_type),
-            .domain = TAKE(proto, domain),
-            .overload = TAKE(proto, overload),
-            .name = TAKE(proto, name),
-            .inputs = take(proto.mutable_input()),
-            .outputs = take(proto.mutable_output()),
-            .attributes = read_all<Attribute>(proto.mutable_attribute()),
-            .other_fields = proto.SerializeAsString()};
+    Node node{.op_type = TAKE(proto, op_type),
+              .domain = TAKE(proto, domain),
+              .overload = TAKE(proto, overload),
+              .name = TAKE(proto, name),
+              .inputs = take(proto.mutable_input()),
+              .outputs = take(proto.mutable_output()),
+              .attributes = read_all<Attribute>(proto.mutable_attribute()),
+              .other_fields = proto.SerializeAsString()};
+    const bool is_constant = node.in_default_domain() && node.op_type == "Constant";
+    if (!is_constant) node.attributes = with_tensors_read(std::move(node.attributes));
+    return node;
   }
 
   // The type stays in `other_fields` too, for its nesting and its denotations.
@@ -263,7 +277,7 @@ class Reader {
       require(to_dtype(tensor.type) && to_dtype(indices.type), "sparse tensors must hold numbers; store it dense");
       sparse_bytes_ += element_count(tensor.shape) * size_of(tensor.data.dtype());
       require(sparse_bytes_ <= kMaxSparseBytes, "sparse tensors may fill 1 GB in all; store them dense");
-      tensor.data = to_dense({tensor.data, indices.data}, tensor.shape);
+      tensor.data = to_dense({read_whole(tensor.data), read_whole(indices.data)}, tensor.shape);
     });
     return tensor;
   }
@@ -284,6 +298,7 @@ class Reader {
       tensor.data = take_typed_elements(proto, tensor.type);
     }
     expect_bytes(tensor, tensor.data.size(), needed);
+    if (tensor.type == ElementType::Bool || !needed) tensor.data = read_whole(tensor.data);
     if (tensor.type == ElementType::Bool) {
       tensor.data = tensor.data.as(DType::Bool).reshaped(tensor.shape);  // any byte but 0 is true
     } else if (const auto dtype = to_dtype(tensor.type)) {
@@ -303,25 +318,35 @@ class Reader {
     proto.clear_data_location();
     require(!sources_.file.empty(), "its elements are in the file '{}'; load the model from its path, not from memory",
             tensor.external_file);
-    const InputFile file(find_data_file(sources_.file, tensor.external_file));
+    const WeightsFile& file = open(tensor.external_file);
     const uint64_t bytes = length.value_or(file.size() - std::min(offset, file.size()));
     expect_bytes(tensor, bytes, needed);
     require(offset <= file.size() && bytes <= file.size() - offset,
             "its external data '{}' has {} bytes, too few for {} at offset {}; download that file again",
             tensor.external_file, file.size(), bytes, offset);
+    const bool defers = bytes >= kSmallestDeferredBytes;
     // Any number of tensors may name the same bytes.
-    external_bytes_ += bytes;
-    if (external_bytes_ > memory_limit()) {
-      fail("the weights need more than the {} MB that this process may use; use a larger machine",
-           memory_limit() >> 20);
-    }
+    check_weights_fit(external_bytes_ += defers ? 0 : bytes);
     poll_interrupt();
+    if (defers) return file.defer(offset, bytes);
     Tensor data = uninitialized_tensor(DType::UInt8, {static_cast<int64_t>(bytes)});
     file.read(offset, data.data(), bytes);
     return data;
   }
 
+  /// The file stays open until the next call, and while a deferred tensor needs it.
+  const WeightsFile& open(const std::string& location) {
+    std::weak_ptr<const WeightsFile>& known = files_[location];
+    last_file_ = known.lock();
+    if (last_file_ != nullptr) return *last_file_;
+    const std::filesystem::path path = find_data_file(sources_.file, location);
+    known = last_file_ = std::make_shared<const WeightsFile>(path, std::make_shared<const InputFile>(path));
+    return *last_file_;
+  }
+
   const DataSources& sources_;
+  std::unordered_map<std::string, std::weak_ptr<const WeightsFile>> files_;
+  std::shared_ptr<const WeightsFile> last_file_;
   uint64_t sparse_bytes_ = 0;
   uint64_t external_bytes_ = 0;
 };

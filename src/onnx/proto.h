@@ -22,11 +22,12 @@ constexpr uint64_t kMaxMessageBytes = INT_MAX;
 struct DataSources {
   /// The file that was parsed; empty if it was memory.
   std::filesystem::path file;
-  /// `raw_data` that was read around the parser, as uint8 vectors.
+  /// `raw_data` that was read around the parser, as uint8 vectors, which may be deferred.
   std::unordered_map<const schema::TensorProto*, Tensor> raw_data;
 };
 
-/// These take the message apart. They throw Error with a cause that starts in lower case.
+/// These take the message apart, and defer large external data. They throw Error with a cause that starts in lower
+/// case.
 Model from_proto(schema::ModelProto& proto, const DataSources& sources);
 StoredTensor from_proto(schema::TensorProto& proto, const DataSources& sources);
 

@@ -1,18 +1,22 @@
 #include <google/protobuf/io/tokenizer.h>
-#include <google/protobuf/io/zero_copy_stream_impl_lite.h>
+#include <google/protobuf/io/zero_copy_stream_impl.h>
 #include <google/protobuf/text_format.h>
 
 #include <algorithm>
 #include <cstring>
 
+#include "base/deferred.h"
 #include "base/error.h"
 #include "base/files.h"
-#include "base/memory.h"
+#include "base/memory_parts.h"
 #include "base/text.h"
 #include "onnx/file_kind.h"
 #include "onnx/io.h"
 #include "onnx/old_type_names.h"
+#include "onnx/outline.h"
 #include "onnx/proto.h"
+#include "onnx/raw_data.h"
+#include "onnx/weights_file.h"
 
 namespace burnish::onnx {
 namespace {
@@ -25,61 +29,26 @@ using schema::TensorProto;
 // Protobuf's own limit for binary messages. A subgraph is three levels.
 constexpr int kMaxNesting = 100;
 
-struct Malformed {};
+// A model of up to this size is read whole, and then owes nothing to its files.
+constexpr uint64_t kLargestWholeModel = uint64_t{64} << 20;
 
-// Hands each length-delimited field `number` of `bytes` to `take`, and merges all other fields into `message`.
-void merge_except(std::string_view bytes, int number, pb::Message& message, FunctionRef<void(std::string_view)> take) {
-  enum WireType { kVarint = 0, kFixed64 = 1, kDelimited = 2, kFixed32 = 5 };
-  pb::io::CodedInputStream input(reinterpret_cast<const uint8_t*>(bytes.data()), static_cast<int>(bytes.size()));
-  std::string others;
-  for (size_t start = 0; start < bytes.size(); start = input.CurrentPosition()) {
-    const uint32_t tag = input.ReadTag();
-    uint64_t varint = 0;
-    int length = 0;
-    const bool whole = tag % 8 == kVarint      ? input.ReadVarint64(&varint)
-                       : tag % 8 == kDelimited ? input.ReadVarintSizeAsInt(&length) && input.Skip(length)
-                       : tag % 8 == kFixed64   ? input.Skip(8)
-                                               : tag % 8 == kFixed32 && input.Skip(4);
-    if (!whole || tag == 0) throw Malformed();
-    if (tag == number * 8U + kDelimited) {
-      take(bytes.substr(input.CurrentPosition() - length, length));
-    } else {
-      others += bytes.substr(start, input.CurrentPosition() - start);
-    }
-  }
-  if (!message.MergeFromString(others)) throw Malformed();
-}
+// The start of a file that is enough to say what else it is.
+constexpr size_t kTellingBytes = 1024;
 
-using RawData = std::vector<std::pair<const TensorProto*, std::string_view>>;
+// Fills memory with bytes of what was parsed.
+using CopyBytes = FunctionRef<void(uint64_t offset, void* target, size_t bytes)>;
 
-// The parser would copy each initializer's bytes into a string, a small page at a time. They are nearly all of a model,
-// so they are only located here, and then read once, to where they will stay.
-RawData parse_around_raw_data(std::string_view bytes, ModelProto& model) {
-  RawData found;
-  merge_except(bytes, ModelProto::kGraphFieldNumber, model, [&](std::string_view graph) {
-    merge_except(graph, schema::GraphProto::kInitializerFieldNumber, *model.mutable_graph(),
-                 [&](std::string_view part) {
-                   TensorProto* tensor = model.mutable_graph()->add_initializer();
-                   merge_except(part, TensorProto::kRawDataFieldNumber, *tensor,
-                                [&](std::string_view raw) { found.emplace_back(tensor, raw); });
-                 });
-  });
-  return found;
-}
-
-// Copies a part of what was parsed.
-using CopyBytes = FunctionRef<void(std::string_view part, void* target)>;
-
-// One block holds them all, so that small tensors are on huge pages too.
-void gather_raw_data(const RawData& parts, CopyBytes copy, DataSources& sources) {
-  size_t total = 0;
-  for (const auto& [tensor, raw] : parts) total += round_up(raw.size(), kAlignment);
-  const std::shared_ptr<void> block = allocate(total);
-  char* target = static_cast<char*>(block.get());
-  for (const auto& [tensor, raw] : parts) {
-    copy(raw, target);
-    sources.raw_data[tensor] = Tensor(DType::UInt8, {std::ssize(raw)}, std::shared_ptr<void>(block, target));
-    target += round_up(raw.size(), kAlignment);
+// Reads all parts, into one block. With a `file`, the large ones can be let go of later.
+void gather_raw_data(std::span<const RawData> parts, CopyBytes copy, const WeightsFile* file, DataSources& sources) {
+  size_t room = 0;
+  for (const RawData& part : parts) room += MemoryParts::room_for(part.bytes);
+  MemoryParts memory(room);
+  for (const auto& [tensor, offset, bytes] : parts) {
+    std::shared_ptr<void> target = memory.take(bytes);
+    copy(offset, target.get(), bytes);
+    sources.raw_data[tensor] = file != nullptr && bytes >= kSmallestDeferredBytes
+                                   ? file->defer(offset, bytes, std::move(target))
+                                   : Tensor(DType::UInt8, {static_cast<int64_t>(bytes)}, std::move(target));
   }
 }
 
@@ -99,17 +68,32 @@ Model finish(ModelProto& proto, const DataSources& sources) {
   return from_proto(proto, sources);
 }
 
-Model read_binary(std::string_view bytes, CopyBytes copy, DataSources sources) {
-  if (bytes.size() > kMaxMessageBytes) {
-    fail("{}", recognize_other_format(bytes).value_or("it is over ONNX's 2 GB; export it with external data"));
+// `start` gives the first bytes, for a message.
+std::vector<RawData> parse_binary(pb::io::ZeroCopyInputStream& stream, uint64_t size, FunctionRef<std::string()> start,
+                                  ModelProto& proto) {
+  if (size > kMaxMessageBytes) {
+    fail("{}", recognize_other_format(start()).value_or("it is over ONNX's 2 GB; export it with external data"));
   }
+  std::optional<std::vector<RawData>> parts = parse_around_raw_data(stream, static_cast<int>(size), proto);
+  if (!parts || !proto.has_graph()) explain_binary(start());
+  return std::move(*parts);
+}
+
+Model read_binary_file(const fs::path& path, const std::shared_ptr<const InputFile>& input, Purpose purpose) {
+  const auto file = std::make_shared<const WeightsFile>(path, input);
+  pb::io::FileInputStream stream(input->descriptor());
   ModelProto proto;
-  try {
-    gather_raw_data(parse_around_raw_data(bytes, proto), copy, sources);
-  } catch (const Malformed&) {
-    explain_binary(bytes);
+  std::vector<RawData> parts = parse_binary(
+      stream, file->size(), [&] { return input->start(kTellingBytes); }, proto);
+  DataSources sources{path};
+  if (purpose == Purpose::Inspecting) {
+    std::erase_if(parts, [&](const RawData& part) {
+      if (part.bytes >= kSmallestDeferredBytes) sources.raw_data[part.tensor] = file->defer(part.offset, part.bytes);
+      return part.bytes >= kSmallestDeferredBytes;
+    });
   }
-  if (!proto.has_graph()) explain_binary(bytes);
+  const auto read = [&](uint64_t offset, void* target, size_t bytes) { input->read(offset, target, bytes); };
+  gather_raw_data(parts, read, file->size() > kLargestWholeModel ? file.get() : nullptr, sources);
   return finish(proto, sources);
 }
 
@@ -165,6 +149,11 @@ Model read_text(std::string_view text, const DataSources& sources) {
   fail("it is not an ONNX model in protobuf text; correct {}", error);
 }
 
+Model read_text_file(const fs::path& path, const InputFile& file) {
+  require(file.size() <= kMaxMessageBytes, "it is over protobuf's 2 GB; use binary ONNX with external data");
+  return read_text(file.start(SIZE_MAX), {path});
+}
+
 Model loading(const std::string& what, FunctionRef<Model()> read) {
   try {
     return read();
@@ -178,29 +167,41 @@ Model loading(const std::string& what, FunctionRef<Model()> read) {
 }  // namespace
 
 Model load(const fs::path& path) {
-  std::optional<InputFile> file;
+  Model outline = load_outline(path, Purpose::Running);
+  return loading(path.string(), [&] { return with_elements(std::move(outline)); });
+}
+
+Model load_outline(const fs::path& path, Purpose purpose) {
+  std::shared_ptr<const InputFile> file;
   try {
-    file.emplace(path);
+    file = std::make_shared<const InputFile>(path);
   } catch (const Error& error) {
     throw ModelError(error.what());
   }
   Model model = loading(path.string(), [&] {
-    const MappedFile mapped(path);
-    const std::string_view bytes = mapped.bytes();
-    if (has_text_ending(path)) return read_text(bytes, {path});
-    // Read, not copied from the mapping, whose pages would count as a second copy of the weights.
-    const auto read = [&](std::string_view part, void* target) {
-      file->read(part.data() - bytes.data(), target, part.size());
-    };
-    return read_binary(bytes, read, {path});
+    Model outline = has_text_ending(path) ? read_text_file(path, *file) : read_binary_file(path, file, purpose);
+    if (purpose == Purpose::Inspecting) return outline;
+    const uint64_t deferred = deferred_bytes(outline);
+    check_weights_fit(deferred);
+    return deferred <= kLargestWholeModel ? with_elements(std::move(outline)) : std::move(outline);
   });
   model.source_path = fs::absolute(path);
   return model;
 }
 
 Model from_bytes(std::string_view bytes) {
-  const auto copy = [](std::string_view part, void* target) { std::memcpy(target, part.data(), part.size()); };
-  return loading("the model", [&] { return read_binary(bytes, copy, {}); });
+  return loading("the model", [&] {
+    pb::io::ArrayInputStream stream(bytes.data(), static_cast<int>(std::min<uint64_t>(bytes.size(), kMaxMessageBytes)));
+    ModelProto proto;
+    const std::vector<RawData> parts = parse_binary(
+        stream, bytes.size(), [&] { return std::string(bytes.substr(0, kTellingBytes)); }, proto);
+    const auto copy = [&](uint64_t offset, void* target, size_t count) {
+      std::memcpy(target, bytes.data() + offset, count);
+    };
+    DataSources sources;
+    gather_raw_data(parts, copy, nullptr, sources);
+    return finish(proto, sources);
+  });
 }
 
 Model from_text(std::string_view text) {
@@ -218,7 +219,7 @@ Tensor load_tensor(const fs::path& path) {
     const StoredTensor tensor = from_proto(proto, {path});
     require(to_dtype(tensor.type).has_value(), "it holds {}; convert it to one of NumPy's number types",
             name_of(tensor.type));
-    return tensor.data;
+    return read_whole(tensor.data);
   } catch (const Error& error) {
     fail("cannot load {}: {}", path.string(), error.what());
   }

@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "onnx/io.h"
+#include "onnx/outline.h"
 #include "onnx/proto.h"
 
 namespace burnish::onnx {
@@ -27,7 +28,7 @@ Model from_bytes_and_data(std::string_view bytes, const std::filesystem::path& f
     sources.raw_data[&stored] = data;
   }
   try {
-    return from_proto(proto, sources);
+    return with_elements(from_proto(proto, sources));
   } catch (const Error& error) {
     fail<ModelError>("cannot load the model: {}", error.what());
   }

@@ -10,7 +10,7 @@
 #include "base/error.h"
 #include "burnish/session.h"
 #include "onnx/descriptions.h"
-#include "onnx/io.h"
+#include "onnx/outline.h"
 #include "onnx/properties.h"
 #include "onnx/supplied_data.h"
 #include "onnx/walk.h"
@@ -20,6 +20,7 @@ namespace burnish::python {
 namespace {
 
 struct Draft {
+  /// It may be an outline.
   onnx::Model model;
 };
 
@@ -27,7 +28,7 @@ struct Draft {
 Draft load_draft(nb::handle source) {
   if (!is_path(source)) return {*ModelAccess::unwrap(load_model(source))};
   const auto path = read<std::filesystem::path>(source, "model");
-  return {unlocked([&] { return onnx::load(path); })};
+  return {unlocked([&] { return onnx::load_outline(path, onnx::Purpose::Running); })};
 }
 
 Draft load_draft_with_data(nb::bytes bytes, nb::handle path, nb::callable supply) {

@@ -2,11 +2,13 @@
 
 #include <chrono>
 
+#include "base/deferred.h"
 #include "base/error.h"
 #include "base/hash.h"
 #include "base/task_counts.h"
 #include "graph/keys.h"
 #include "graph/walk.h"
+#include "runtime/deferred_weights.h"
 #include "runtime/memory_plan.h"
 #include "runtime/operation_cost.h"
 #include "runtime/scan_kernel.h"
@@ -45,6 +47,7 @@ class OperationConstants final : public ConstantOperands {
       BufferPtr target = runtime_.device().allocate(bytes);
       pack({source.get(), static_cast<size_t>(at.offset)}, {target.get()});
       runtime_.device().finish();
+      let_go_of_sources(constant, operation_.operation);
       return target;
     });
   }
@@ -62,6 +65,7 @@ KernelList::KernelList(const Graph& graph, Runtime& runtime, std::span<const InP
     : device_(runtime.device()), sources_(large_constants(graph)) {
   Schedule schedule = make_schedule(graph, device_, in_place);
   std::vector<size_t> scratch_bytes;
+  const ReadingInTurn reading;
   for (ScheduledOperation& scheduled : schedule.operations) {
     const Operation& operation = scheduled.operation;
     OperationConstants constants(schedule, scheduled, runtime);

@@ -4,6 +4,7 @@
 #include <numeric>
 #include <set>
 
+#include "base/deferred.h"
 #include "base/error.h"
 #include "edit/weights.h"
 #include "engine/compile.h"
@@ -34,6 +35,7 @@ bool reshapes_to_one_sample(const onnx::Model& model, const std::string& input) 
     from_input.insert(node.outputs.begin(), node.outputs.end());
     if (node.op_type != "Reshape" || node.inputs.size() < 2 || !stored.contains(node.inputs[1])) continue;
     const Tensor& target = stored.at(node.inputs[1]);
+    if (is_deferred(target)) continue;
     if (target.dtype() == DType::Int64 && target.size() > 1 && target.values<int64_t>().front() == 1) return true;
   }
   return false;

@@ -1,0 +1,16 @@
+#include "runtime/deferred_weights.h"
+
+#include "base/deferred.h"
+#include "graph/walk.h"
+
+namespace burnish {
+
+void let_go_of_sources(Value constant, const Operation& operation) {
+  // Filters are packed in other ways for other sizes of image, which should not need the file again.
+  if (operation.op == Op::Conv || operation.op == Op::ConvInputGrad || operation.op == Op::IntegerConv) return;
+  for (const Node* node : nodes_behind({constant}, [](Value value) { return value.tensor() != nullptr; })) {
+    if (node->op == Op::Constant) let_go(node->attrs<ConstantAttrs>().tensor);
+  }
+}
+
+}  // namespace burnish
