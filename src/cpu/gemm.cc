@@ -5,6 +5,7 @@
 #include "cpu/operations.h"
 #include "kernels/dense/bf16.h"
 #include "kernels/dense/gemm.h"
+#include "kernels/dense/pairing.h"
 
 namespace burnish::cpu {
 namespace {
@@ -129,7 +130,8 @@ dense::GemmOptions gemm_options(const Request& request) {
   const Shape& result = request.operation.outputs[0].shape;
   const int64_t rows = element_count(result, 0, result.size() - 1);
   return {request.pool, constant_weights,
-          request.precision == Precision::BFloat16 && dense::bf16_hardware_wins(rows, constant_weights)};
+          request.precision == Precision::BFloat16 && dense::bf16_hardware_wins(rows, constant_weights),
+          dense::pairing_hardware_wins()};
 }
 
 dense::ImageShape image_of(const View& view) { return {view.shape[1], view.shape[2], view.shape[3]}; }

@@ -1,10 +1,12 @@
 #include "kernels/dense/block.h"
 
 #include <limits>
+#include <utility>
 
 #include "kernels/activate.h"
 #include "kernels/dense/bf16.h"
 #include "kernels/dense/pack.h"
+#include "kernels/dense/pairing.h"
 
 namespace burnish::kernels::dense {
 namespace {
@@ -22,10 +24,13 @@ PrefetchRange share_of(const PrefetchHints& hints, int64_t index, int64_t count)
                            : hints.second.part(count - for_first, index - for_first);
 }
 
-/// Multiplies one piece of the depth, which starts at row `first_row` of the panels.
-void multiply_piece(const OperandA& a, const OperandB& b, int64_t first_row, Range panels, const Output& output,
-                    const PrefetchHints& hints) {
-  const bool prefetches_ranges = hints.first.size() + hints.second.size() > 0;
+bool has_ranges(const PrefetchHints& hints) { return hints.first.size() + hints.second.size() > 0; }
+
+/// Calls `run(args, panel)` for each panel of one piece of the depth, which starts at row `first_row` of the panels.
+/// The arguments prefetch the next panel.
+template <typename Run>
+void for_each_panel(const OperandA& a, const OperandB& b, int64_t first_row, Range panels, const Output& output,
+                    const float* next_weights, const Run& run) {
   MicrokernelArgs args;
   args.a = a;
   // Prefetching the output costs too much at a small depth. It pays sooner where the epilogue reads memory, or where
@@ -41,16 +46,22 @@ void multiply_piece(const OperandA& a, const OperandB& b, int64_t first_row, Ran
     args.panel_stride = b.stride(panel);
     args.columns = columns.size();
     args.output = output.at(0, columns.begin);
-    args.prefetch_range = prefetches_ranges
-                              ? share_of(hints, panel - panels.begin, panels.size())
-                              : PrefetchRange{is_last ? hints.weights : b.at(first_row, panel + 1),
-                                              b.row_stride != 0 ? 0 : a.taps * a.depth * args.panel_stride};
-    (b.bf16 ? run_bf16_microkernel : run_microkernel)(args);
+    args.prefetch_range = {is_last ? next_weights : b.at(first_row, panel + 1),
+                           b.row_stride != 0 ? 0 : a.taps * a.depth * args.panel_stride};
+    run(args, panel);
     if (output.needs_finish() && (is_last || columns.end - finished >= kFinishColumns)) {
       finish(output.at(0, finished), a.rows, columns.end - finished);
       finished = columns.end;
     }
   }
+}
+
+void multiply_piece(const OperandA& a, const OperandB& b, int64_t first_row, Range panels, const Output& output,
+                    const PrefetchHints& hints) {
+  for_each_panel(a, b, first_row, panels, output, hints.weights, [&](MicrokernelArgs& args, int64_t panel) {
+    if (has_ranges(hints)) args.prefetch_range = share_of(hints, panel - panels.begin, panels.size());
+    (b.bf16 ? run_bf16_microkernel : run_microkernel)(args);
+  });
 }
 
 OperandA piece_of(OperandA a, Range taps, Range depth) {
@@ -108,6 +119,46 @@ void multiply_bf16(const OperandA& a, const OperandB& b, Range panels, const Out
   }
 }
 
+/// Multiplies `part` of the depth with a panel that has not been balanced, a run of whole taps at a time.
+void multiply_unpaired(MicrokernelArgs args, const OperandA& a, Range part) {
+  const Output output = args.output;
+  for (int64_t first = part.begin; first < part.end;) {
+    const int64_t tap = first / a.depth;
+    const Range depth{first % a.depth, std::min(a.depth, part.end - tap * a.depth)};
+    const int64_t taps = depth.size() == a.depth ? (part.end - first) / a.depth : 1;
+    const int64_t end = first + taps * depth.size();
+    args.a = piece_of(a, {tap, tap + taps}, depth);
+    args.output = output.piece(first == part.begin, end == part.end);
+    run_microkernel(args);
+    args.panel += (end - first) * args.panel_stride;
+    first = end;
+  }
+}
+
+void multiply_paired(const OperandA& a, const OperandB& b, Range panels, const Output& output, PrefetchHints hints,
+                     float* scratch) {
+  const Balance balance(b.panels, b.packed_rows);
+  const int64_t depth = a.taps * a.depth;
+  for (int64_t first = 0; first < depth; first += balance.piece_depth()) {
+    const Range part{first, std::min(first + balance.piece_depth(), depth)};
+    const int64_t piece = (b.first_row + first) / balance.piece_depth();
+    const OperandA balanced{{scratch, balanced_row_stride(part.size())}, a.rows, part.size()};
+    bool has_balanced_rows = false;
+    const auto run = [&](MicrokernelArgs& args, int64_t panel) {
+      const float* const factors = b.factors + balance.column_factors(piece, panel);
+      if (!is_balanced(factors)) return multiply_unpaired(args, a, part);
+      if (!std::exchange(has_balanced_rows, true))
+        balance_rows(a, part, b.factors + balance.depth_factors(piece), scratch, balanced.matrix.row_stride);
+      for (int64_t i = 0; i < 2 * args.panel_stride; i += 16) prefetch(factors + 2 * args.panel_stride + i);
+      const bool fetches = part.end == depth && has_ranges(hints);
+      run_paired_microkernel(args, factors,
+                             fetches ? share_of(hints, panel - panels.begin, panels.size()) : PrefetchRange{});
+    };
+    for_each_panel(balanced, b, first, panels, output.piece(first == 0, part.end == depth),
+                   part.end == depth ? hints.weights : b.at(part.end, panels.begin), run);
+  }
+}
+
 }  // namespace
 
 void multiply(const OperandA& a, const OperandB& b, Range panels, const Output& output, const PrefetchHints& hints,
@@ -115,6 +166,7 @@ void multiply(const OperandA& a, const OperandB& b, Range panels, const Output& 
   PrefetchHints ahead = hints;
   if (ahead.weights == nullptr) ahead.weights = b.at(0, panels.end < b.panels.count() ? panels.end : 0);
   if (b.bf16) return multiply_bf16(a, b, panels, output, ahead, scratch);
+  if (b.factors != nullptr) return multiply_paired(a, b, panels, output, ahead, scratch);
   if (a.taps * a.depth > kMaxKc) return multiply_in_pieces(a, b, panels, output, ahead);
   multiply_piece(a, b, 0, panels, output, ahead);
 }
@@ -193,6 +245,11 @@ Grid::Shape with_bf16_limits(Grid::Shape shape, const Panels& panels) {
   shape.max_rows = 200;
   shape.max_panels = 768 / panels.usual_width();
   shape.min_panels = 384 / panels.usual_width();
+  return shape;
+}
+
+Grid::Shape with_pairing_limits(Grid::Shape shape, const Panels& panels) {
+  shape.min_panels = std::max(shape.min_panels, 256 / panels.usual_width());
   return shape;
 }
 

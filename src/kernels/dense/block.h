@@ -10,13 +10,14 @@ namespace burnish::kernels::dense {
 struct PrefetchHints {
   /// The packed weights that the next call starts on, if they are not those of the next panel.
   const float* weights = nullptr;
-  /// Where the weights are in the cache already, these two ranges are prefetched instead.
+  /// Where the weights are in the cache already, these two ranges are prefetched instead. A paired product fetches all.
   PrefetchRange first{};
   PrefetchRange second{};
 };
 
 /// Multiplies all rows of `a` with some of the panels of `b`, epilogue included. The output's column 0 is that
-/// of panel 0. A bfloat16 product needs kBf16RowStride floats of scratch for each row.
+/// of panel 0. For each row, a bfloat16 product needs kBf16RowStride floats of scratch, and a paired one
+/// `balanced_row_stride` of a piece. The depth of a paired product is whole pieces, and its A has contiguous rows.
 void multiply(const OperandA& a, const OperandB& b, Range panels, const Output& output, const PrefetchHints& hints = {},
               float* scratch = nullptr);
 
@@ -74,6 +75,9 @@ class Grid {
 
 /// Gives a bfloat16 GEMM wide blocks, since each block converts its rows of A again.
 Grid::Shape with_bf16_limits(Grid::Shape shape, const Panels& panels);
+
+/// The same for a paired GEMM, whose blocks balance their rows again.
+Grid::Shape with_pairing_limits(Grid::Shape shape, const Panels& panels);
 
 /// Hands out parts of a kernel's scratch memory, in floats and on cache lines of their own.
 class ScratchLayout {

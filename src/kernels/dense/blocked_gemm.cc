@@ -19,7 +19,9 @@ constexpr int64_t kBandRows = 16 * TileShape::kMr;
 
 constexpr int64_t kFloatsBeyondCaches = 4 << 20;
 
-bool packs_a(const GemmShape& shape) { return !shape.contiguous_a_rows && shape.columns > kFewColumns && !shape.bf16; }
+bool packs_a(const GemmShape& shape) {
+  return !shape.contiguous_a_rows && (shape.columns > kFewColumns || shape.paired) && !shape.bf16;
+}
 
 struct BandedBlock {
   int64_t side;
@@ -27,8 +29,10 @@ struct BandedBlock {
 };
 
 /// The block size for a GEMM that packs A. The caches of processors with AVX-512 can hold a block's sums and its next
-/// piece. Smaller caches cannot, and there a large block amortizes the packing best.
-BandedBlock banded_block() {
+/// piece. Smaller caches cannot, and there a large block amortizes the packing best. Balancing needs a
+/// longer piece to amortize it.
+BandedBlock banded_block(const GemmShape& shape) {
+  if (shape.paired) return {kLargeBlock, 288};
   return tile_shape().lanes == 16 ? BandedBlock{kLargeBlock, 160} : BandedBlock{2 * kLargeBlock, 384};
 }
 
@@ -42,11 +46,14 @@ double multiply_adds(const GemmShape& shape, const Panels& panels) {
 
 int64_t choose_piece_depth(const GemmShape& shape) {
   if (shape.bf16) return std::min(shape.depth, kBf16Piece);
+  if (shape.packing == Packing::Prepacked && shape.paired) {
+    return std::min(shape.depth, Balance(Panels(shape.columns), shape.depth).piece_depth());
+  }
   if (shape.packing == Packing::Prepacked && shape.contiguous_a_rows) return shape.depth;
   if (shape.packing == Packing::InPlace && shape.columns > 256) return std::min<int64_t>(shape.depth, 32);
-  const int64_t most = packs_a(shape) ? banded_block().depth : shape.contiguous_a_rows ? 256 : 128;
-  // The microkernel is fastest on a depth that is a multiple of four.
-  return std::min(shape.depth, round_up(ceil_div(shape.depth, ceil_div(shape.depth, most)), 4));
+  const int64_t most = packs_a(shape) ? banded_block(shape).depth : shape.contiguous_a_rows ? 256 : 128;
+  // The microkernel is fastest on a depth that is a multiple of four, and the paired one on a multiple of three.
+  return std::min(shape.depth, round_up(ceil_div(shape.depth, ceil_div(shape.depth, most)), shape.paired ? 3 : 4));
 }
 
 Grid::Shape grid_shape(const GemmShape& shape, const Panels& panels, int64_t piece_depth, int64_t splits) {
@@ -62,10 +69,11 @@ Grid::Shape grid_shape(const GemmShape& shape, const Panels& panels, int64_t pie
       result.max_rows = std::min<int64_t>(result.max_rows, 96);
     }
     result.max_panels = panels.count();
+    if (shape.paired && shape.rows > 2 * TileShape::kMr) result = with_pairing_limits(result, panels);
     if (!shape.contiguous_a_rows) result.min_panels = kLargeBlock / panels.usual_width();
   } else {
     // Each block packs its operands, a cost that only large blocks amortize.
-    result.max_rows = packs_a(shape) ? banded_block().side : kLargeBlock;
+    result.max_rows = packs_a(shape) ? banded_block(shape).side : kLargeBlock;
     result.max_panels = result.max_rows / panels.usual_width();
     if (shape.rows > 48) result.min_panels = kLargeBlock / panels.usual_width();
     result.min_rows = kLargeBlock / 2;
@@ -80,12 +88,16 @@ int64_t choose_splits(const GemmShape& shape, const Panels& panels, int64_t piec
   // Each split writes a result of its own, which must be small beside the operands that it reads.
   const int64_t min_depth = std::max<int64_t>(512, 4 * std::min(shape.rows, shape.columns));
   const bool is_long = shape.depth >= 2 * std::max(shape.rows, shape.columns);
-  const int64_t splits = is_long ? std::clamp<int64_t>(shape.depth / min_depth, 1, std::max<int64_t>(wanted, 1)) : 1;
+  if (shape.paired && piece_depth == shape.depth) return 1;
+  const int64_t splits = is_long
+                             ? std::clamp<int64_t>(shape.depth / std::max(min_depth, shape.paired ? piece_depth : 0), 1,
+                                                   std::max<int64_t>(wanted, 1))
+                             : 1;
   return splits > threads ? splits / threads * threads : splits;
 }
 
 void multiply_in_bands(const OperandA& a, const OperandB& b, Range panels, const Output& output,
-                       const PrefetchHints& hints, float* copy) {
+                       const PrefetchHints& hints, float* copy, float* scratch) {
   const int64_t stride = spread_stride(a.depth);
   const int64_t bands = ceil_div(a.rows, kBandRows);
   for (int64_t band = 0; band < bands; ++band) {
@@ -93,7 +105,7 @@ void multiply_in_bands(const OperandA& a, const OperandB& b, Range panels, const
     const Range rows{tiles.begin * TileShape::kMr, std::min(tiles.end * TileShape::kMr, a.rows)};
     copy_matrix(a.matrix.at(rows.begin, 0), rows.size(), a.depth, copy, stride);
     multiply({{copy, stride}, rows.size(), a.depth}, b, panels, output.at(rows.begin, 0),
-             {hints.weights, hints.first.part(bands, band), hints.second.part(bands, band)});
+             {hints.weights, hints.first.part(bands, band), hints.second.part(bands, band)}, scratch);
   }
 }
 
@@ -109,9 +121,14 @@ BlockedGemm::BlockedGemm(const Shape& shape, ThreadPool& pool)
             pool.size()) {
   ScratchLayout own;
   if (packs_a(shape)) own.reserve(std::min(grid_.largest_rows(), kBandRows) * spread_stride(piece_depth_));
-  if (shape.bf16) own.reserve(grid_.largest_rows() * kBf16RowStride);
+  const int64_t rows = packs_a(shape) ? std::min(grid_.largest_rows(), kBandRows) : grid_.largest_rows();
+  balanced_offset_ = own.reserve(rows * (shape.bf16     ? kBf16RowStride
+                                         : shape.paired ? balanced_row_stride(piece_depth_)
+                                                        : 0));
   const bool packs_b = shape.packing == Packing::PerBlock || shape.packing == Packing::Gathered;
   b_offset_ = own.reserve(packs_b ? piece_depth_ * spread_stride(panels_.widest(grid_.largest_panels())) : 0);
+  const Panels widest(panels_.widest(grid_.largest_panels()));
+  factors_offset_ = own.reserve(packs_b && shape.paired ? Balance(widest, piece_depth_).floats() : 0);
   worker_floats_ = own.size();
   scratch_floats_ =
       worker_floats_ * pool.size() + (splits_ > 1 ? shape.batch * splits_ * shape.rows * shape.columns : 0);
@@ -137,15 +154,15 @@ void BlockedGemm::run_block(const Operands& operands, const Grid::Block& block, 
   const Output output = operands.output.at(block.rows.begin, is_packed ? 0 : panels_.first(block.panels.begin));
   for (int64_t first = split.begin; first < split.end; first += piece_depth_) {
     const Range depth{first, std::min(first + piece_depth_, split.end)};
-    const OperandB b = pack_b(operands.b, block, depth, own + b_offset_, gather);
+    const OperandB b = pack_b(operands.b, block, depth, own, gather);
     const PrefetchHints hints = prefetch_hints(operands, block, depth, b);
     const OperandA a{operands.a.at(block.rows.begin, depth.begin), block.rows.size(), depth.size()};
     const Range panels = is_packed ? block.panels : b.panels.all();
     const Output piece = output.piece(first == split.begin, depth.end == split.end);
     if (packs_a(shape_)) {
-      multiply_in_bands(a, b, panels, piece, hints, own);
+      multiply_in_bands(a, b, panels, piece, hints, own, own + balanced_offset_);
     } else {
-      multiply(a, b, panels, piece, hints, own);
+      multiply(a, b, panels, piece, hints, own + balanced_offset_);
     }
   }
 }
@@ -168,6 +185,8 @@ PrefetchHints BlockedGemm::prefetch_hints(const Operands& operands, const Grid::
     };
     result.first = next_piece(a.transposed(), block.rows);
     result.second = next_piece(b, columns);
+  } else if (shape_.paired) {
+    result = paired_hints(operands, block, depth, packed_b);
   } else if (depth.end < shape_.depth) {
     result.weights = packed_b.at(depth.size(), block.panels.begin);
   } else if (has_all_columns && depth.begin == 0 && has_small_weights(shape_)) {
@@ -181,9 +200,33 @@ PrefetchHints BlockedGemm::prefetch_hints(const Operands& operands, const Grid::
   return result;
 }
 
+/// Balancing reads a piece of all rows at once, with no arithmetic to wait behind. So the next piece, or the next
+/// block's first, is fetched beside the weights.
+PrefetchHints BlockedGemm::paired_hints(const Operands& operands, const Grid::Block& block, Range depth,
+                                        const OperandB& packed_b) const {
+  const Matrix& a = operands.a;
+  const Output& c = operands.output;
+  const bool ends_depth = depth.end == shape_.depth;
+  const bool ends_columns = block.panels.end == panels_.count();
+  PrefetchHints result{ends_depth ? packed_b.at(-depth.begin, ends_columns ? 0 : block.panels.end)
+                                  : packed_b.at(depth.size(), block.panels.begin)};
+  if (a.column_stride != 1 || (ends_depth && (!ends_columns || block.rows.end == shape_.rows))) return result;
+  const Matrix next = ends_depth ? a.at(block.rows.end, 0) : a.at(block.rows.begin, depth.end);
+  result.first = {next.data, piece_depth_, block.rows.size(), a.row_stride};
+  if (a.row_stride == piece_depth_) result.first = {next.data, result.first.size()};
+  if (block.panels.size() == panels_.count() && c.stride == shape_.columns && shape_.depth < 128)
+    result.second = {c.data + block.rows.end * c.stride, block.rows.size() * c.stride};
+  return result;
+}
+
 /// Unless B is prepacked, the result holds only the block's own columns.
 OperandB BlockedGemm::pack_b(Matrix b, const Grid::Block& block, Range depth, float* own, const Gather* gather) const {
-  if (shape_.packing == Packing::Prepacked) return {b.data, panels_, shape_.depth, depth.begin, 0, shape_.bf16};
+  if (shape_.packing == Packing::Prepacked) {
+    const float* const factors = b.data + panels_.padded_columns() * shape_.depth;
+    return {b.data, panels_, shape_.depth, depth.begin, 0, shape_.bf16, shape_.paired ? factors : nullptr};
+  }
+  float* const factors = own + factors_offset_;
+  own += b_offset_;
   const Range columns = panels_.columns(block.panels);
   const Panels panels(columns.size());
   if (shape_.packing == Packing::Gathered) {
@@ -197,7 +240,9 @@ OperandB BlockedGemm::pack_b(Matrix b, const Grid::Block& block, Range depth, fl
   for (int64_t panel = 0; panel < panels.count() && shape_.bf16; ++panel) {
     narrow_panel(own, panels, panel, depth.size());
   }
-  return {own, panels, depth.size(), 0, 0, shape_.bf16};
+  const OperandB packed{own, panels, depth.size(), 0, 0, shape_.bf16, shape_.paired ? factors : nullptr};
+  if (shape_.paired) balance_piece(packed, 0, allowed_zeros(shape_.contiguous_a_rows, false), factors);
+  return packed;
 }
 
 void BlockedGemm::add_splits(FunctionRef<Operands(int64_t)> operands, float* partial) const {

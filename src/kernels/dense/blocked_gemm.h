@@ -1,6 +1,7 @@
 #pragma once
 
 #include "kernels/dense/block.h"
+#include "kernels/dense/pairing.h"
 
 namespace burnish::kernels::dense {
 
@@ -26,6 +27,8 @@ class BlockedGemm {
     Packing packing;
     /// Only with Prepacked and PerBlock.
     bool bf16 = false;
+    /// Likewise. The factors of a prepacked B follow its panels.
+    bool paired = false;
   };
 
   struct Operands {
@@ -47,6 +50,8 @@ class BlockedGemm {
   OperandB pack_b(Matrix b, const Grid::Block& block, Range depth, float* own, const Gather* gather) const;
   PrefetchHints prefetch_hints(const Operands& operands, const Grid::Block& block, Range depth,
                                const OperandB& packed_b) const;
+  PrefetchHints paired_hints(const Operands& operands, const Grid::Block& block, Range depth,
+                             const OperandB& packed_b) const;
   void add_splits(FunctionRef<Operands(int64_t item)> operands, float* partial) const;
 
   Shape shape_;
@@ -55,7 +60,9 @@ class BlockedGemm {
   int64_t piece_depth_;
   int64_t splits_;
   Grid grid_;
+  int64_t balanced_offset_;
   int64_t b_offset_;
+  int64_t factors_offset_;
   int64_t worker_floats_;
   int64_t scratch_floats_;
 };

@@ -82,7 +82,8 @@ class CostModel {
 std::vector<WinogradTile> winograd_tiles(const ConvShape& shape) {
   if (shape.rows.stride != 1 || shape.columns.stride != 1) return {};
   if (shape.rows.size == 3 && shape.columns.size == 3) return {{4, 4}, {2, 2}};
-  if (shape.rows.size == 1 && shape.columns.size == 3) return {{1, 4}};
+  const int64_t taps = shape.columns.size;
+  if (shape.rows.size == 1 && (taps == 3 || taps == 5 || taps == 7)) return {{1, 4, static_cast<int>(taps)}};
   return {};
 }
 

@@ -7,12 +7,13 @@
 
 namespace burnish::kernels::dense {
 
-/// The outputs of one Winograd tile. An axis with 1 has a filter of size 1, the others one of size 3.
+/// The outputs of one Winograd tile. An axis with 1 has a filter of size 1, the others one of size `taps`.
 struct WinogradTile {
   int rows;
   int columns;
+  int taps = 3;
 
-  static constexpr int points(int outputs) { return outputs == 1 ? 1 : outputs + 2; }
+  constexpr int points(int outputs) const { return outputs == 1 ? 1 : outputs + taps - 1; }
   constexpr int planes() const { return points(rows) * points(columns); }
   bool operator==(const WinogradTile&) const = default;
 };

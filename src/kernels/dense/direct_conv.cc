@@ -5,6 +5,7 @@
 #include "kernels/dense/conv.h"
 #include "kernels/dense/filters.h"
 #include "kernels/dense/pack.h"
+#include "kernels/dense/pairing.h"
 
 namespace burnish::kernels::dense {
 namespace {
@@ -62,19 +63,30 @@ class DirectConv : public Gemm {
     bf16_ = options.bf16 && filters_.bundles() == 1 && bf16_pays(filters_.outputs(), max_taps * filters_.inputs()) &&
             (filters_.inputs() % 2 == 0 || pass == ConvPass::Forward);
     if (bf16_) block_limits_ = with_bf16_limits({}, filters_.panels());
+    const int64_t phases = row_phases_.size() * column_phases_.size();
+    paired_ = options.pairs && !bf16_ && filters_.bundles() == 1 &&
+              pairing_pays(shape.batch * out_.height * out_.width / phases, filters_.outputs(),
+                           filters_.taps() * filters_.inputs() / phases, options.constant_weights);
+    if (paired_) block_limits_ = with_pairing_limits(block_limits_, filters_.panels());
     const int64_t max_rows = block_limits_.max_rows;
     constexpr int64_t kFloatsPerWord = sizeof(int64_t) / sizeof(float);
     ScratchLayout own;
     own.reserve(max_rows * max_taps / merged_taps_ * kFloatsPerWord);
     index_offset_ = own.reserve(max_rows * kFloatsPerWord);
     edge_offset_ = own.reserve(merged_taps_ > 1 && has_column_padding() ? max_rows * max_taps * in_.channels : 0);
-    narrowed_offset_ = own.reserve(bf16_ ? max_rows * kBf16RowStride : 0);
+    rows_offset_ = own.reserve(max_rows * (bf16_     ? kBf16RowStride
+                                           : paired_ ? balanced_row_stride(Balance::kMaxPiece)
+                                                     : 0));
     worker_floats_ = own.size();
   }
 
-  std::string name() const override { return bf16_ ? "direct bf16" : "direct"; }
+  std::string name() const override { return bf16_ ? "direct bf16" : paired_ ? "direct paired" : "direct"; }
   int64_t scratch_floats() const override { return std::max(worker_floats_, filters_.piece_floats()) * pool_.size(); }
-  int64_t packed_floats() const override { return filters_.bundles() * filters_.taps() * filters_.matrix_floats(); }
+  int64_t packed_floats() const override {
+    int64_t floats = 0;
+    for_each_phase([&](const Phase& phase) { floats += filters_.bundles() * matrix_floats(phase); });
+    return floats;
+  }
 
   std::string packed_format() const override {
     Shape order;
@@ -99,6 +111,13 @@ class DirectConv : public Gemm {
             target += filters_.inputs() * width;
           }
         }
+      });
+    });
+    for_each_phase([&](const Phase& phase) {
+      const OperandB matrix = weights(packed, phase, 0);
+      if (matrix.factors == nullptr) return;
+      pool_.run(Balance(matrix.panels, matrix.packed_rows).pieces(), [&](int64_t piece, int) {
+        balance_piece(matrix, piece, Zeros::None, const_cast<float*>(matrix.factors));
       });
     });
     if (!bf16_) return;
@@ -156,13 +175,18 @@ class DirectConv : public Gemm {
     }
   }
 
-  int64_t matrix_floats(const Phase& phase) const { return phase.taps() * filters_.matrix_floats(); }
+  int64_t matrix_floats(const Phase& phase) const {
+    return phase.taps() * filters_.matrix_floats() +
+           (paired_ ? Balance(filters_.panels(), phase.taps() * filters_.inputs()).floats() : 0);
+  }
 
   OperandB weights(const float* packed, const Phase& phase, int64_t bundle) const {
-    return {.data = packed + phase.offset + bundle * matrix_floats(phase),
+    const float* const data = packed + phase.offset + bundle * phase.taps() * filters_.matrix_floats();
+    return {.data = data,
             .panels = filters_.panels(),
             .packed_rows = phase.taps() * filters_.inputs(),
-            .bf16 = bf16_ && phase.taps() > 0};
+            .bf16 = bf16_ && phase.taps() > 0,
+            .factors = paired_ && phase.taps() > 0 ? data + phase.taps() * filters_.matrix_floats() : nullptr};
   }
 
   void run_block(const Phase& phase, const Grid::Block& block, const float* image, const float* packed, Output output,
@@ -182,7 +206,7 @@ class DirectConv : public Gemm {
                          std::min(block.panels.end - bundle * count, count)};
       a.indirection_offset = bundle * filters_.inputs();
       multiply(a, weights(packed, phase, bundle), panels, output.at(0, bundle * filters_.outputs()), {},
-               own + narrowed_offset_);
+               own + rows_offset_);
     }
   }
 
@@ -245,11 +269,13 @@ class DirectConv : public Gemm {
   std::vector<AxisPhase> column_phases_;
   int64_t merged_taps_;
   std::vector<float> zeros_;
-  bool bf16_;
+  bool bf16_ = false;
+  bool paired_ = false;
   Grid::Shape block_limits_;
   int64_t index_offset_;
   int64_t edge_offset_;
-  int64_t narrowed_offset_;
+  /// Of the narrowed or balanced rows of A.
+  int64_t rows_offset_;
   int64_t worker_floats_;
 };
 

@@ -39,6 +39,8 @@ struct GemmOptions {
   bool constant_weights = false;
   /// Whether operands may be rounded to bfloat16, where that is faster.
   bool bf16 = false;
+  /// Whether float32 products may be paired, where that is faster: see pairing.h.
+  bool pairs = false;
 };
 
 struct MatMulShape {

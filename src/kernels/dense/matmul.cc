@@ -1,3 +1,5 @@
+#include <cstdlib>
+
 #include "kernels/dense/bf16.h"
 #include "kernels/dense/blocked_gemm.h"
 #include "kernels/dense/gemm.h"
@@ -25,12 +27,12 @@ Shape distinct_batch(const MatMulShape& shape) {
 bool has_contiguous_rows(const Shape& strides) { return strides.back() == 1; }
 bool has_contiguous_columns(const Shape& strides) { return strides[strides.size() - 2] == 1; }
 
-Packing choose_packing(const MatMulShape& shape, const GemmOptions& options, bool bf16) {
+Packing choose_packing(const MatMulShape& shape, const GemmOptions& options, bool rewrites_b) {
   if (options.constant_weights) return Packing::Prepacked;
   const int64_t readers = shape.rows * (element_count(shape.batch) / element_count(distinct_batch(shape)));
   // Packing beforehand costs a trip through memory, and saves each further block of rows from packing again.
   if (readers > 384 && shape.depth < 2 * readers) return Packing::Prepacked;
-  if (bf16) return Packing::PerBlock;
+  if (rewrites_b) return Packing::PerBlock;
   const bool whole_vectors = has_contiguous_rows(shape.b_strides) && shape.columns % tile_shape().lanes == 0 &&
                              shape.b_strides[shape.batch.size()] != 0;
   const bool is_narrow = shape.b_strides[shape.batch.size()] == shape.columns &&
@@ -43,6 +45,11 @@ bool uses_bf16(const MatMulShape& shape, const GemmOptions& options) {
          (options.constant_weights || shape.rows >= kRowsThatRepayBf16);
 }
 
+bool uses_pairs(const MatMulShape& shape, const GemmOptions& options) {
+  return options.pairs && !uses_bf16(shape, options) &&
+         pairing_pays(shape.rows, shape.columns, shape.depth, options.constant_weights);
+}
+
 class MatMul : public Gemm {
  public:
   MatMul(const MatMulShape& shape, const GemmOptions& options)
@@ -50,17 +57,19 @@ class MatMul : public Gemm {
         pool_(options.pool),
         panels_(shape.columns),
         bf16_(uses_bf16(shape, options)),
-        packing_(choose_packing(shape, options, bf16_)),
+        paired_(uses_pairs(shape, options)),
+        zeros_(allowed_zeros(has_contiguous_rows(shape.a_strides), options.constant_weights)),
+        packing_(choose_packing(shape, options, bf16_ || paired_)),
         distinct_(distinct_batch(shape)),
         packed_strides_(dense_strides(distinct_)),
         gemm_({element_count(shape.batch), shape.rows, shape.columns, shape.depth, has_contiguous_rows(shape.a_strides),
-               packing_, bf16_},
+               packing_, bf16_, paired_},
               pool_) {
     for (size_t axis = 0; axis < distinct_.size(); ++axis)
       packed_strides_[axis] *= distinct_[axis] > 1 ? item_floats() : 0;
   }
 
-  std::string name() const override { return bf16_ ? "bf16" : ""; }
+  std::string name() const override { return bf16_ ? "bf16" : paired_ ? "paired" : ""; }
   int64_t scratch_floats() const override { return gemm_.scratch_floats(); }
   int64_t packed_floats() const override {
     return packing_ == Packing::Prepacked ? element_count(distinct_) * item_floats() : 0;
@@ -70,17 +79,35 @@ class MatMul : public Gemm {
   }
 
   void pack(const float* b, float* packed, float* /*scratch*/) const override {
+    const Balance balance(panels_, shape_.depth);
+    const Range sample = paired_ ? balance.sample() : Range{};
+    const int64_t items = element_count(distinct_);
+    const auto pack_piece = [&](int64_t item, int64_t piece, Range panels) {
+      const OperandB target{packed + item * item_floats(), panels_, shape_.depth};
+      pack_panels(matrix_of(b, item, distinct_, shape_.b_strides), balance.rows(piece), panels, target);
+      return target;
+    };
+    const auto factors = [&](int64_t item) { return packed + item * item_floats() + matrix_floats(); };
+    pool_.run_ranges(paired_ ? items * balance.pieces() : 0, 1, [&](int64_t begin, int64_t end, int) {
+      for (int64_t i = begin; i < end; ++i) {
+        const auto [item, piece] = std::div(i, balance.pieces());
+        choose_depth_factors(pack_piece(item, piece, sample), balance, piece, factors(item));
+      }
+    });
+    // A group of panels stays in the cache until it is balanced, and a group's rows are long enough for the prefetcher.
+    const int64_t groups = ceil_div(panels_.count(), 256 / panels_.usual_width());
     const int64_t grain = ceil_div(16384, shape_.depth * panels_.usual_width());
-    pool_.run_ranges(element_count(distinct_) * panels_.count(), grain, [&](int64_t begin, int64_t end, int) {
-      while (begin < end) {
-        const int64_t item = begin / panels_.count();
-        const Range range{begin % panels_.count(), std::min(panels_.count(), end - item * panels_.count())};
-        pack_panels(matrix_of(b, item, distinct_, shape_.b_strides), shape_.depth, panels_, range,
-                    packed + item * item_floats() + panels_.first(range.begin) * shape_.depth);
-        for (int64_t panel = range.begin; panel < range.end && bf16_; ++panel) {
-          narrow_panel(packed + item * item_floats(), panels_, panel, shape_.depth);
+    pool_.run_ranges(items * groups, grain, [&](int64_t begin, int64_t end, int) {
+      for (int64_t i = begin; i < end; ++i) {
+        const auto [item, group] = std::div(i, groups);
+        const Range panels = even_part(panels_.count(), groups, group);
+        for (int64_t piece = 0; piece < balance.pieces(); ++piece) {
+          const OperandB target = pack_piece(item, piece, {std::max(panels.begin, sample.end), panels.end});
+          for (int64_t panel = panels.begin; panel < panels.end && paired_; ++panel)
+            balance_panel(target, balance, piece, panel, zeros_, factors(item));
         }
-        begin += range.size();
+        for (int64_t panel = panels.begin; panel < panels.end && bf16_; ++panel)
+          narrow_panel(packed + item * item_floats(), panels_, panel, shape_.depth);
       }
     });
   }
@@ -97,12 +124,15 @@ class MatMul : public Gemm {
   }
 
  private:
-  int64_t item_floats() const { return panels_.padded_columns() * shape_.depth; }
+  int64_t matrix_floats() const { return panels_.padded_columns() * shape_.depth; }
+  int64_t item_floats() const { return matrix_floats() + (paired_ ? Balance(panels_, shape_.depth).floats() : 0); }
 
   MatMulShape shape_;
   ThreadPool& pool_;
   Panels panels_;
   bool bf16_;
+  bool paired_;
+  Zeros zeros_;
   Packing packing_;
   Shape distinct_;
   Shape packed_strides_;

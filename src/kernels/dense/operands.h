@@ -120,6 +120,8 @@ struct OperandB {
   int64_t row_stride = 0;
   /// Whether the packed matrix has been narrowed to bfloat16.
   bool bf16 = false;
+  /// Those of a packed matrix that has been balanced for paired products.
+  const float* factors = nullptr;
 
   int64_t stride(int64_t panel) const { return row_stride != 0 ? row_stride : panels.width(panel); }
   const float* at(int64_t row, int64_t panel) const {

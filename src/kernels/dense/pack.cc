@@ -119,15 +119,16 @@ void gather_here(const float* const* sources, int64_t offset, int64_t rows, int6
   }
 }
 
-void pack_here(Matrix source, int64_t rows, const Panels& panels, Range range, float* target) {
+/// Each panel of the target has `packed_rows`, of which `rows` are written.
+void pack_here(Matrix source, Range rows, int64_t packed_rows, const Panels& panels, Range range, float* target) {
   // A few rows at a time are read across all panels, so that the hardware prefetcher sees a few long streams.
-  const int64_t band = source.column_stride == 1 ? 8 : rows;
-  for (int64_t row = 0; row < rows; row += band) {
+  const int64_t band = source.column_stride == 1 ? 8 : rows.size();
+  for (int64_t row = rows.begin; row < rows.end; row += band) {
     for (int64_t panel = range.begin; panel < range.end; ++panel) {
       const Range columns = panels.columns(panel);
       const int64_t width = panels.width(panel);
-      copy_here(source.at(row, columns.begin), std::min(band, rows - row), columns.size(),
-                target + (columns.begin - panels.first(range.begin)) * rows + row * width, width, true);
+      copy_here(source.at(row, columns.begin), std::min(band, rows.end - row), columns.size(),
+                target + (columns.begin - panels.first(range.begin)) * packed_rows + row * width, width, true);
     }
   }
 }
@@ -162,7 +163,12 @@ void gather_rows(const float* const* sources, int64_t offset, int64_t rows, int6
 }
 
 void pack_panels(Matrix source, int64_t rows, const Panels& panels, Range range, float* target) {
-  HWY_DYNAMIC_DISPATCH(pack_here)(source, rows, panels, range, target);
+  HWY_DYNAMIC_DISPATCH(pack_here)(source, {0, rows}, rows, panels, range, target);
+}
+
+void pack_panels(Matrix source, Range rows, Range panels, const OperandB& target) {
+  HWY_DYNAMIC_DISPATCH(pack_here)
+  (source, rows, target.packed_rows, target.panels, panels, const_cast<float*>(target.at(0, panels.begin)));
 }
 
 void add_parts(float* first, int64_t size, int64_t parts, int64_t stride) {

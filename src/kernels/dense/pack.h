@@ -14,6 +14,8 @@ void gather_rows(const float* const* sources, int64_t offset, int64_t rows, int6
 
 /// Packs `rows` rows of some of a matrix's panels. `target` is where the first of those panels goes.
 void pack_panels(Matrix source, int64_t rows, const Panels& panels, Range range, float* target);
+/// Packs some rows of some panels into their places in a packed matrix.
+void pack_panels(Matrix source, Range rows, Range panels, const OperandB& target);
 
 /// Adds the other `parts - 1` runs of `size` floats, which lie `stride` apart, to the first, in order.
 void add_parts(float* first, int64_t size, int64_t parts, int64_t stride);

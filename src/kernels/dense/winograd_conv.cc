@@ -5,6 +5,7 @@
 #include "kernels/dense/filters.h"
 #include "kernels/dense/microkernel.h"
 #include "kernels/dense/pack.h"
+#include "kernels/dense/pairing.h"
 #include "kernels/dense/winograd_transforms.h"
 
 namespace burnish::kernels::dense {
@@ -15,17 +16,26 @@ using Side = WinogradTiling::Side;
 constexpr int64_t kMaxTiles = 128;
 // Narrow bundles have their inputs transformed together, in sections of about so many channels.
 constexpr int64_t kSectionChannels = 64;
+// Paired products take up to so many columns through all planes at once, since each turn balances the inputs again.
+constexpr int64_t kPairedColumns = 512;
 
 /// Prefetches a range of memory a few lines at a time, between pieces of other work.
 class GradualPrefetch {
  public:
   GradualPrefetch() = default;
   GradualPrefetch(const float* data, Range floats, int64_t turns)
-      : data_(data), rest_(floats), turn_floats_(std::min(round_up(ceil_div(floats.size(), turns), 16), kMaxFloats)) {}
+      : data_(data), rest_(floats), turn_floats_(round_up(ceil_div(floats.size(), turns), 16)) {}
 
   void take_turn() {
-    const int64_t end = std::min(rest_.begin + turn_floats_, rest_.end);
+    const int64_t end = std::min(rest_.begin + std::min(turn_floats_, kMaxFloats), rest_.end);
     for (; rest_.begin < end; rest_.begin += 16) prefetch(data_ + rest_.begin);
+  }
+
+  /// Hands out what so many turns would fetch, for the microkernel to do it.
+  PrefetchRange hand_out(int64_t turns) {
+    const int64_t floats = std::clamp<int64_t>(rest_.size(), 0, turns * turn_floats_);
+    rest_.begin += floats;
+    return {data_ + rest_.begin - floats, floats};
   }
 
  private:
@@ -56,22 +66,29 @@ class WinogradConv : public Gemm {
         sections_(ceil_div(filters_.bundles(), section_bundles_)),
         shares_inputs_(tiling_.count() * sections_ < TileShape::kMr * pool_.size() ||
                        tiling_.count() < filters_.outputs() / 4),
+        paired_(options.pairs && filters_.bundles() == 1 &&
+                pairing_pays(tiling_.count(), filters_.outputs(), filters_.inputs(), options.constant_weights)),
+        balance_(filters_.panels(), filters_.inputs()),
         grid_(make_grid()),
-        transforms_filters_(!options.constant_weights && shares_inputs_ && grid_.row_blocks() == 1),
+        panels_at_once_(paired_ ? std::min(panel_count_, kPairedColumns / filters_.panels().usual_width()) : 1),
+        transforms_filters_(!options.constant_weights && !paired_ && shares_inputs_ && grid_.row_blocks() == 1),
         weight_plane_stride_(spread_stride(transforms_filters_ ? filters_.inputs() * filters_.panels().widest(1)
-                                                               : filters_.bundles() * filters_.matrix_floats())),
+                                                               : filters_.bundles() * filters_.matrix_floats() +
+                                                                     (paired_ ? balance_.floats() : 0))),
         input_stride_(spread_stride((shares_inputs_ ? filters_.bundles() : section_bundles_) * filters_.inputs())),
         input_plane_stride_(spread_stride((shares_inputs_ ? tiling_.count() : grid_.largest_rows()) * input_stride_)),
-        product_plane_stride_(spread_stride(grid_.largest_rows() * filters_.panels().widest(1))) {
+        product_plane_stride_(
+            spread_stride(grid_.largest_rows() * product_stride(filters_.panels().widest(panels_at_once_)))) {
     ScratchLayout own;
     own.reserve(std::max(planes_ * product_plane_stride_, filters_.piece_floats()));
     own_offset_ = own.reserve(planes_ * (transforms_filters_ ? weight_plane_stride_
                                          : shares_inputs_    ? 0
                                                              : input_plane_stride_));
+    balanced_offset_ = own.reserve(paired_ ? grid_.largest_rows() * balanced_row_stride(balance_.piece_depth()) : 0);
     worker_floats_ = own.size();
   }
 
-  std::string name() const override { return tiling_.name(); }
+  std::string name() const override { return tiling_.name() + (paired_ ? " paired" : ""); }
   int64_t scratch_floats() const override {
     return worker_floats_ * pool_.size() + (shares_inputs_ ? planes_ * input_plane_stride_ : 0);
   }
@@ -81,6 +98,11 @@ class WinogradConv : public Gemm {
   void pack(const float* b, float* packed, float* scratch) const override {
     filters_.for_each_piece(b, pool_, scratch, [&](int64_t bundle, int64_t panel, Range inputs, const float* rows) {
       transform_piece(panel, inputs, rows, packed + panel_offset(bundle * filters_.panels().count() + panel));
+    });
+    if (!paired_) return;
+    pool_.run(planes_ * balance_.pieces(), [&](int64_t index, int) {
+      const OperandB matrix = balanced_weights(packed, index / balance_.pieces());
+      balance_piece(matrix, index % balance_.pieces(), Zeros::None, const_cast<float*>(matrix.factors));
     });
   }
 
@@ -114,8 +136,10 @@ class WinogradConv : public Gemm {
     const double work =
         static_cast<double>(planes_ * std::max(tiles, TileShape::kMr)) * columns * (filters_.inputs() + 16);
     const int64_t wanted = wanted_tasks(work, pool_.size());
-    if (shares_inputs_)
-      return {{1, tiles, panel_count_, std::max(columns, tiles + 1), kMaxTiles, panel_count_}, wanted, pool_.size()};
+    if (shares_inputs_) {
+      const Grid::Shape shape{1, tiles, panel_count_, std::max(columns, tiles + 1), kMaxTiles, panel_count_};
+      return {paired_ ? with_pairing_limits(shape, filters_.panels()) : shape, wanted, pool_.size()};
+    }
     const int64_t floats_per_tile = planes_ * (section_bundles_ * filters_.inputs() + filters_.panels().widest(1));
     const int64_t max_tiles = std::clamp<int64_t>(cache_floats() / floats_per_tile / 6 * 6, 36, 96);
     // The grid's panels are sections here, since two blocks within one section would transform the same inputs twice.
@@ -126,6 +150,16 @@ class WinogradConv : public Gemm {
   int64_t panel_offset(int64_t index) const {
     const Panels& panels = filters_.panels();
     return index / panels.count() * filters_.matrix_floats() + panels.first(index % panels.count()) * filters_.inputs();
+  }
+
+  int64_t product_stride(int64_t columns) const { return paired_ ? spread_stride(columns) : columns; }
+
+  OperandB balanced_weights(const float* packed, int64_t plane) const {
+    const float* const data = packed + plane * weight_plane_stride_;
+    return {.data = data,
+            .panels = filters_.panels(),
+            .packed_rows = filters_.inputs(),
+            .factors = data + filters_.matrix_floats()};
   }
 
   void transform_piece(int64_t panel, Range inputs, const float* rows, float* first_plane) const {
@@ -162,6 +196,7 @@ class WinogradConv : public Gemm {
                  NextPixels& next) const {
     TilePlace places[kMaxTiles];
     tiling_.locate(tiles, Side::Output, places);
+    if (paired_) return run_paired({places, places + tiles.size()}, panels, inputs, b, output, own, next);
     for (int64_t index = panels.begin; index < panels.end; ++index) {
       const int64_t bundle = index / filters_.panels().count();
       const int64_t panel = index % filters_.panels().count();
@@ -183,16 +218,45 @@ class WinogradConv : public Gemm {
     }
   }
 
+  void run_paired(std::span<const TilePlace> places, Range panels, Planes inputs, const float* b, const Output& output,
+                  float* own, NextPixels& next) const {
+    const int64_t turns = ceil_div(panels.size(), panels_at_once_);
+    for (int64_t turn = 0; turn < turns; ++turn) {
+      const Range part = even_part(panels.size(), turns, turn);
+      const Range some{panels.begin + part.begin, panels.begin + part.end};
+      const Range columns = filters_.panels().columns(some);
+      const Planes products{own, product_plane_stride_, product_stride(columns.size())};
+      for (int64_t plane = 0; plane < planes_; ++plane) {
+        const float* const next_weights = plane + 1 < planes_ ? balanced_weights(b, plane + 1).at(0, some.begin)
+                                                              : b + panel_offset(some.end % panel_count_);
+        OperandB weights = balanced_weights(b, plane);
+        weights.panels = Panels(filters_.panels().padded_columns());
+        multiply({{inputs.plane(plane), inputs.row_stride}, std::ssize(places), filters_.inputs()}, weights, some,
+                 {products.plane(plane) - columns.begin, products.row_stride},
+                 {next_weights, next[plane % next.size()].hand_out(next.size() * some.size())}, own + balanced_offset_);
+      }
+      write_tiles({tiling_.tile(), places, tiling_.steps(Side::Output), columns.size()}, products,
+                  output.at(0, columns.begin));
+    }
+  }
+
   /// Multiplies one panel in every plane. The planes are padded, so the microkernel never meets a partial vector.
   void multiply_planes(Planes inputs, int64_t tiles, const float* weights, const float* next_weights, Planes products,
                        NextPixels& next) const {
     const int64_t width = products.row_stride;
+    // Those stay in the cache, which leaves the microkernel's prefetches to the pixels.
+    const bool has_small_weights = !shares_inputs_ && tiling_.tile().rows == 1 && packed_floats() <= cache_floats() / 2;
     MicrokernelArgs args{
         {{nullptr, inputs.row_stride}, tiles, filters_.inputs()}, nullptr, width, width, {nullptr, width}};
     for (int64_t plane = 0; plane < planes_; ++plane) {
       args.a.matrix.data = inputs.plane(plane);
       args.panel = weights + plane * weight_plane_stride_;
       args.output.data = products.plane(plane);
+      if (has_small_weights) {
+        args.prefetch_range = next[plane % next.size()].hand_out(next.size());
+        run_microkernel(args);
+        continue;
+      }
       args.prefetch_range = {plane + 1 < planes_ ? args.panel + weight_plane_stride_ : next_weights,
                              filters_.inputs() * width};
       run_microkernel(args);
@@ -221,7 +285,10 @@ class WinogradConv : public Gemm {
   int64_t section_bundles_;
   int64_t sections_;
   bool shares_inputs_;
+  bool paired_;
+  Balance balance_;
   Grid grid_;
+  int64_t panels_at_once_;
   bool transforms_filters_;
   int64_t weight_plane_stride_;
   int64_t input_stride_;
@@ -229,6 +296,7 @@ class WinogradConv : public Gemm {
   int64_t product_plane_stride_;
   /// Where a worker keeps its own inputs or filters, after its products.
   int64_t own_offset_;
+  int64_t balanced_offset_;
   int64_t worker_floats_;
 };
 

@@ -1,13 +1,15 @@
 // Winograd's matrices along one axis, for tiles of 1, 2 and 4 outputs. Compiled once for each instruction set.
 //
-// F(2, 3) interpolates at 0, ±1 and ∞. F(4, 3) does at 0, ±a, ±b and ∞ with a = 1/√2 and b = √2, which rounds several
-// times less than the usual ±1 and ±2 and takes no more arithmetic.
+// F(m, r) gives m outputs of a filter with r taps. It interpolates at 0, at pairs of points ±p, and at ∞, in that
+// order.
 #if defined(BURNISH_KERNELS_DENSE_WINOGRAD_MATRICES_INL_H) == defined(HWY_TARGET_TOGGLE)
 #ifdef BURNISH_KERNELS_DENSE_WINOGRAD_MATRICES_INL_H
 #undef BURNISH_KERNELS_DENSE_WINOGRAD_MATRICES_INL_H
 #else
 #define BURNISH_KERNELS_DENSE_WINOGRAD_MATRICES_INL_H
 #endif
+
+#include <array>
 
 #include "kernels/dense/conv.h"
 #include "kernels/vector-inl.h"
@@ -17,127 +19,149 @@ namespace burnish::kernels::dense::HWY_NAMESPACE {
 
 using namespace kernels::HWY_NAMESPACE;
 
-constexpr float kPointA = 0.707106781F;
-constexpr float kPointB = 1.41421356F;
-// Lagrange's denominators at ±a and ±b: 1/(2a²(a² - b²)) and 1/(2b²(b² - a²)).
-constexpr float kScaleA = -2.F / 3;
-constexpr float kScaleB = 1.F / 6;
+/// The numbers in the matrices for so many points, which are 2·kPairs + 2.
+template <int kPoints>
+struct Interpolation {
+  static constexpr int kPairs = kPoints / 2 - 1;
+  using Row = std::array<float, kPoints>;
 
-/// factor·x + y
-HWY_INLINE Floats scaled_sum(float factor, Floats x, Floats y) { return hn::MulAdd(splat(factor), x, y); }
+  /// These amplify rounding errors least. With two pairs, that is several times less than the usual ±1 and ±2.
+  static constexpr double point(int pair) {
+    constexpr double kByCount[4][4] = {
+        {1}, {0.7071067811865476, 1.4142135623730951}, {0.5, 1, 2}, {0.4375, 0.8125, 1.25, 2.25}};
+    return kByCount[kPairs - 1][pair];
+  }
+
+  /// The coefficients, by powers of x², of the product of x² − p² over all pairs but one. The last row lacks none.
+  static constexpr auto kProducts = [] {
+    std::array<Row, kPairs + 1> result{};
+    for (int lacking = 0; lacking <= kPairs; ++lacking) {
+      double product[kPairs + 1] = {1};
+      for (int pair = 0; pair < kPairs; ++pair) {
+        for (int t = kPairs; t >= 0 && pair != lacking; --t)
+          product[t] = (t > 0 ? product[t - 1] : 0) - product[t] * point(pair) * point(pair);
+      }
+      for (int t = 0; t <= kPairs; ++t) result[lacking][t] = static_cast<float>(product[t]);
+    }
+    return result;
+  }();
+
+  /// The powers of each pair's p, and in the last row those of 0. The filters' are divided by Lagrange's denominators.
+  template <bool kOfFilters>
+  static constexpr auto kPowers = [] {
+    std::array<Row, kPairs + 1> result{};
+    for (int row = 0; row <= kPairs; ++row) {
+      const double p = row < kPairs ? point(row) : 0;
+      double denominator = row < kPairs ? 2 * p * p : 1;
+      for (int pair = 0; pair < kPairs; ++pair) denominator *= pair == row ? 1 : p * p - point(pair) * point(pair);
+      double power = kOfFilters ? 1 / denominator : 1;
+      for (int j = 0; j < kPoints; ++j, power *= p) result[row][j] = static_cast<float>(power);
+    }
+    return result;
+  }();
+};
+
+/// factor·x and factor·x + y, for a factor that is known when compiling.
+HWY_INLINE Floats scaled(float factor, Floats x) { return factor == 1 ? x : splat(factor) * x; }
+HWY_INLINE Floats scaled_sum(float factor, Floats x, Floats y) {
+  return factor == 1 ? x + y : hn::MulAdd(splat(factor), x, y);
+}
 
 /// Writes even ± factor·odd.
 HWY_INLINE void both_signs(Floats even, float factor, Floats odd, Floats* out) {
-  out[0] = hn::MulAdd(splat(factor), odd, even);
-  out[1] = hn::NegMulAdd(splat(factor), odd, even);
+  out[0] = scaled_sum(factor, odd, even);
+  out[1] = factor == 1 ? even - odd : hn::NegMulAdd(splat(factor), odd, even);
 }
 
 /// Bᵀ
-template <int kOutputs>
+template <int kPoints>
 struct InputTransform {
-  static constexpr int kIn = WinogradTile::points(kOutputs);
-  static constexpr int kOut = kIn;
+  static constexpr int kIn = kPoints;
+  static constexpr int kOut = kPoints;
 
   static HWY_INLINE void apply(const Floats* x, Floats* out) {
-    if constexpr (kOutputs == 1) {
+    if constexpr (kPoints == 1) {
       out[0] = x[0];
-    } else if constexpr (kOutputs == 2) {
-      out[0] = x[0] - x[2];
-      out[1] = x[1] + x[2];
-      out[2] = x[2] - x[1];
-      out[3] = x[3] - x[1];
     } else {
-      out[0] = scaled_sum(-2.5F, x[2], x[0] + x[4]);
-      both_signs(scaled_sum(-2, x[2], x[4]), kPointA, scaled_sum(-2, x[1], x[3]), out + 1);
-      both_signs(scaled_sum(-0.5F, x[2], x[4]), kPointB, scaled_sum(-0.5F, x[1], x[3]), out + 3);
-      out[5] = scaled_sum(-2.5F, x[3], x[1] + x[5]);
+      using Numbers = Interpolation<kPoints>;
+      constexpr int kPairs = Numbers::kPairs;
+      // Every other input from `first` on, times a row of the products. Its leading coefficient is 1.
+      const auto combine = [&](int row, int first) BURNISH_INLINE_LAMBDA {
+        const int degree = row == kPairs ? kPairs : kPairs - 1;
+        Floats sum = x[first + 2 * degree];
+        BURNISH_UNROLL
+        for (int t = degree - 1; t >= 0; --t) sum = scaled_sum(Numbers::kProducts[row][t], x[first + 2 * t], sum);
+        return sum;
+      };
+      out[0] = combine(kPairs, 0);
+      BURNISH_UNROLL
+      for (int pair = 0; pair < kPairs; ++pair)
+        both_signs(combine(pair, 2), Numbers::template kPowers<false>[pair][1], combine(pair, 1), out + 1 + 2 * pair);
+      out[kPoints - 1] = combine(kPairs, 1);
     }
   }
 };
 
-/// G
-template <int kOutputs>
-struct FilterTransform {
-  static constexpr int kIn = kOutputs == 1 ? 1 : 3;
-  static constexpr int kOut = WinogradTile::points(kOutputs);
+/// Evaluates a polynomial with kCount coefficients at the points: G for the filters, and otherwise A.
+template <int kCount, int kPoints, bool kOfFilters>
+struct Evaluation {
+  static constexpr int kIn = kCount;
+  static constexpr int kOut = kPoints;
 
-  static HWY_INLINE void apply(const Floats* g, Floats* out) {
-    out[0] = g[0];
-    out[kOut - 1] = g[kIn - 1];
-    if constexpr (kOutputs == 2) both_signs((g[0] + g[2]) * splat(0.5F), 0.5F, g[1], out + 1);
-    if constexpr (kOutputs == 4) {
-      both_signs(scaled_sum(0.5F, g[2], g[0]) * splat(kScaleA), kScaleA * kPointA, g[1], out + 1);
-      both_signs(scaled_sum(2, g[2], g[0]) * splat(kScaleB), kScaleB * kPointB, g[1], out + 3);
+  static HWY_INLINE void apply(const Floats* x, Floats* out) {
+    out[kPoints - 1] = x[kCount - 1];
+    if constexpr (kPoints > 1) {
+      using Numbers = Interpolation<kPoints>;
+      constexpr auto& kPowers = Numbers::template kPowers<false>;
+      constexpr auto& kScaled = Numbers::template kPowers<kOfFilters>;
+      out[0] = scaled(kScaled[Numbers::kPairs][0], x[0]);
+      BURNISH_UNROLL
+      for (int pair = 0; pair < Numbers::kPairs; ++pair) {
+        Floats sums[2] = {x[0], x[1]};
+        BURNISH_UNROLL
+        for (int j = 2; j < kCount; ++j) sums[j % 2] = scaled_sum(kPowers[pair][j / 2 * 2], x[j], sums[j % 2]);
+        both_signs(scaled(kScaled[pair][0], sums[0]), kScaled[pair][1], sums[1], out + 1 + 2 * pair);
+      }
     }
   }
 };
 
-/// Aᵀ
-template <int kOutputs>
-struct OutputTransform {
-  static constexpr int kIn = WinogradTile::points(kOutputs);
-  static constexpr int kOut = kOutputs;
+/// The transpose of that: Gᵀ or Aᵀ.
+template <int kCount, int kPoints, bool kOfFilters>
+struct TransposedEvaluation {
+  static constexpr int kIn = kPoints;
+  static constexpr int kOut = kCount;
 
   static HWY_INLINE void apply(const Floats* m, Floats* out) {
-    if constexpr (kOutputs == 1) {
-      out[0] = m[0];
-    } else if constexpr (kOutputs == 2) {
-      out[0] = m[0] + m[1] + m[2];
-      out[1] = m[1] - m[2] + m[3];
-    } else {
-      const Floats even_a = m[1] + m[2];
-      const Floats even_b = m[3] + m[4];
-      const Floats odd_a = (m[1] - m[2]) * splat(kPointA);
-      const Floats odd_b = (m[3] - m[4]) * splat(kPointB);
-      out[0] = m[0] + even_a + even_b;
-      out[1] = odd_a + odd_b;
-      out[2] = scaled_sum(0.5F, even_a, even_b + even_b);
-      out[3] = scaled_sum(0.5F, odd_a, scaled_sum(2, odd_b, m[5]));
+    out[kCount - 1] = m[kPoints - 1];
+    if constexpr (kPoints > 1) {
+      using Numbers = Interpolation<kPoints>;
+      constexpr auto& kPowers = Numbers::template kPowers<kOfFilters>;
+      out[0] = scaled(kPowers[Numbers::kPairs][0], m[0]);
+      BURNISH_UNROLL
+      for (int pair = 0; pair < Numbers::kPairs; ++pair) {
+        const Floats parts[2] = {m[2 * pair + 1] + m[2 * pair + 2], m[2 * pair + 1] - m[2 * pair + 2]};
+        BURNISH_UNROLL
+        for (int j = 0; j < kCount; ++j) {
+          const bool is_first = pair == 0 && j > 0 && j < kCount - 1;
+          out[j] =
+              is_first ? scaled(kPowers[pair][j], parts[j % 2]) : scaled_sum(kPowers[pair][j], parts[j % 2], out[j]);
+        }
+      }
     }
   }
 };
 
-/// A
-template <int kOutputs>
-struct OutputGradTransform {
-  static constexpr int kIn = kOutputs;
-  static constexpr int kOut = WinogradTile::points(kOutputs);
+/// The transforms of F(kOutputs, kTaps). An axis with one output has a filter of one tap.
+template <int kOutputs, int kTaps>
+struct AxisTransforms {
+  static constexpr int kPoints = kOutputs + kTaps - 1;
 
-  static HWY_INLINE void apply(const Floats* y, Floats* out) {
-    out[0] = y[0];
-    out[kOut - 1] = y[kIn - 1];
-    if constexpr (kOutputs == 2) {
-      out[1] = y[0] + y[1];
-      out[2] = y[0] - y[1];
-    }
-    if constexpr (kOutputs == 4) {
-      both_signs(scaled_sum(0.5F, y[2], y[0]), kPointA, scaled_sum(0.5F, y[3], y[1]), out + 1);
-      both_signs(scaled_sum(2, y[2], y[0]), kPointB, scaled_sum(2, y[3], y[1]), out + 3);
-    }
-  }
-};
-
-/// Gᵀ
-template <int kOutputs>
-struct FilterGradTransform {
-  static constexpr int kIn = WinogradTile::points(kOutputs);
-  static constexpr int kOut = kOutputs == 1 ? 1 : 3;
-
-  static HWY_INLINE void apply(const Floats* m, Floats* out) {
-    if constexpr (kOutputs == 1) {
-      out[0] = m[0];
-    } else if constexpr (kOutputs == 2) {
-      out[0] = scaled_sum(0.5F, m[1] + m[2], m[0]);
-      out[1] = (m[1] - m[2]) * splat(0.5F);
-      out[2] = scaled_sum(0.5F, m[1] + m[2], m[3]);
-    } else {
-      const Floats even_a = (m[1] + m[2]) * splat(kScaleA);
-      const Floats even_b = (m[3] + m[4]) * splat(kScaleB);
-      out[0] = m[0] + even_a + even_b;
-      out[1] = scaled_sum(kScaleA * kPointA, m[1] - m[2], (m[3] - m[4]) * splat(kScaleB * kPointB));
-      out[2] = scaled_sum(0.5F, even_a, scaled_sum(2, even_b, m[5]));
-    }
-  }
+  using Input = InputTransform<kPoints>;
+  using Filter = Evaluation<kTaps, kPoints, true>;
+  using Output = TransposedEvaluation<kOutputs, kPoints, false>;
+  using OutputGrad = Evaluation<kOutputs, kPoints, false>;
+  using FilterGrad = TransposedEvaluation<kTaps, kPoints, true>;
 };
 
 /// Applies `Rows` down each column of `read(i, j)`, then `Columns` along each row; calls `write(i, j, v)` row by row.

@@ -42,12 +42,15 @@ class WinogradTiling {
  private:
   struct Axis {
     Axis(const Window& window, ConvPass pass, int64_t outputs, int tile_outputs);
-    /// The tile's first position, and its part that is inside [0, size).
-    std::pair<int64_t, Range> span(int64_t tile, Side side, int64_t size) const;
+    /// The position of the tile's first output.
+    int64_t start(int64_t tile) const { return tile / dilation * dilation * outputs_per_tile + tile % dilation; }
+    /// For the tile that starts there: its first position on that side, and its part that is inside [0, size).
+    std::pair<int64_t, Range> span(int64_t start, Side side, int64_t size) const;
 
     int64_t dilation;
     int64_t pad;
     int64_t outputs_per_tile;
+    int64_t inputs_per_tile;
     int64_t tiles;
   };
 

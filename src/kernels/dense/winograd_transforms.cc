@@ -14,12 +14,15 @@ HWY_BEFORE_NAMESPACE();
 namespace burnish::kernels::dense::HWY_NAMESPACE {
 namespace {
 
-/// Calls `body` with the tile's outputs along each axis as template arguments.
+/// Calls `body` with the AxisTransforms down and across as template arguments.
 template <typename Body>
 HWY_INLINE void visit_tile(WinogradTile tile, const Body& body) {
-  if (tile == WinogradTile{4, 4}) return body.template operator()<4, 4>();
-  if (tile == WinogradTile{2, 2}) return body.template operator()<2, 2>();
-  body.template operator()<1, 4>();
+  using Point = AxisTransforms<1, 1>;
+  if (tile == WinogradTile{4, 4}) return body.template operator()<AxisTransforms<4, 3>, AxisTransforms<4, 3>>();
+  if (tile == WinogradTile{2, 2}) return body.template operator()<AxisTransforms<2, 3>, AxisTransforms<2, 3>>();
+  if (tile.taps == 3) return body.template operator()<Point, AxisTransforms<4, 3>>();
+  if (tile.taps == 5) return body.template operator()<Point, AxisTransforms<4, 5>>();
+  body.template operator()<Point, AxisTransforms<4, 7>>();
 }
 
 constexpr int64_t kMaxChannels = 512;
@@ -36,6 +39,26 @@ HWY_NOINLINE void transform_points(const float* const* points, int64_t channels,
                                plane += target.plane_stride;
                              });
   }
+}
+
+/// The same for tiles of one row that lie inside the image, which need no list of points. Returns how many of the first
+/// `places` are such.
+template <typename Rows, typename Columns>
+HWY_NOINLINE size_t transform_inner_tiles(std::span<const TilePlace> places, Matrix image, int64_t step,
+                                          int64_t channels, Planes target) {
+  size_t done = 0;
+  for (; done < places.size() && places[done].rows.size() == 1 && places[done].columns.size() == Columns::kIn; ++done) {
+    for (int64_t c = 0; c < channels; c += kLanes) {
+      const float* point = image.data + places[done].pixel * image.row_stride + c - step;
+      float* plane = target.at(done, c).data;
+      transform<Rows, Columns>([&](int, int) BURNISH_INLINE_LAMBDA { return load(point += step); },
+                               [&](int, int, Floats v) BURNISH_INLINE_LAMBDA {
+                                 store(v, plane);
+                                 plane += target.plane_stride;
+                               });
+    }
+  }
+  return done;
 }
 
 struct PointTransform {
@@ -74,21 +97,34 @@ void transform_image(PointTransform transform, const TileRun& run, Matrix image,
   }
 }
 
-template <template <int> typename Transform>
-HWY_INLINE void transform_image_by(const TileRun& run, Matrix image, Planes target) {
-  visit_tile(run.tile, [&]<int kRows, int kColumns>() BURNISH_INLINE_LAMBDA {
-    using Rows = Transform<kRows>;
-    using Columns = Transform<kColumns>;
-    transform_image({transform_points<Rows, Columns>, Rows::kIn, Columns::kIn}, run, image, target);
-  });
+template <typename Rows, typename Columns>
+HWY_INLINE void transform_image_by(TileRun run, Matrix image, Planes target) {
+  const PointTransform transform{transform_points<Rows, Columns>, Rows::kIn, Columns::kIn};
+  if constexpr (Rows::kIn == 1) {
+    for (auto rest = run.places; run.channels % kLanes == 0; rest = rest.subspan(1), target = target.at(1, 0)) {
+      const size_t done =
+          transform_inner_tiles<Rows, Columns>(rest, image, run.steps.column * image.row_stride, run.channels, target);
+      if (done == rest.size()) return;
+      rest = rest.subspan(done);
+      target = target.at(done, 0);
+      run.places = rest.first(1);
+      transform_image(transform, run, image, target);
+      if (rest.size() == 1) return;
+    }
+  }
+  transform_image(transform, run, image, target);
 }
 
 void inputs_here(const TileRun& run, Matrix image, Planes target) {
-  transform_image_by<InputTransform>(run, image, target);
+  visit_tile(run.tile, [&]<typename Down, typename Across>() BURNISH_INLINE_LAMBDA {
+    transform_image_by<typename Down::Input, typename Across::Input>(run, image, target);
+  });
 }
 
 void output_grads_here(const TileRun& run, Matrix image, Planes target) {
-  transform_image_by<OutputGradTransform>(run, image, target);
+  visit_tile(run.tile, [&]<typename Down, typename Across>() BURNISH_INLINE_LAMBDA {
+    transform_image_by<typename Down::OutputGrad, typename Across::OutputGrad>(run, image, target);
+  });
 }
 
 /// Transforms one vector of each plane into `results`, row by row.
@@ -115,8 +151,10 @@ HWY_INLINE void prefetch_outputs(const TilePlace& place, const TileRun& run, con
   }
 }
 
-template <int kRows, int kColumns>
+template <typename Rows, typename Columns>
 HWY_NOINLINE void write_outputs(const TileRun& run, Planes source, const Output& output) {
+  constexpr int kRows = Rows::kOut;
+  constexpr int kColumns = Columns::kOut;
   constexpr float kInfinity = std::numeric_limits<float>::infinity();
   const float low = output.clamps() ? output.activation.alpha : -kInfinity;
   const float high = output.clamps() ? output.activation.beta : kInfinity;
@@ -128,13 +166,13 @@ HWY_NOINLINE void write_outputs(const TileRun& run, Planes source, const Output&
   const TileSteps steps = run.steps;
 
   for (const TilePlace& place : run.places) {
-    if (&place + kTilesAhead < run.places.data() + run.places.size())
+    // A line of whole pixels is one stream, which is prefetched with the block.
+    if ((kRows > 1 || run.channels < stride) && &place + kTilesAhead < run.places.data() + run.places.size())
       prefetch_outputs((&place)[kTilesAhead], run, output);
     for (int64_t c = 0; c < run.channels; c += kLanes) {
       const int64_t count = run.channels - c;
       Floats results[kRows * kColumns];
-      transform_planes<OutputTransform<kRows>, OutputTransform<kColumns>>(source.data + c, source.plane_stride,
-                                                                          results);
+      transform_planes<Rows, Columns>(source.data + c, source.plane_stride, results);
       const Floats offset = bias != nullptr ? load_up_to(bias + c, count) : zeros();
       for (int64_t i = 0; i < place.rows.end; ++i) {
         BURNISH_UNROLL
@@ -152,14 +190,15 @@ HWY_NOINLINE void write_outputs(const TileRun& run, Planes source, const Output&
 }
 
 void outputs_here(const TileRun& run, Planes source, const Output& output) {
-  visit_tile(run.tile, [&]<int kRows, int kColumns>()
-                           BURNISH_INLINE_LAMBDA { write_outputs<kRows, kColumns>(run, source, output); });
+  visit_tile(run.tile, [&]<typename Down, typename Across>() BURNISH_INLINE_LAMBDA {
+    write_outputs<typename Down::Output, typename Across::Output>(run, source, output);
+  });
 }
 
 void filters_here(WinogradTile tile, const float* filters, int64_t rows, bool flipped, Planes target) {
-  visit_tile(tile, [&]<int kRows, int kColumns>() BURNISH_INLINE_LAMBDA {
-    using Rows = FilterTransform<kRows>;
-    using Columns = FilterTransform<kColumns>;
+  visit_tile(tile, [&]<typename Down, typename Across>() BURNISH_INLINE_LAMBDA {
+    using Rows = typename Down::Filter;
+    using Columns = typename Across::Filter;
     constexpr int kTaps = Rows::kIn * Columns::kIn;
     for (int64_t row = 0; row < rows; ++row) {
       const float* points[kTaps];
@@ -172,9 +211,9 @@ void filters_here(WinogradTile tile, const float* filters, int64_t rows, bool fl
 }
 
 void filter_grads_here(WinogradTile tile, Planes source, int64_t rows, int64_t columns, TapRows target) {
-  visit_tile(tile, [&]<int kRows, int kColumns>() BURNISH_INLINE_LAMBDA {
-    using Rows = FilterGradTransform<kRows>;
-    using Columns = FilterGradTransform<kColumns>;
+  visit_tile(tile, [&]<typename Down, typename Across>() BURNISH_INLINE_LAMBDA {
+    using Rows = typename Down::FilterGrad;
+    using Columns = typename Across::FilterGrad;
     constexpr int kTaps = Rows::kOut * Columns::kOut;
     for (int64_t row = 0; row < rows; ++row) {
       for (int64_t c = 0; c < columns; c += kLanes) {

@@ -21,13 +21,15 @@ ConvShape make_shape(int64_t batch, ImageShape x, int64_t outputs, int64_t group
 
 /// Random operands, and all three passes by the definition.
 struct Problem {
-  Problem(const ConvShape& s, Dice& dice)
+  /// With `sparse`, the later outputs lack most of their weights, so that some panels cannot be paired.
+  Problem(const ConvShape& s, Dice& dice, bool sparse)
       : x(dice.floats(s.batch * s.x.height * s.x.width * s.x.channels)),
         dy(dice.floats(s.batch * s.y.height * s.y.width * s.y.channels)),
         filters(dice.floats(s.y.channels * s.x.channels / s.groups * s.taps())),
         y(dy.size()),
         dx(x.size()),
         dfilters(filters.size()) {
+    for (int64_t i = filters.size() / 2; i < filters.size() && sparse; ++i) filters[i] *= i / s.taps() % 3 == 0 ? 1 : 0;
     for (int64_t pixel = 0; pixel < dy.size() / s.y.channels; ++pixel) {
       for (int64_t tap = 0; tap < s.taps(); ++tap) {
         const int64_t row =
@@ -65,7 +67,7 @@ struct Problem {
 void check_every_algorithm(const ConvShape& shape, Dice& dice, ThreadPool& pool) {
   SCOPED_TRACE(describe(shape));
   const GemmOptions options = dice.options(pool);
-  const Problem p(shape, dice);
+  const Problem p(shape, dice, dice.one_in(3));
   const auto check = [&](ConvPass pass, const GemmPtr& gemm) {
     SCOPED_TRACE("pass " + std::to_string(static_cast<int>(pass)));
     if (pass == ConvPass::Forward) check_gemm(*gemm, p.x.data(), p.filters.data(), p.y, shape.y.channels, true, dice);
@@ -116,6 +118,27 @@ TEST(Conv, WindowsThatWinogradTakes) {
     };
     check_every_algorithm(random_shape(dice, window), dice, pool);
   });
+}
+
+TEST(Conv, LongWindowsInOneDimension) {
+  for_each_trial(40, [](Dice& dice, ThreadPool& pool) {
+    const Window window{dice.among({3, 5, 7}), 1, dice.among({1, 1, 3, 12}), dice.between(0, 9), dice.between(0, 9)};
+    const Shape sizes{dice.between(1, 2), dice.between(1, dice.one_in(4) ? 900 : 90), dice.among({5, 16, 32}),
+                      dice.among({1, 16, 20})};
+    check_every_algorithm(make_shape(sizes[0], {1, sizes[1], sizes[2]}, sizes[3], 1, {}, window), dice, pool);
+  });
+}
+
+TEST(Conv, ShapesThatPair) {
+  const Window same{3, 1, 1, 1, 1};
+  const Window halving{3, 2, 1, 1, 1};
+  const std::vector<ConvShape> shapes = {
+      make_shape(1, {5, 6, 125}, 130, 1, same, same), make_shape(1, {7, 6, 70}, 140, 1, halving, halving),
+      make_shape(1, {1, 3, 550}, 530, 1, {}, same), make_shape(1, {1, 150, 112}, 112, 1, {}, same),
+      make_shape(1, {9, 20, 3}, 150, 1, {7, 2, 1, 3, 3}, {7, 2, 1, 3, 3})};
+  size_t next = 0;
+  for_each_trial(
+      15, [&](Dice& dice, ThreadPool& pool) { check_every_algorithm(shapes[next++ % shapes.size()], dice, pool); });
 }
 
 TEST(Conv, ShapesThatAreCutIntoBlocks) {

@@ -20,7 +20,7 @@ class Dice : public testing::SeededDice {
  public:
   using SeededDice::SeededDice;
 
-  /// Sometimes allows bfloat16; from then on, `floats` gives only numbers that it holds exactly.
+  /// Mostly allows pairing, and sometimes bfloat16; from then on, `floats` gives only numbers that it holds exactly.
   GemmOptions options(ThreadPool& pool);
   /// Uniform in [-1, 1).
   Guarded floats(int64_t size);

@@ -63,6 +63,16 @@ TEST(MatMul, ShapesThatAreCutIntoBlocks) {
   });
 }
 
+TEST(MatMul, ShapesThatPair) {
+  for_each_trial(40, [](Dice& dice, ThreadPool& pool) {
+    const bool has_many_rows = dice.one_in(4);
+    const Shape sizes{
+        has_many_rows ? 1 : dice.between(1, 2), has_many_rows ? dice.between(170, 210) : dice.between(1, 20),
+        dice.between(110, has_many_rows ? 170 : 340), dice.between(100, has_many_rows || dice.one_in(2) ? 300 : 1200)};
+    check_matmul(sizes[0], sizes[1], sizes[2], sizes[3], dice, pool);
+  });
+}
+
 TEST(Grid, CoversEachCellOnceAndFeeds64Threads) {
   constexpr int kThreads = 64;
   ThreadPool serial(1);

@@ -1,0 +1,234 @@
+// The microkernel for paired products. Only AVX-512 runs it; the other instruction sets have it for tests.
+#include "kernels/dense/pairing.h"
+
+#include "kernels/simd.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "kernels/dense/paired_microkernel.cc"
+#include <hwy/foreach_target.h>
+
+#include "kernels/dense/microkernel-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace burnish::kernels::dense::HWY_NAMESPACE {
+namespace {
+
+/// Beside the sums, a pair needs registers for two rows of B, two numbers of A and two terms.
+constexpr int paired_tile_rows(int vectors) { return kLanes < 16 ? 2 : std::min(28 / vectors - 2, 6); }
+
+/// On Zen 4, vbroadcastss from memory takes turns from the adders. The instruction for integers only loads.
+HWY_INLINE Floats broadcast(const float& value) {
+#if HWY_TARGET == HWY_AVX3
+  Floats result;
+  asm volatile("vpbroadcastd %1, %0" : "=v"(result.raw) : "m"(value));
+  return result;
+#else
+  return splat(value);
+#endif
+}
+
+/// Keeps the loads of B in the order of their addresses, which the hardware prefetcher follows best.
+HWY_INLINE Floats pinned_load(const float* from) {
+  Floats result = load(from);
+#if HWY_TARGET == HWY_AVX3
+  asm volatile("" : "+v"(result.raw));
+#endif
+  return result;
+}
+
+/// Stays in its place among the pinned multiplications, since no register is free for a sum that is made early.
+HWY_INLINE Floats pinned_sum(Floats a, Floats b) {
+#if HWY_TARGET == HWY_AVX3
+  Floats result;
+  asm volatile("vaddps %2, %1, %0" : "=v"(result.raw) : "v"(a.raw), "v"(b.raw));
+  return result;
+#else
+  return a + b;
+#endif
+}
+
+/// Adds the pair at columns `k` and `k + 1` of the rows `a`, and at the two rows from `b` on.
+template <int kRows, int kVectors>
+HWY_INLINE void add_pair(Accumulators<kRows, kVectors>& sums, const float* const (&a)[kRows], int64_t k,
+                         const float* b) {
+  Floats b_first[kVectors];
+  Floats b_second[kVectors];
+  BURNISH_UNROLL
+  for (int j = 0; j < kVectors; ++j) b_first[j] = pinned_load(b + j * kLanes);
+  BURNISH_UNROLL
+  for (int j = 0; j < kVectors; ++j) b_second[j] = pinned_load(b + (kVectors + j) * kLanes);
+  BURNISH_UNROLL
+  for (int i = 0; i < kRows; ++i) {
+    const Floats a_first = broadcast(a[i][k]);
+    const Floats a_second = broadcast(a[i][k + 1]);
+    BURNISH_UNROLL
+    for (int j = 0; j < kVectors; ++j) {
+      const Floats left = pinned_sum(a_first, b_second[j]);
+      PinnedFloatMultiplyAdd::add(sums.at[i][j], left, pinned_sum(a_second, b_first[j]));
+    }
+  }
+}
+
+/// Calls `body` with each sum, the number at column `k` of its row of A, and those of its columns in the row `b`.
+template <int kRows, int kVectors, typename Body>
+HWY_INLINE void for_each_factor(Accumulators<kRows, kVectors>& sums, const float* const (&a)[kRows], int64_t k,
+                                const float* b, const Body& body) {
+  Floats b_vectors[kVectors];
+  BURNISH_UNROLL
+  for (int j = 0; j < kVectors; ++j) b_vectors[j] = pinned_load(b + j * kLanes);
+  BURNISH_UNROLL
+  for (int i = 0; i < kRows; ++i) {
+    const Floats a_element = broadcast(a[i][k]);
+    BURNISH_UNROLL
+    for (int j = 0; j < kVectors; ++j) body(sums.at[i][j], a_element, b_vectors[j]);
+  }
+}
+
+template <int kRows, int kVectors>
+HWY_INLINE void add_single(Accumulators<kRows, kVectors>& sums, const float* const (&a)[kRows], int64_t k,
+                           const float* b) {
+  for_each_factor(sums, a, k, b, [](Floats& sum, Floats of_row, Floats of_column) BURNISH_INLINE_LAMBDA {
+    PinnedFloatMultiplyAdd::add(sum, of_row, of_column);
+  });
+}
+
+/// Prefetches one contiguous range and then the runs of another, spread evenly over so many steps.
+class PrefetchWalk {
+ public:
+  PrefetchWalk(const PrefetchRange& first, const PrefetchRange& then, int64_t steps, int64_t max_lines)
+      : address(reinterpret_cast<uintptr_t>(first.data)),
+        step(std::min<int64_t>(max_lines * kLine,
+                               ceil_div((first.floats + then.size()) * sizeof(float), std::max<int64_t>(steps, 1)))),
+        run_end(address + first.floats * sizeof(float)),
+        next_run_(reinterpret_cast<uintptr_t>(then.size() > 0 ? then.data : first.data)),
+        run_bytes_(std::max<int64_t>(then.floats, 1024 * (then.size() == 0)) * sizeof(float)),
+        run_stride_(then.stride * sizeof(float)) {}
+
+  /// The caller keeps copies of the three public members in registers.
+  HWY_INLINE void advance(uintptr_t& at, int64_t by, uintptr_t& end) {
+    prefetch(reinterpret_cast<const void*>(at));
+    if (HWY_UNLIKELY(by > kLine)) {
+      for (int64_t offset = kLine; offset < by; offset += kLine) prefetch(reinterpret_cast<const void*>(at + offset));
+    }
+    at += by;
+    if (HWY_LIKELY(at < end)) return;
+    at = next_run_;
+    end = at + run_bytes_;
+    next_run_ += run_stride_;
+  }
+
+  uintptr_t address;
+  int64_t step;
+  uintptr_t run_end;
+
+ private:
+  static constexpr int64_t kLine = 64;
+
+  uintptr_t next_run_;
+  int64_t run_bytes_;
+  int64_t run_stride_;
+};
+
+HWY_INLINE PrefetchWalk plan_prefetches(const MicrokernelArgs& args, const PrefetchRange& also_prefetched,
+                                        int64_t tiles) {
+  const int64_t steps = tiles * (args.a.depth / 3);
+  if (tiles > 1) return {args.prefetch_range, also_prefetched, steps, 4};
+  // A single tile reads its weights as one stream. A row alone gains a little from fetching that a page ahead; with
+  // more rows, any prefetch only disturbs the hardware's.
+  constexpr int64_t kPageFloats = 1024;
+  return {{args.panel + kPageFloats, args.a.depth * args.panel_stride}, {}, steps, args.a.rows == 1 ? 15 : 0};
+}
+
+struct PairedCall {
+  const MicrokernelArgs& args;
+  const float* column_factors;
+  PrefetchWalk walk;
+};
+
+/// Computes `rows`, a multiple of kRows.
+template <int kRows, int kVectors>
+HWY_NOINLINE void sweep_paired_tiles(PairedCall& call, Range rows) {
+  constexpr int64_t kWidth = kVectors * kLanes;
+  const MicrokernelArgs& args = call.args;
+  const int64_t depth = args.a.depth;
+  const int64_t row_stride = args.a.matrix.row_stride;
+  const float* const stop = args.panel + depth / 3 * 3 * kWidth;
+  uintptr_t address = call.walk.address;
+  const int64_t step = call.walk.step;
+  uintptr_t run_end = call.walk.run_end;
+  const float* a[kRows];
+  BURNISH_UNROLL
+  for (int i = 0; i < kRows; ++i) a[i] = args.a.matrix.data + i * row_stride;
+  for (int64_t row = rows.begin; row < rows.end; row += kRows) {
+    if (args.prefetches_output) prefetch_sums<kRows, kVectors>(args.output, row);
+    int64_t k = row * row_stride;
+    const int64_t factors = k + row_factors_offset(depth);
+    Accumulators<kRows, kVectors> sums;
+    for_each_factor(sums, a, factors + 1, call.column_factors + kWidth,
+                    [](Floats& sum, Floats of_row, Floats of_column)
+                        BURNISH_INLINE_LAMBDA { sum = of_row + of_column; });
+    const float* b = args.panel;
+    while (b != stop) {
+      add_pair(sums, a, k, b);
+      add_single(sums, a, k + 2, b + 2 * kWidth);
+      call.walk.advance(address, step, run_end);
+      k += 3;
+      b += 3 * kWidth;
+      keep_as_one(k);
+      keep_as_one(b);
+    }
+    if (depth % 3 == 2) add_pair(sums, a, k, b);
+    if (depth % 3 == 1) add_single(sums, a, k, b);
+    for_each_factor(sums, a, factors, call.column_factors,
+                    [](Floats& sum, Floats of_row, Floats of_column)
+                        BURNISH_INLINE_LAMBDA { sum *= of_row * of_column; });
+    sums.write(args.output, row, args.columns);
+  }
+  call.walk.address = address;
+  call.walk.run_end = run_end;
+}
+
+template <int kVectors, int kRows = paired_tile_rows(kVectors)>
+HWY_INLINE void sweep_paired_tiles_of(int64_t tile_rows, PairedCall& call, Range rows) {
+  if constexpr (kRows > 1) {
+    if (tile_rows < kRows) return sweep_paired_tiles_of<kVectors, kRows - 1>(tile_rows, call, rows);
+  }
+  sweep_paired_tiles<kRows, kVectors>(call, rows);
+}
+
+template <int kVectors = kTileVectors + 1>
+HWY_INLINE void sweep_paired_panel(const MicrokernelArgs& args, const float* column_factors,
+                                   const PrefetchRange& also_prefetched) {
+  if constexpr (kVectors > 1) {
+    if (args.columns <= (kVectors - 1) * kLanes)
+      return sweep_paired_panel<kVectors - 1>(args, column_factors, also_prefetched);
+  }
+  const int64_t rows = args.a.rows;
+  const int64_t tiles = ceil_div(rows, paired_tile_rows(kVectors));
+  const int64_t shorter = rows / tiles;
+  const int64_t boundary = rows % tiles * (shorter + 1);
+  PairedCall call{args, column_factors, plan_prefetches(args, also_prefetched, tiles)};
+  if (boundary > 0) sweep_paired_tiles_of<kVectors>(shorter + 1, call, {0, boundary});
+  sweep_paired_tiles_of<kVectors>(shorter, call, {boundary, rows});
+}
+
+void paired_sweep_here(const MicrokernelArgs& args, const float* column_factors, const PrefetchRange& also_prefetched) {
+  sweep_paired_panel(args, column_factors, also_prefetched);
+}
+
+}  // namespace
+}  // namespace burnish::kernels::dense::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace burnish::kernels::dense {
+
+HWY_EXPORT(paired_sweep_here);
+
+void run_paired_microkernel(const MicrokernelArgs& args, const float* column_factors,
+                            const PrefetchRange& also_prefetched) {
+  HWY_DYNAMIC_DISPATCH(paired_sweep_here)(args, column_factors, also_prefetched);
+}
+
+}  // namespace burnish::kernels::dense
+#endif
