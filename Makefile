@@ -9,7 +9,7 @@
 #   make sanitize the tests under ASan with UBSan, and under ThreadSanitizer
 #   make fuzz     libFuzzer on each reader of files, for FUZZ_SECONDS
 #   make lint     clang-format, ruff, mypy and clang-tidy; `make format` mends what it can
-#   make bench    times burnish beside its peers; BENCH="--help" lists the options
+#   make bench    times burnish beside its peers and RELEASE; BENCH="--help" lists the options
 #   make bench-recipe BENCH="PHOTOS"  fine-tunes on awkward data, beside a logistic regression
 #   make wheel    dist/*.whl, with its libraries bundled
 #   make deb      dist/*.deb
@@ -20,6 +20,8 @@ PYTHON ?= python3
 PREFIX ?= /usr/local
 # A Python that has the peers already; otherwise `make bench` and `make test-exports` install them in build/peers.
 BENCH_PYTHON ?=
+# What `make bench` times as one more engine: a git revision, a build folder, or nothing. The default is 0.1.0.
+RELEASE ?= 847020e
 
 LIBRARIES := libprotobuf-dev libhwy-dev libfmt-dev nlohmann-json3-dev libcli11-dev libjpeg-dev libpng-dev libwebp-dev \
   libtiff-dev libexif-dev libstb-dev libzip-dev zlib1g-dev libutf8proc-dev libcsv-dev libyaml-cpp-dev libpugixml-dev \
@@ -169,8 +171,21 @@ build/peers/installed: benchmarks/requirements.txt | packages-python
 test-exports: extension $(if $(BENCH_PYTHON),,build/peers/installed)
 	$(or $(BENCH_PYTHON),build/peers/bin/python) -m pytest -q tests/exports
 
-bench: extension $(if $(BENCH_PYTHON),,build/peers/installed)
-	PYTHONPATH=build/python $(or $(BENCH_PYTHON),build/peers/bin/python) benchmarks/compare.py $(BENCH)
+# A checkout without that revision, such as a source archive, goes without it.
+RELEASE_BUILD := $(if $(RELEASE),$(or $(wildcard $(RELEASE)),$(addprefix build/releases/,$(addsuffix /build, \
+  $(shell git rev-parse --quiet --verify --short '$(RELEASE)^{commit}' 2>/dev/null)))))
+
+build/releases/%/build: | packages-build .venv/installed
+	rm -rf $(@D)
+	mkdir -p $(@D)
+	git archive $* | tar -x -C $(@D)
+	cmake -S $(@D) -B $@.part -G Ninja --log-level=WARNING -DBURNISH_PYTHON=ON -DPython_EXECUTABLE=$(VENV)/python
+	cmake --build $@.part --target burnish_python
+	ln -s build.part $@
+
+bench: extension $(RELEASE_BUILD) $(if $(BENCH_PYTHON),,build/peers/installed)
+	PYTHONPATH=build/python $(or $(BENCH_PYTHON),build/peers/bin/python) benchmarks/compare.py \
+	  $(addprefix --release=,$(RELEASE_BUILD)) $(BENCH)
 	$(if $(BENCH),,$(MAKE) bench BENCH="--precision int8")
 	$(if $(BENCH),,$(MAKE) bench BENCH="resnet18 mobilenetv2_100 --mode inference --device opencl")
 

@@ -1,6 +1,6 @@
 """The models to time, as PyTorch modules and as ONNX files. Their weights are random, which costs the same time.
 
-As a program: architectures.py NAME BATCH inference|training FILE.onnx
+As a program: architectures.py BATCH inference|training NAME FILE.onnx [NAME FILE.onnx]...
 """
 
 import sys
@@ -11,6 +11,7 @@ import torch
 
 CLASSES = 10
 TOKENS = 128
+VOCABULARY = 30000
 
 
 class MiniLM(torch.nn.Module):
@@ -28,10 +29,25 @@ class MiniLM(torch.nn.Module):
         return self.net(input_ids=tokens).logits
 
 
+class Recurrent(torch.nn.Module):
+    """A classifier of texts on the mean of two LSTM layers' outputs."""
+
+    def __init__(self, hidden: int, directions: int) -> None:
+        super().__init__()
+        self.table = torch.nn.Embedding(VOCABULARY, 128)
+        self.layers = torch.nn.LSTM(128, hidden, num_layers=2, batch_first=True, bidirectional=directions == 2)
+        self.head = torch.nn.Linear(directions * hidden, CLASSES)
+
+    def forward(self, tokens: torch.Tensor) -> torch.Tensor:
+        return self.head(self.layers(self.table(tokens))[0].mean(1))
+
+
 def create(name: str) -> torch.nn.Module:
-    """Takes "minilm", or any name that timm knows."""
+    """Takes "minilm", "lstm", "bilstm", or any name that timm knows."""
     if name == "minilm":
         return MiniLM()
+    if name in ("lstm", "bilstm"):
+        return Recurrent(256, 1) if name == "lstm" else Recurrent(128, 2)
     import timm
 
     # The exported file has no dropout and no stochastic depth, so PyTorch must have neither.
@@ -43,8 +59,8 @@ def create(name: str) -> torch.nn.Module:
 
 
 def example_input(module: torch.nn.Module, batch: int) -> torch.Tensor:
-    if isinstance(module, MiniLM):
-        return torch.randint(module.net.config.vocab_size, (batch, TOKENS))
+    if isinstance(module, MiniLM | Recurrent):
+        return torch.randint(VOCABULARY, (batch, TOKENS))
     return torch.randn(batch, *module.default_cfg["input_size"])
 
 
@@ -74,4 +90,6 @@ def export(name: str, batch: int, training: bool, path: Path) -> None:
 
 
 if __name__ == "__main__":
-    export(sys.argv[1], int(sys.argv[2]), sys.argv[3] == "training", Path(sys.argv[4]))
+    for model, file in zip(sys.argv[3::2], sys.argv[4::2], strict=True):
+        print(f"exporting {file}", file=sys.stderr)
+        export(model, int(sys.argv[1]), sys.argv[2] == "training", Path(file))

@@ -7,6 +7,7 @@ import re
 import statistics
 import subprocess
 import sys
+import time
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
@@ -16,26 +17,28 @@ import onnx
 from PIL import Image
 
 import reporting
-from engines import ENGINES, Job
+from engines import ENGINES, OURS, Job
 from workers import EngineFailure, Host
 
 MODELS = ["resnet18", "resnet50", "mobilenetv2_100", "efficientnet_b0", "vit_small_patch16_224", "minilm"]
 OTHERS = [
+    "bilstm",
     "convnext_tiny",
     "densenet121",
     "ghostnet_100",
     "inception_v3",
     "levit_128",
+    "lstm",
     "mixer_s16_224",
     "mobilenetv3_large_100",
     "mobilevit_xs",
     "poolformer_s12",
-    "regnety_008",
-    "repvgg_a0",
+    "regnety_004",
     "resnext50_32x4d",
     "swin_tiny_patch4_window7_224",
-    "tf_efficientnetv2_b0",
 ]
+TEXT_MODELS = ("minilm", "lstm", "bilstm")
+FEWEST_ROUNDS, MOST_ROUNDS = 3, 15
 USUAL_BATCH = {"inference": 1, "training": 16}
 # Relative to the largest value of an output, or to the first step's loss.
 TOLERANCE = {"f32": 2e-3, "half": 5e-2, "int8": 0.1}
@@ -51,8 +54,10 @@ ONLY_AVX2 = {
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
-    add("models", nargs="*", default=MODELS, help='"minilm", timm names, or FILE.onnx with its inputs in any FILE.npz')
+    add("models", nargs="*", default=MODELS, help="names, or FILE.onnx with its inputs in any FILE.npz")
     add("--others", action="store_true", help=f"instead, {len(OTHERS)} further architectures")
+    add("--all", action="store_true", help=f"instead, all {len(MODELS + OTHERS)} architectures")
+    add("--release", type=Path, metavar="FOLDER", help="another build of burnish, to time as one more engine")
     add("--mode", choices=[*USUAL_BATCH, "both"], default="both")
     add("--engines", default=",".join(ENGINES), help="default: %(default)s")
     add("--threads", type=int, default=min(2, len(os.sched_getaffinity(0))), help="default: %(default)s")
@@ -66,38 +71,44 @@ def parse_arguments() -> argparse.Namespace:
         help="without AVX-512 and VNNI; only burnish, OpenVINO and PyTorch can be",
     )
     add("--device", choices=["cpu", "opencl"], default="cpu", help="only engines that have it take part")
-    add("--rounds", type=int, help="default: 7")
-    add("--seconds", type=float, help="for each engine in each round; default: 1")
+    add("--rounds", type=int, help=f"default: {MOST_ROUNDS}, or down to {FEWEST_ROUNDS} where a run is slow")
+    add("--seconds", type=float, default=0.1, help="for each engine in each round; default: %(default)s")
     add("--starts", type=int, default=1, help="fresh processes in which to time the first result; default: 1")
-    add("--quick", action="store_true", help="3 rounds of 0.3 seconds")
+    add("--quick", action="store_true", help=f"{FEWEST_ROUNDS} rounds")
     add("--cache", type=Path, default=Path("build/models"), help="for exported models; default: %(default)s")
     add("--json", type=Path, metavar="FILE", help="write all figures")
     add("--chart", type=Path, metavar="FILE.svg", help="draw the ratios")
     arguments = parser.parse_args()
-    arguments.models = OTHERS if arguments.others else arguments.models
+    arguments.models = MODELS + OTHERS if arguments.all else OTHERS if arguments.others else arguments.models
     arguments.engines = arguments.engines.split(",")
     if unknown := set(arguments.engines) - set(ENGINES):
         parser.error(f"unknown engines: {', '.join(unknown)}")
+    if arguments.release is None:
+        arguments.engines = [key for key in arguments.engines if key != "release"]
+    elif not (arguments.release / "python" / "burnish").is_dir():
+        parser.error(f"{arguments.release} has no python/burnish; build the target burnish_python there")
     if arguments.precision == "int8":
         arguments.mode = "inference"
         arguments.engines = [key for key in arguments.engines if key in ("burnish", "onnxruntime", "openvino")]
     if arguments.avx2:
-        arguments.engines = [key for key in arguments.engines if key in ("burnish", "openvino", "torch")]
+        arguments.engines = [key for key in arguments.engines if key in (*OURS, "openvino", "torch")]
         os.environ.update(ONLY_AVX2)
-    arguments.rounds = arguments.rounds or (3 if arguments.quick else 7)
-    arguments.seconds = arguments.seconds or (0.3 if arguments.quick else 1)
+    arguments.rounds = arguments.rounds or (FEWEST_ROUNDS if arguments.quick else None)
     return arguments
 
 
-def model_file(model: str, mode: str, batch: int, arguments: argparse.Namespace) -> Path:
-    if model.endswith(".onnx"):
-        return Path(model)
-    path = arguments.cache / f"{model}.{mode}.b{batch}.onnx"
-    if not path.exists():
-        print(f"exporting {path}", file=sys.stderr)
+def export(models: list[str], mode: str, batch: int, cache: Path) -> list[Path]:
+    """Returns their files. One process writes all that the cache lacks, since PyTorch takes seconds to import."""
+    paths = {model: cache / f"{model}.{mode}.b{batch}.onnx" for model in models if not model.endswith(".onnx")}
+    if missing := [word for model, path in paths.items() if not path.exists() for word in (model, path)]:
         exporter = Path(__file__).with_name("architectures.py")
-        subprocess.run([sys.executable, exporter, model, str(batch), mode, path], check=True)
-    if arguments.precision != "int8":
+        subprocess.run([sys.executable, exporter, str(batch), mode, *missing], check=True)
+    return [paths.get(model, Path(model)) for model in models]
+
+
+def model_file(model: str, mode: str, batch: int, cache: Path, int8: bool = False) -> Path:
+    (path,) = export([model], mode, batch, cache)
+    if model.endswith(".onnx") or not int8:
         return path
     quantized = path.with_suffix(".int8.onnx")
     if not quantized.exists():
@@ -132,13 +143,13 @@ def with_photo(feeds: dict[str, np.ndarray], photo: Path, model: onnx.ModelProto
 
 def make_job(model: str, mode: str, arguments: argparse.Namespace) -> Job:
     batch = arguments.batch or USUAL_BATCH[mode]
-    path = model_file(model, mode, batch, arguments)
+    path = model_file(model, mode, batch, arguments.cache, arguments.precision == "int8")
     file = onnx.load(path, load_external_data=False)
     graph = file.graph
     stored = {tensor.name for tensor in graph.initializer}
     shapes = dict(shape.rsplit("=", 1) for shape in arguments.shape)
     feeds = {value.name: made_up_input(value, batch, shapes) for value in graph.input if value.name not in stored}
-    if model == "minilm":
+    if model in TEXT_MODELS:
         feeds["x"] = np.random.default_rng(0).integers(30000, size=feeds["x"].shape)
     if arguments.photo:
         feeds = with_photo(feeds, arguments.photo, file)
@@ -167,7 +178,6 @@ def start(host: Host, job: Job, starts: int) -> tuple[dict[str, Any], list[np.nd
         host.finish()
         seconds, result = host.start(job)
         times.append(seconds)
-    host.ask("measure", 0.1)  # warms up
     return {"first_result": statistics.median(times), "rounds": []}, result
 
 
@@ -190,11 +200,15 @@ def compare(hosts: dict[str, Host], job: Job, arguments: argparse.Namespace) -> 
             figures[key], results[key] = start(host, job, arguments.starts)
         except EngineFailure as failure:
             failures[key] = {"failure": str(failure)}
-    for number in range(arguments.rounds):
+    # No round is spent on warming up: the medians leave out a slow beginning.
+    enough = time.monotonic() + 2 * MOST_ROUNDS * arguments.seconds * len(figures)
+    for number in range(arguments.rounds or MOST_ROUNDS):
+        if not arguments.rounds and number >= FEWEST_ROUNDS and time.monotonic() > enough:
+            break
         for key in list(figures)[:: -1 if number % 2 else 1]:
             figures[key]["rounds"].append(statistics.median(hosts[key].ask("measure", arguments.seconds)))
 
-    judge = next((key for key in results if key != "burnish"), "burnish")
+    judge = next((key for key in results if key not in OURS), "burnish")
     allowed = tolerances(results, judge, job)
     for key, own in figures.items():
         own["median"] = statistics.median(own["rounds"])
@@ -208,7 +222,8 @@ def compare(hosts: dict[str, Host], job: Job, arguments: argparse.Namespace) -> 
 def open_hosts(mode: str, arguments: argparse.Namespace, stack: ExitStack, versions: dict[str, str]) -> dict[str, Host]:
     able = [key for key in ENGINES if key in arguments.engines and getattr(ENGINES[key], mode)]
     able = [key for key in able if arguments.device in ENGINES[key].devices]
-    hosts = {key: Host(key) for key in able if arguments.precision != "bf16" or ENGINES[key].has_bf16}
+    able = [key for key in able if arguments.precision != "bf16" or ENGINES[key].has_bf16]
+    hosts = {key: Host(key, arguments.release.resolve() if key == "release" else None) for key in able}
     for host in hosts.values():
         stack.callback(host.close)
     for key in list(hosts):
@@ -225,9 +240,7 @@ def main() -> int:
     arguments.cache.mkdir(parents=True, exist_ok=True)
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: arguments.threads])
     processor = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
-    report: dict[str, Any] = {
-        name: getattr(arguments, name) for name in ("threads", "precision", "device", "rounds", "seconds")
-    }
+    report: dict[str, Any] = {name: getattr(arguments, name) for name in ("threads", "precision", "device", "seconds")}
     report |= {"processor": processor[1] if processor else os.uname().machine, "versions": {}, "modes": {}}
 
     for mode, usual_batch in USUAL_BATCH.items():
@@ -236,6 +249,7 @@ def main() -> int:
         if arguments.mode not in (mode, "both") or not models:
             continue
         section = report["modes"][mode] = {"batch": arguments.batch or usual_batch, "models": {}}
+        export(models, mode, section["batch"], arguments.cache)
         print(reporting.heading(report, mode), flush=True)
         with ExitStack() as stack:
             hosts = open_hosts(mode, arguments, stack, report["versions"])
@@ -246,6 +260,7 @@ def main() -> int:
                 if arguments.json:
                     arguments.json.write_text(json.dumps(report, indent=1))
         print(reporting.summary(section["models"]))
+        print(reporting.table(section["models"]))
 
     print(", ".join(f"{ENGINES[key].title} {version}" for key, version in report["versions"].items()))
     if arguments.chart:

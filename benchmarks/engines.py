@@ -241,8 +241,11 @@ NO_TELEMETRY = {"CI": "true"}
 # The device that burnish calls opencl:0. OpenCV would otherwise go back to the CPU on any but an Intel GPU.
 FIRST_DEVICE = {"OPENCV_OPENCL_DEVICE": ":GPU|CPU:0", "OPENCV_DNN_OPENCL_ALLOW_ALL_DEVICES": "1"}
 
+# The release is an earlier build of burnish: it is timed like a peer, but is neither a peer nor the judge.
+OURS = ("burnish", "release")
 ENGINES = {
     "burnish": Engine("burnish", ("burnish",), run_burnish, train_burnish, has_bf16=True, devices=("cpu", "opencl")),
+    "release": Engine("the release", ("burnish",), run_burnish, train_burnish, has_bf16=True),
     "onnxruntime": Engine("ONNX Runtime", ("onnxruntime",), run_onnxruntime),
     "openvino": Engine("OpenVINO", ("openvino",), run_openvino, has_bf16=True, environment=NO_TELEMETRY),
     "ncnn": Engine("ncnn", ("ncnn",), run_ncnn, convert=convert_for_ncnn),

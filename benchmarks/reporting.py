@@ -7,7 +7,7 @@ from pathlib import Path
 from statistics import geometric_mean
 from typing import Any
 
-from engines import ENGINES
+from engines import ENGINES, OURS
 
 # Each engine's figures for one model.
 Figures = dict[str, dict[str, Any]]
@@ -20,7 +20,7 @@ TITLES = {
     "vit_small_patch16_224": "ViT-S/16",
     "minilm": "MiniLM-L6",
 }
-ROW = "{:24}{:14}{:>11}{:>8}{:>8}{:>12}{:>10}{:>12}"
+ROW = "{:24}{:14}{:>11}{:>8}{:>8}{:>8}{:>12}{:>10}{:>12}"
 
 
 def setting(report: dict[str, Any]) -> str:
@@ -32,9 +32,9 @@ def setting(report: dict[str, Any]) -> str:
 def heading(report: dict[str, Any], mode: str) -> str:
     return (
         f"\n{mode.capitalize()} at batch {report['modes'][mode]['batch']}, {setting(report)}\n"
-        f"The median of {report['rounds']} rounds; spread is their range, ratio the time over burnish's.\n"
+        "The median of the rounds; spread is their range, ratio the time over burnish's.\n"
         "First is from the file to the first result, after imports. Peak is the whole process's memory.\n\n"
-    ) + ROW.format("model", "engine", "median ms", "spread", "ratio", "first ms", "peak MB", "difference")
+    ) + ROW.format("model", "engine", "median ms", "rounds", "spread", "ratio", "first ms", "peak MB", "difference")
 
 
 def rows(model: str, figures: Figures) -> str:
@@ -48,6 +48,7 @@ def rows(model: str, figures: Figures) -> str:
         line = ROW.format(
             *names,
             f"{1e3 * own['median']:.{3 if own['median'] < 1e-3 else 2}f}",
+            len(own["rounds"]),
             f"{(max(own['rounds']) - min(own['rounds'])) / own['median']:.0%}",
             f"{own['median'] / ours:.2f}" if ours else "-",
             f"{1e3 * own['first_result']:.0f}",
@@ -58,10 +59,14 @@ def rows(model: str, figures: Figures) -> str:
     return "\n".join(lines)
 
 
-def peers(figures: Figures) -> Figures:
+def rivals(figures: Figures) -> Figures:
     """Those that burnish can be held against: both ran, and both were right."""
     right = {key: own for key, own in figures.items() if own.get("agrees")}
     return right if right.pop("burnish", None) else {}
+
+
+def peers(figures: Figures) -> Figures:
+    return {key: own for key, own in rivals(figures).items() if key not in OURS}
 
 
 def fastest_peer(figures: Figures) -> str:
@@ -74,10 +79,10 @@ def ratio(figures: Figures, peer: str, figure: str = "median") -> float:
 
 def summary(models: dict[str, Figures]) -> str:
     contests = {
-        ENGINES[key].title: [(figures, key) for figures in models.values() if key in peers(figures)] for key in ENGINES
+        ENGINES[key].title: [(figures, key) for figures in models.values() if key in rivals(figures)] for key in ENGINES
     }
-    if sum(map(bool, contests.values())) > 1:
-        contests["the fastest on each"] = [
+    if len({key for figures in models.values() for key in peers(figures)}) > 1:
+        contests["the fastest peer"] = [
             (figures, fastest_peer(figures)) for figures in models.values() if peers(figures)
         ]
     line = "{:22}{:>7}{:>8}{:>13}{:>14}{:>13}\n"
@@ -91,6 +96,37 @@ def summary(models: dict[str, Figures]) -> str:
             cells = geometric_mean(times), min(times), geometric_mean(firsts), geometric_mean(peaks)
             text += line.format(title, len(pairs), *(f"{cell:.2f}" for cell in cells))
     return text
+
+
+def milliseconds(own: dict[str, Any]) -> str:
+    if "median" not in own:
+        return "cannot"
+    value = 1e3 * own["median"]
+    return f"{value:.{sum(value < limit for limit in (100, 10, 1))}f}" if own["agrees"] else "wrong"
+
+
+def table(models: dict[str, Figures]) -> str:
+    """Markdown for the manual: each model's times, and burnish's speed against the release and the fastest peer."""
+    keys = [key for key in ENGINES if any(key in figures for figures in models.values())]
+    gains = {
+        "Against the release": {
+            name: ratio(row, "release") for name, row in models.items() if "release" in rivals(row)
+        },
+        "Against the fastest peer": {name: ratio(row, fastest_peer(row)) for name, row in models.items() if peers(row)},
+    }
+    gains = {title: column for title, column in gains.items() if column}
+    lines = [["Model", *(f"{ENGINES[key].title}, ms" for key in keys), *gains]]
+    for name, figures in models.items():
+        ratios = (f"{column[name]:.2f}×" if name in column else "" for column in gains.values())
+        lines.append([TITLES.get(name, name), *(milliseconds(figures.get(key, {})) for key in keys), *ratios])
+    means = {"Geometric mean": set(models)}
+    if set(TITLES) < set(models):
+        means = {"Geometric mean of the first six": set(TITLES), "Geometric mean of all": set(models)}
+    for title, names in means.items():
+        columns = ([gain for name, gain in column.items() if name in names] for column in gains.values())
+        lines.append([title, *[""] * len(keys), *(f"{geometric_mean(own):.2f}×" if own else "" for own in columns)])
+    header, *body = ("|" + "".join(f" {cell} |" if cell else " |" for cell in cells) for cells in lines)
+    return "\n".join([header, "|-" * len(lines[0]) + "|", *body, ""])
 
 
 LABEL_WIDTH, BAR_WIDTH, CHART_WIDTH, LINE = 135, 340, 760, 22

@@ -26,14 +26,16 @@ class EngineFailure(Exception):
 
 
 class Host:
-    def __init__(self, key: str) -> None:
+    def __init__(self, key: str, build: Path | None = None) -> None:
+        """With a build folder, the engine is imported from there."""
         self.engine = ENGINES[key]
+        paths = {"PYTHONPATH": str(build / "python"), "LD_LIBRARY_PATH": str(build / "lib")} if build else {}
         self._connection, remote = multiprocessing.Pipe()
         with remote:
             self._process = subprocess.Popen(
                 [sys.executable, __file__, key, str(remote.fileno())],
                 pass_fds=[remote.fileno()],
-                env=self.engine.variables(),
+                env=self.engine.variables() | paths,
                 stdout=subprocess.DEVNULL,
             )
         self._worker: int | None = None
