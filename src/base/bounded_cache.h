@@ -1,43 +1,60 @@
 #pragma once
 
+#include <cstdint>
 #include <list>
 #include <mutex>
 #include <optional>
+#include <unordered_map>
 #include <utility>
+#include <vector>
 
 #include "base/fork_safe_mutex.h"
 
 namespace burnish {
 
-/// Keeps the few most recently used entries. Safe from many threads.
-template <typename Key, typename Item>
+/// Keeps the most recently used entries, by a hash. Safe from many threads.
+template <typename Item>
 class BoundedCache {
  public:
+  /// The most that the entries may weigh together. The newest stays, whatever it weighs.
   explicit BoundedCache(std::size_t capacity) : capacity_(capacity) {}
 
-  std::optional<Item> find(const Key& key) {
+  std::optional<Item> find(std::uint64_t key) {
     const std::lock_guard lock(mutex_);
-    for (auto entry = entries_.begin(); entry != entries_.end(); ++entry) {
-      if (!(entry->first == key)) continue;
-      entries_.splice(entries_.begin(), entries_, entry);
-      return entry->second;
-    }
-    return std::nullopt;
+    const auto found = index_.find(key);
+    if (found == index_.end()) return std::nullopt;
+    entries_.splice(entries_.begin(), entries_, found->second);
+    return found->second->item;
   }
 
-  void insert(Key key, Item item) {
+  /// Replaces what the key had.
+  void insert(std::uint64_t key, Item item, std::size_t weight = 1) {
     Entries evicted;  // destroyed after the lock is released
     const std::lock_guard lock(mutex_);
-    entries_.emplace_front(std::move(key), std::move(item));
-    if (entries_.size() > capacity_) evicted.splice(evicted.end(), entries_, std::prev(entries_.end()));
+    const auto evict = [&](typename Entries::iterator entry) {
+      weight_ -= entry->weight;
+      index_.erase(entry->key);
+      evicted.splice(evicted.end(), entries_, entry);
+    };
+    if (const auto old = index_.find(key); old != index_.end()) evict(old->second);
+    while (!entries_.empty() && weight_ + weight > capacity_) evict(std::prev(entries_.end()));
+    index_[key] = entries_.insert(entries_.begin(), {key, std::move(item), weight});
+    weight_ += weight;
   }
 
  private:
-  using Entries = std::list<std::pair<Key, Item>>;
+  struct Entry {
+    std::uint64_t key;
+    Item item;
+    std::size_t weight;
+  };
+  using Entries = std::list<Entry>;
 
   std::size_t capacity_;
+  std::size_t weight_ = 0;
   ForkSafeMutex mutex_;
   Entries entries_;
+  std::unordered_map<std::uint64_t, typename Entries::iterator> index_;
 };
 
 }  // namespace burnish

@@ -34,21 +34,6 @@ Shape dense_strides(const Shape& shape) {
   return strides;
 }
 
-Shape broadcast_shapes(const Shape& a, const Shape& b) {
-  const bool a_is_longer = a.size() >= b.size();
-  Shape result = a_is_longer ? a : b;
-  const Shape& shorter = a_is_longer ? b : a;
-  for (size_t axis = 0; axis < shorter.size(); ++axis) {
-    int64_t& size = result[result.size() - shorter.size() + axis];
-    if (size == 1) {
-      size = shorter[axis];
-    } else if (shorter[axis] != 1 && shorter[axis] != size) {
-      fail("the shapes {} and {} do not broadcast", to_string(a), to_string(b));
-    }
-  }
-  return result;
-}
-
 int64_t normalize_axis(int64_t axis, int64_t rank) {
   require(axis >= -rank && axis < rank, "axis {} is out of range for a tensor with {} axes", axis, rank);
   return axis < 0 ? axis + rank : axis;

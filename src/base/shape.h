@@ -26,8 +26,6 @@ int64_t element_count(const Shape& shape);
 int64_t element_count(const Shape& shape, size_t first, size_t last);
 /// Row-major strides, in elements.
 Shape dense_strides(const Shape& shape);
-/// NumPy's rule.
-Shape broadcast_shapes(const Shape& a, const Shape& b);
 /// Counts a negative axis from the end; throws if it is out of range.
 int64_t normalize_axis(int64_t axis, int64_t rank);
 /// first, first + 1, ..., last - 1.

@@ -15,9 +15,11 @@ struct Window {
   std::int64_t overhang = 0;
 
   std::int64_t span() const { return (size - 1) * dilation + 1; }
-  std::int64_t output_size(std::int64_t input) const {
-    const std::int64_t room = input + pad_before + pad_after + overhang - span();
-    return room < 0 ? 0 : room / stride + 1;
+  /// Of an int64_t, or of a Dim.
+  template <typename Size>
+  auto output_size(Size input) const {
+    const auto room = input + (pad_before + pad_after + overhang - span());
+    return room < 0 ? decltype(room)(0) : room / stride + 1;
   }
   bool operator==(const Window&) const = default;
 };

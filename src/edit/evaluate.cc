@@ -55,7 +55,7 @@ std::vector<Tensor> Evaluator::run(const onnx::Node& node, const std::vector<Ten
   try {
     const lower::Lowerer lowerer(model_of(node, operands, scope_.model()));
     const GraphPtr graph = engine::new_graph();
-    engine::ProgramCache programs(1);
+    engine::PlanCache programs(1);
     engine::StagedRun staged(*runtime_, programs, nullptr);
     const Values outputs = lowerer.lower(*graph, {}, staged).outputs;
     size_t bytes = 0;

@@ -1,7 +1,6 @@
 #include "engine/runner.h"
 
 #include <algorithm>
-#include <random>
 
 #include "base/error.h"
 #include "base/hash.h"
@@ -11,13 +10,14 @@
 namespace burnish::engine {
 namespace {
 
-constexpr size_t kCachedPrograms = 32;
+constexpr size_t kCachedPlans = 32;
+constexpr size_t kCachedTraces = 64;
+/// A call may try them all.
+constexpr size_t kTracesOfSignature = 32;
+constexpr size_t kCachedBindingBytes = 16 << 20;
 
-uint64_t bit_of(const std::string& input) { return uint64_t{1} << hash_text(input) % 64; }
-
-Tensor fresh_seed() {
-  std::random_device entropy;
-  return Tensor(Shape{}, std::vector{std::uniform_int_distribution<int64_t>()(entropy)});
+size_t place_of(int64_t size, const std::vector<int64_t>& symbols) {
+  return std::ranges::find(symbols, size) - symbols.begin();
 }
 
 }  // namespace
@@ -26,17 +26,30 @@ Runner::Runner(std::shared_ptr<const onnx::Model> model, std::vector<TensorInfo>
     : lowerer_(std::move(model)),
       inputs_(std::move(inputs)),
       runtime_(open_runtime(options)),
-      by_graph_(kCachedPrograms),
-      by_signature_(kCachedPrograms) {}
+      plans_(kCachedPlans),
+      traces_(kCachedTraces),
+      bindings_(kCachedBindingBytes) {
+  for (const TensorInfo& input : inputs_) {
+    uint64_t& axes = fixed_axes_[input.name];
+    for (size_t axis = 0; input.has_shape && axis < std::min(input.shape.size(), kMaxRank); ++axis) {
+      if (input.shape[axis] >= 0) axes |= uint64_t{1} << axis;
+    }
+  }
+}
 
-std::vector<Tensor> Runner::run(const TensorMap& feeds, const std::vector<std::string>& outputs,
-                                const RunHooks& hooks) {
-  const auto program = by_signature_.find(signature(feeds, outputs, settings_));
-  if (!program) return lower_and_run(feeds, outputs, hooks);
-  std::vector<Tensor> inputs;
-  for (const auto& [name, feed] : feeds) inputs.push_back(feed);
-  if ((*program)->input_types().size() > feeds.size()) inputs.push_back(fresh_seed());
-  return (*program)->run(inputs, hooks);
+std::vector<Tensor> Runner::run(const TensorMap& feeds, const std::vector<std::string>& outputs, RunHooks hooks) {
+  hooks.may_stop = true;
+  const Signature signature = signature_of(feeds, outputs);
+  Replay call{feeds, signature.symbols, hooks, bindings_};
+  if (const std::optional<Traces> traces = traces_.find(signature.key)) {
+    for (const std::shared_ptr<const Trace>& trace : **traces) {
+      std::optional<std::vector<Tensor>> results = call.follow(*trace);
+      if (!results) continue;
+      if (trace != (*traces)->front()) move_to_front(trace, signature.key);
+      return std::move(*results);
+    }
+  }
+  return lower_and_run(call, outputs, signature.key);
 }
 
 void Runner::check(const TensorMap& feeds, const std::vector<std::string>& outputs) const {
@@ -55,50 +68,76 @@ void Runner::check(const TensorMap& feeds, const std::vector<std::string>& outpu
   }
 }
 
-uint64_t Runner::signature(const TensorMap& feeds, const std::vector<std::string>& outputs, uint64_t settings) const {
-  uint64_t hash = hash_combine(settings, feeds.size());
-  for (const auto& [name, feed] : feeds) {
-    hash = hash_combine(hash_combine(hash, hash_text(name)), feed ? static_cast<uint64_t>(feed.dtype()) : 0);
-    hash = hash_combine(hash, hash_bytes(feed.shape().data(), feed.shape().size() * sizeof(int64_t)));
-    if (settings != 0 && (settings & bit_of(name)) != 0 && is_setting({feed.dtype(), feed.shape()})) {
-      hash = hash_combine(hash, hash_bytes(feed.data(), feed.bytes()));
-    }
+uint64_t Runner::open_axes(const std::string& name, const Tensor& feed) const {
+  // What overrides an initializer stands for a weight or a setting.
+  const auto fixed = fixed_axes_.find(name);
+  if (fixed == fixed_axes_.end()) return 0;
+  uint64_t axes = 0;
+  for (size_t axis = 0; axis < feed.shape().size(); ++axis) {
+    if (may_be_symbol(feed.shape()[axis])) axes |= uint64_t{1} << axis;
   }
-  for (const std::string& name : outputs) hash = hash_combine(hash, hash_text(name));
-  return hash;
+  return axes & ~fixed->second;
 }
 
-std::vector<Tensor> Runner::lower_and_run(const TensorMap& feeds, const std::vector<std::string>& outputs,
-                                          const RunHooks& hooks) {
-  check(feeds, outputs);
+Runner::Signature Runner::signature_of(const TensorMap& feeds, const std::vector<std::string>& outputs) const {
+  Signature signature{feeds.size()};
+  auto& [key, symbols] = signature;
+  for (const auto& [name, feed] : feeds) {
+    key = hash_combine(key,
+                       hash_text(name) + (feed ? 64 * static_cast<uint64_t>(feed.dtype()) + feed.shape().size() : 0));
+    for (uint64_t open = open_axes(name, feed); const int64_t size : feed.shape()) {
+      const size_t place = (open & 1) != 0 ? place_of(size, symbols) : 0;
+      if ((open & 1) != 0 && place == symbols.size()) symbols.push_back(size);
+      key = hash_combine(key, (open & 1) != 0 ? ~place : size);
+      open >>= 1;
+    }
+  }
+  for (const std::string& name : outputs) key = hash_combine(key, hash_text(name));
+  return signature;
+}
+
+std::vector<Tensor> Runner::lower_and_run(Replay& call, const std::vector<std::string>& outputs, uint64_t signature) {
+  check(call.feeds, outputs);
+  const uint64_t id = ++lowerings_;
+  const auto symbols = std::make_shared<Symbols>();
+  Dims open_sizes;
+  for (const int64_t size : call.symbols) open_sizes.push_back(symbols->add(size, 0));
   const GraphPtr graph = new_graph();
   std::map<std::string, Value> inputs;
-  std::vector<Tensor> tensors;
-  for (const auto& [name, feed] : feeds) {
-    inputs[name] = graph->input(name, feed.dtype(), feed.shape());
-    tensors.push_back(feed);
+  for (const auto& [name, feed] : call.feeds) {
+    Dims shape;
+    for (uint64_t open = open_axes(name, feed); const int64_t size : feed.shape()) {
+      shape.push_back((open & 1) != 0 ? open_sizes[place_of(size, call.symbols)] : Dim(size));
+      open >>= 1;
+    }
+    inputs[name] = graph->input(name, feed.dtype(), std::move(shape));
   }
+
   // A model that draws numbers gets one more input, after the feeds.
   Value seed;
-  const auto seed_input = [&] {
-    if (seed) return seed;
-    tensors.push_back(fresh_seed());
-    return seed = graph->input("<seed>", DType::Int64, {});
-  };
-  const auto name_of_input = [](Value input) { return input.node().attrs<InputAttrs>().name; };
-  StagedRun stages(*runtime_, by_graph_,
-                   [&](Value input) { return input == seed ? tensors.back() : feeds.at(name_of_input(input)); });
-  const Values results = lowerer_.lower(*graph, inputs, stages, {.outputs = outputs, .seed = seed_input}).outputs;
+  const auto seed_input = [&] { return seed ? seed : seed = graph->input("<seed>", DType::Int64, {}); };
+  StagedRun stages(*runtime_, plans_, [&](Value input) {
+    return input == seed ? call.seed() : call.feeds.at(input.node().attrs<InputAttrs>().name);
+  });
+  stages.record(*symbols, graph->inputs(), std::move(call.known), call.hooks);
+  std::vector<Tensor> results =
+      stages.finish(lowerer_.lower(*graph, inputs, stages, {.outputs = outputs, .seed = seed_input}).outputs);
+  if (std::optional<Trace> trace = stages.take_trace()) {
+    trace->id = id;
+    move_to_front(std::make_shared<Trace>(std::move(*trace)), signature);
+  }
+  return results;
+}
 
-  // A graph that depends on the data or on random numbers is valid for this call alone, and its first stages have
-  // already run.
-  if (!stages.holds_for_same_settings() || std::ranges::count(stages.consulted_inputs(), seed) > 0)
-    return stages.finish(results, hooks);
-  for (const Value input : stages.consulted_inputs()) settings_ |= bit_of(name_of_input(input));
-  graph->set_outputs(results);
-  const std::shared_ptr<const Program> program = find_or_compile(*graph, *runtime_, by_graph_);
-  by_signature_.insert(signature(feeds, outputs, settings_), program);
-  return program->run(tensors, hooks);
+// Of two threads that do this at once, one may lose its trace, which is then recorded again.
+void Runner::move_to_front(std::shared_ptr<const Trace> trace, uint64_t signature) {
+  std::vector<std::shared_ptr<const Trace>> traces{trace};
+  if (const std::optional<Traces> others = traces_.find(signature)) {
+    std::ranges::remove_copy(**others, std::back_inserter(traces), trace);
+  }
+  traces.resize(std::min(traces.size(), kTracesOfSignature));
+  const size_t count = traces.size();
+  traces_.insert(signature, std::make_shared<decltype(traces)>(std::move(traces)), count);
 }
 
 }  // namespace burnish::engine

@@ -8,6 +8,7 @@
 #include "base/memory.h"
 #include "base/numbers.h"
 #include "graph/keys.h"
+#include "graph/sizes.h"
 #include "graph/type_rules.h"
 
 namespace burnish {
@@ -24,14 +25,29 @@ void check_growth(size_t nodes) {
   if (nodes % 65536 == 0) poll_interrupt();
 }
 
-bool folds_at_once(Op op, const Attributes& attributes, const Values& inputs, const std::vector<Type>& types) {
-  if (op == Op::Input || op == Op::Constant || op == Op::Scan) return false;
+bool folds_at_once(const Node& node) {
+  const Value result = node.outputs[0];
+  if (!node.is_constant || node.op == Op::Constant || node.op == Op::Scan) return false;
   // A broadcast number stays recognizable as one.
-  if (op == Op::Broadcast && is_float(types[0].dtype)) return false;
+  if (node.op == Op::Broadcast && is_float(result.dtype())) return false;
   // So do the bytes of a small layer's weights.
-  if (op == Op::Map && std::get<MapAttrs>(attributes).fn == Fn::Dequantize && inputs[0].size() > 1) return false;
+  if (result.is(Fn::Dequantize) && node.inputs[0].size() > 1) return false;
   const auto is_small_tensor = [](Value v) { return !v || (v.tensor() && v.size() <= kMaxFoldedElements); };
-  return std::ranges::all_of(inputs, is_small_tensor) && element_count(types[0].shape) <= kMaxFoldedElements;
+  return std::ranges::all_of(node.inputs, is_small_tensor) && result.size() <= kMaxFoldedElements;
+}
+
+/// Shape arithmetic on open sizes; absent for any other node.
+Value folded_sizes(const Node& node) {
+  if (node.is_constant || node.inputs.empty() || !is_shape_arithmetic(node)) return {};
+  std::vector<Dims> operands;
+  for (const Value input : node.inputs) {
+    std::optional<Dims> elements = known_sizes(input);
+    if (!elements) return {};
+    operands.push_back(std::move(*elements));
+  }
+  const Value result = node.outputs[0];
+  const std::optional<Dims> elements = fold_sizes(node, operands);
+  return elements ? sizes_tensor(result.graph(), result.dtype(), result.shape(), *elements) : Value();
 }
 
 }  // namespace
@@ -55,7 +71,7 @@ std::optional<double> Value::uniform() const {
 
 Graph::Graph(ConstantFolder folder) : folder_(folder), origin_(std::make_shared<const std::string>()) {}
 
-Value Graph::input(std::string name, DType dtype, Shape shape) {
+Value Graph::input(std::string name, DType dtype, Dims shape) {
   const Type type{dtype, shape};
   Attributes attributes = InputAttrs{std::move(name), dtype, std::move(shape)};
   const uint64_t key = hash_combine(node_key(Op::Input, attributes, {}), inputs_.size());
@@ -73,14 +89,15 @@ Values Graph::add(Op op, Attributes attributes, Values inputs) {
   if (const auto found = known_.find(key); found != known_.end()) return found->second;
 
   std::vector<Type> types = infer_types(op, attributes, inputs);
-  const bool folds = folder_ != nullptr && folds_at_once(op, attributes, inputs, types);
   const Node& node = append(op, std::move(attributes), std::move(inputs), std::move(types), key);
   Values results = node.outputs;
-  if (folds) {
+  if (folder_ != nullptr && folds_at_once(node)) {
     std::vector<Tensor> operands;
     for (const Value input : node.inputs) operands.push_back(input ? *input.tensor() : Tensor());
     const std::vector<Tensor> tensors = folder_(node, operands);
     for (size_t i = 0; i < results.size(); ++i) results[i] = constant(tensors[i]);
+  } else if (const Value sizes = folder_ != nullptr && has_open_sizes_ ? folded_sizes(node) : Value()) {
+    results = {sizes};
   }
   return known_[key] = std::move(results);
 }
@@ -88,13 +105,18 @@ Values Graph::add(Op op, Attributes attributes, Values inputs) {
 const Node& Graph::append(Op op, Attributes attributes, Values inputs, std::vector<Type> types, uint64_t key) {
   for (const Type& type : types) element_count(type.shape);  // may throw, so before anything changes
   check_growth(nodes_.size() + 1);
+  const bool is_open = burnish::has_open_sizes(attributes);
+  has_open_sizes_ = has_open_sizes_ || is_open;
   const bool is_constant =
-      op != Op::Input && std::ranges::all_of(inputs, [](Value v) { return !v || v.is_constant(); });
+      op != Op::Input && !is_open && std::ranges::all_of(inputs, [](Value v) { return !v || v.is_constant(); });
+  const bool depends_on_input =
+      op == Op::Input || std::ranges::any_of(inputs, [](Value v) { return v && v.node().depends_on_input; });
   const int id = static_cast<int>(nodes_.size());
-  Node& node = nodes_.emplace_back(Node{op, std::move(attributes), std::move(inputs), {}, id, is_constant, origin_});
+  Node& node = nodes_.emplace_back(
+      Node{op, std::move(attributes), std::move(inputs), {}, id, is_constant, depends_on_input, origin_});
   for (Type& type : types) {
     const int index = static_cast<int>(node.outputs.size());
-    const int64_t size = element_count(type.shape);
+    const Dim size = element_count(type.shape);
     values_.push_back(
         {this, &node, index, static_cast<int>(values_.size()), std::move(type), size, hash_combine(key, index)});
     node.outputs.emplace_back(&values_.back());

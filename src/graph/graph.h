@@ -13,12 +13,6 @@ namespace burnish {
 
 struct Node;
 
-struct Type {
-  DType dtype = DType::Float32;
-  Shape shape;
-  bool operator==(const Type&) const = default;
-};
-
 /// A handle to one result of a node, valid while its Graph lives. The default handle is an absent operand.
 class Value {
  public:
@@ -28,7 +22,7 @@ class Value {
     int index;
     int id;
     Type type;
-    int64_t size;
+    Dim size;
     uint64_t key;
   };
 
@@ -49,18 +43,18 @@ class Value {
 
   const Type& type() const { return record_->type; }
   DType dtype() const { return record_->type.dtype; }
-  const Shape& shape() const { return record_->type.shape; }
+  const Dims& shape() const { return record_->type.shape; }
   int64_t rank() const { return static_cast<int64_t>(shape().size()); }
   /// The size of an axis, which may count from the end.
-  int64_t dim(int64_t axis) const { return shape()[normalize_axis(axis, rank())]; }
+  Dim dim(int64_t axis) const { return shape()[normalize_axis(axis, rank())]; }
   /// The number of elements.
-  int64_t size() const { return record_->size; }
+  Dim size() const { return record_->size; }
 
   bool is(Op op) const;
   bool is(Fn fn) const;
   /// An operand of the node that made this value.
   Value operand(size_t slot) const;
-  /// Whether it depends on no Input. Such values are computed once, when a program is compiled.
+  /// Whether it depends on no Input and no open size. Such values are computed once, when a program is compiled.
   bool is_constant() const;
   /// The tensor of a Constant node, else null.
   const Tensor* tensor() const;
@@ -81,6 +75,8 @@ struct Node {
   /// The node's position in its graph.
   int id = 0;
   bool is_constant = false;
+  /// If not, it follows from constants and open sizes.
+  bool depends_on_input = false;
   /// The ONNX node that it came from, for messages and profiles. Never null.
   std::shared_ptr<const std::string> origin;
 
@@ -103,7 +99,7 @@ class Graph {
   Graph(const Graph&) = delete;
   Graph& operator=(const Graph&) = delete;
 
-  Value input(std::string name, DType dtype, Shape shape);
+  Value input(std::string name, DType dtype, Dims shape);
   /// The tensor must never change afterwards.
   Value constant(Tensor tensor);
   /// Checks the operands and infers the results' types, throwing Error where they do not fit. A node that is already
@@ -118,6 +114,8 @@ class Graph {
   void set_outputs(Values outputs) { outputs_ = std::move(outputs); }
   /// A hash of the whole computation, its inputs and outputs included.
   uint64_t key() const;
+
+  bool has_open_sizes() const { return has_open_sizes_; }
 
   ConstantFolder folder() const { return folder_; }
   /// The origin of the nodes that are added from now on.
@@ -134,6 +132,7 @@ class Graph {
   Values inputs_;
   Values outputs_;
   std::shared_ptr<const std::string> origin_;
+  bool has_open_sizes_ = false;
 };
 
 using GraphPtr = std::shared_ptr<Graph>;

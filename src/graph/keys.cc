@@ -29,6 +29,9 @@ class Hasher {
   void add_one(const std::optional<T>& item) {
     add(item.has_value(), item.value_or(T()));
   }
+  void add_one(Dim size) { add(size.key()); }
+  void add_one(const Type& type) { add(type.dtype, type.shape); }
+  void add_one(const Dims& sizes) { add_one<Dim>(sizes); }
   void add_one(double value) { add(std::bit_cast<uint64_t>(value)); }
   void add_one(Value value) { add(value ? value.key() : 0); }
   void add_one(const Attributes& attributes) {
@@ -51,6 +54,7 @@ class Hasher {
     add(tensor.dtype(), tensor.shape(),
         small ? hash_bytes(tensor.data(), tensor.bytes()) : reinterpret_cast<uintptr_t>(tensor.data()));
   }
+  void add_one(const SizeTableAttrs& a) { add(a.type, a.arguments, a.function_key); }
   void add_one(const RandomAttrs& a) { add(a.shape, a.stream); }
   void add_one(const ShapeAttrs& a) { add(a.shape); }
   void add_one(const AxisAttrs& a) { add(a.axis); }

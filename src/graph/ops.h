@@ -12,32 +12,34 @@ namespace burnish {
 Value scalar(Graph& graph, DType dtype, double value);
 /// A scalar of the type of `like`, in its graph.
 Value scalar_like(Value like, double value);
-Value full(Graph& graph, DType dtype, const Shape& shape, double value);
+/// The same for a size, which may be open.
+Value size_like(Value like, Dim size);
+Value full(Graph& graph, DType dtype, const Dims& shape, double value);
 Value zeros_like(Value like);
 /// An int64 vector.
 Value integers(Graph& graph, const std::vector<int64_t>& values);
 /// The int64 vector 0, 1, ..., count - 1.
-Value iota(Graph& graph, int64_t count);
-Value random_uniform(Value seed, Shape shape, uint64_t stream);
+Value iota(Graph& graph, Dim count);
+Value random_uniform(Value seed, Dims shape, uint64_t stream);
 
 // Movement.
 /// One size may be -1.
-Value reshape(Value x, Shape shape);
+Value reshape(Value x, Dims shape);
 Value unsqueeze(Value x, int64_t axis);
 Value squeeze(Value x, int64_t axis);
-Value broadcast_to(Value x, const Shape& shape);
+Value broadcast_to(Value x, const Dims& shape);
 Value transpose(Value x, Axes order);
 /// Swaps the last two axes.
 Value transposed(Value x);
 Value move_axis(Value x, int64_t from, int64_t to);
 Value slice(Value x, SliceAttrs part);
 /// `count` entries along one axis, from `start` >= 0.
-Value slice(Value x, int64_t axis, int64_t start, int64_t count, int64_t step = 1);
+Value slice(Value x, int64_t axis, Dim start, Dim count, int64_t step = 1);
 Value flip(Value x, int64_t axis);
 /// Places x at `where` in a tensor of `where.shape` that holds `fill` elsewhere.
 Value embed(Value x, Value fill, SliceAttrs where);
 /// Negative amounts crop.
-Value pad(Value x, const Shape& before, const Shape& after, Value fill);
+Value pad(Value x, const Dims& before, const Dims& after, Value fill);
 Value concat(const Values& parts, int64_t axis);
 /// Indices may be of any integer type.
 Value gather(Value x, Value indices, int64_t axis);
@@ -56,12 +58,17 @@ class Operand {
  public:
   Operand(Value value) : value_(value) {}
   Operand(double number) : number_(number) {}
+  template <std::same_as<Dim> Size>
+  Operand(Size size) : size_(size) {}
   Value value() const { return value_; }
-  Value beside(Value other) const { return value_ ? value_ : scalar_like(other, number_); }
+  Value beside(Value other) const {
+    return value_ ? value_ : size_ ? size_like(other, *size_) : scalar_like(other, number_);
+  }
 
  private:
   Value value_;
   double number_ = 0;
+  std::optional<Dim> size_;
 };
 
 Value operator-(Value x);
@@ -98,10 +105,10 @@ Value reduce(Value x, Combine combine, Axes axes);
 inline Value sum(Value x, Axes axes) { return reduce(x, Combine::Sum, std::move(axes)); }
 Value mean(Value x, const Axes& axes);
 /// Sums over the axes along which `shape` broadcasts to the shape of x.
-Value sum_to(Value x, const Shape& shape);
+Value sum_to(Value x, const Dims& shape);
 Value cumulate(Value x, Combine combine, int64_t axis);
 /// Values and indices.
-Values top_k(Value x, int64_t k, int64_t axis, bool largest);
+Values top_k(Value x, Dim k, int64_t axis, bool largest);
 
 // Layers. All take float32; softmax and layer_norm spell themselves out for float64, and matmul takes any number.
 /// Both have two axes or more.
@@ -121,7 +128,7 @@ Value log_softmax(Value x, int64_t axis);
 /// value of the outer graph. Constant invariants reach it as constants, so that their packed form is kept.
 using ScanBody =
     std::function<Values(Graph& body, const Values& carries, const Values& entries, const Values& invariants)>;
-Values scan(Graph& graph, int64_t length, const Values& carries, const Values& sequences, const Values& invariants,
+Values scan(Graph& graph, Dim length, const Values& carries, const Values& sequences, const Values& invariants,
             bool reverse, const ScanBody& body);
 
 /// Adds a copy of `node` with new inputs. It goes through the builders above, so their simplifications apply.

@@ -35,7 +35,7 @@ Value algebraic_identity(Fn fn, const Values& in) {
 }
 
 Value add_map(const MapAttrs& attrs, Values operands) {
-  const Shape shape = infer_types(Op::Map, attrs, operands)[0].shape;
+  const Dims shape = infer_types(Op::Map, attrs, operands)[0].shape;
   if (const Value result = algebraic_identity(attrs.fn, operands)) return broadcast_to(result, shape);
   // Map broadcasts by itself, so it computes each distinct element once.
   for (Value& operand : operands) {

@@ -42,10 +42,10 @@ Value reduce(Value x, Combine combine, Axes axes) {
 
 Value mean(Value x, const Axes& axes) {
   const Value total = sum(x, axes);
-  return total.size() == 0 ? total : total / (static_cast<double>(x.size()) / static_cast<double>(total.size()));
+  return total.size() == 0 ? total : total / (x.size() / total.size());
 }
 
-Value sum_to(Value x, const Shape& shape) {
+Value sum_to(Value x, const Dims& shape) {
   const int64_t added = x.rank() - static_cast<int64_t>(shape.size());
   Axes axes;
   for (int64_t axis = 0; axis < x.rank(); ++axis) {
@@ -59,7 +59,7 @@ Value cumulate(Value x, Combine combine, int64_t axis) {
   return x.graph().add(Op::Cumulate, CombineAttrs{combine, {normalize_axis(axis, x.rank())}}, {x})[0];
 }
 
-Values top_k(Value x, int64_t k, int64_t axis, bool largest) {
+Values top_k(Value x, Dim k, int64_t axis, bool largest) {
   Values results = x.graph().add(Op::TopK, TopKAttrs{k, largest}, {move_axis(x, axis, -1)});
   for (Value& result : results) result = move_axis(result, -1, axis);
   return results;
@@ -94,12 +94,12 @@ Value softmax(Value x, int64_t axis) { return softmax_along(x, axis, false); }
 
 Value log_softmax(Value x, int64_t axis) { return softmax_along(x, axis, true); }
 
-Values scan(Graph& graph, int64_t length, const Values& carries, const Values& sequences, const Values& invariants,
+Values scan(Graph& graph, Dim length, const Values& carries, const Values& sequences, const Values& invariants,
             bool reverse, const ScanBody& body) {
   const auto inner = std::make_shared<Graph>(graph.folder());
   inner->set_origin(graph.origin());
   Values operands;
-  const auto pass_in = [&](Value outer, Shape shape) {
+  const auto pass_in = [&](Value outer, Dims shape) {
     operands.push_back(outer);
     return inner->input("", outer.dtype(), std::move(shape));
   };

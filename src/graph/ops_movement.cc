@@ -1,8 +1,10 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "base/hash.h"
 #include "base/numbers.h"
 #include "graph/ops.h"
+#include "graph/sizes.h"
 #include "graph/type_rules.h"
 #include "graph/walk.h"
 
@@ -17,12 +19,13 @@ Value add(Op op, Attributes attributes, Values inputs) {
 /// The one element of a broadcast scalar, else an absent value.
 Value repeated_scalar(Value x) { return x.is(Op::Broadcast) && x.operand(0).size() == 1 ? x.operand(0) : Value(); }
 
-bool is_whole(const SliceAttrs& part, const Shape& other) {
+bool is_whole(const SliceAttrs& part, const Dims& other) {
   const auto is_one = [](int64_t step) { return step == 1; };
-  return part.shape == other && std::ranges::all_of(part.steps, is_one) && part.starts == Shape(other.size(), 0);
+  return is_surely_equal(part.shape, other) && std::ranges::all_of(part.steps, is_one) &&
+         part.starts == Dims(other.size(), 0);
 }
 
-SliceAttrs whole(const Shape& shape) { return {Shape(shape.size(), 0), Shape(shape.size(), 1), shape}; }
+SliceAttrs whole(const Dims& shape) { return {Dims(shape.size(), 0), Shape(shape.size(), 1), shape}; }
 
 }  // namespace
 
@@ -34,7 +37,9 @@ Value scalar(Graph& graph, DType dtype, double value) {
 
 Value scalar_like(Value like, double value) { return scalar(like.graph(), like.dtype(), value); }
 
-Value full(Graph& graph, DType dtype, const Shape& shape, double value) {
+Value size_like(Value like, Dim size) { return sizes_tensor(like.graph(), like.dtype(), {}, {size}); }
+
+Value full(Graph& graph, DType dtype, const Dims& shape, double value) {
   return broadcast_to(scalar(graph, dtype, value), shape);
 }
 
@@ -44,26 +49,30 @@ Value integers(Graph& graph, const std::vector<int64_t>& values) {
   return graph.constant(Tensor({static_cast<int64_t>(values.size())}, values));
 }
 
-Value iota(Graph& graph, int64_t count) {
+Value iota(Graph& graph, Dim count) {
+  if (count.is_open()) {
+    return size_table(graph, {DType::Int64, {count}}, {count}, hash_text("iota"),
+                      [](const Shape& length) { return Tensor(length, axis_range(0, length[0])); });
+  }
   // A long one is built as an expression: it then has the same key each time that the model is lowered, and costs
   // nothing until it is used.
   if (count <= 2048) return integers(graph, axis_range(0, count));
   return cumulate(full(graph, DType::Int64, {count}, 1), Combine::Sum, 0) - 1;
 }
 
-Value random_uniform(Value seed, Shape shape, uint64_t stream) {
+Value random_uniform(Value seed, Dims shape, uint64_t stream) {
   return add(Op::Random, RandomAttrs{std::move(shape), stream}, {seed});
 }
 
-Value reshape(Value x, Shape shape) {
-  if (const auto open = std::ranges::find(shape, -1); open != shape.end()) {
-    Shape rest = shape;
+Value reshape(Value x, Dims shape) {
+  if (const auto open = std::ranges::find(shape, Dim(-1)); open != shape.end()) {
+    Dims rest = shape;
     rest[open - shape.begin()] = 1;
-    const int64_t known = element_count(rest);
+    const Dim known = element_count(rest);
     if (known == 0 || x.size() % known != 0) fail("cannot reshape {} to {}", to_string(x.shape()), to_string(shape));
     *open = x.size() / known;
   }
-  if (shape == x.shape()) return x;
+  if (is_surely_equal(shape, x.shape())) return x;
   if (element_count(shape) == x.size()) {
     if (x.is(Op::Reshape) || (x.is(Op::Transpose) && only_moves_unit_axes(x.node()))) {
       return reshape(x.operand(0), std::move(shape));
@@ -74,19 +83,19 @@ Value reshape(Value x, Shape shape) {
 }
 
 Value unsqueeze(Value x, int64_t axis) {
-  Shape shape = x.shape();
+  Dims shape = x.shape();
   shape.insert(shape.begin() + normalize_axis(axis, x.rank() + 1), 1);
   return reshape(x, std::move(shape));
 }
 
 Value squeeze(Value x, int64_t axis) {
   if (x.dim(axis) != 1) fail("cannot remove axis {} of {}, whose size is not 1", axis, to_string(x.shape()));
-  Shape shape = x.shape();
+  Dims shape = x.shape();
   shape.erase(shape.begin() + normalize_axis(axis, x.rank()));
   return reshape(x, std::move(shape));
 }
 
-Value broadcast_to(Value x, const Shape& shape) {
+Value broadcast_to(Value x, const Dims& shape) {
   if (shape == x.shape()) return x;
   infer_types(Op::Broadcast, ShapeAttrs{shape}, {x});
   if (x.is(Op::Broadcast)) return broadcast_to(x.operand(0), shape);
@@ -96,7 +105,7 @@ Value broadcast_to(Value x, const Shape& shape) {
 
 Value transpose(Value x, Axes order) {
   for (int64_t& axis : order) axis = normalize_axis(axis, x.rank());
-  const Shape shape = infer_types(Op::Transpose, AxesAttrs{order}, {x})[0].shape;
+  const Dims shape = infer_types(Op::Transpose, AxesAttrs{order}, {x})[0].shape;
   if (std::ranges::is_sorted(order)) return x;
   if (x.is(Op::Transpose)) return transpose(x.operand(0), permuted(x.node().attrs<AxesAttrs>().axes, order));
   if (const Value one = repeated_scalar(x)) return broadcast_to(one, shape);
@@ -120,12 +129,15 @@ Value slice(Value x, SliceAttrs part) {
     if (part.shape[axis] <= 1) part.steps[axis] = 1;
   }
   if (is_whole(part, x.shape())) return x;
-  if (element_count(part.shape) == 0) return x.graph().constant(Tensor(x.dtype(), part.shape));
+  if (element_count(part.shape) == 0) {
+    return part.shape.is_open() ? full(x.graph(), x.dtype(), part.shape, 0)
+                                : x.graph().constant(Tensor(x.dtype(), part.shape));
+  }
   if (const Value one = repeated_scalar(x)) return broadcast_to(one, part.shape);
   return add(Op::Slice, std::move(part), {x});
 }
 
-Value slice(Value x, int64_t axis, int64_t start, int64_t count, int64_t step) {
+Value slice(Value x, int64_t axis, Dim start, Dim count, int64_t step) {
   axis = normalize_axis(axis, x.rank());
   SliceAttrs part = whole(x.shape());
   part.starts[axis] = start;
@@ -142,16 +154,16 @@ Value embed(Value x, Value fill, SliceAttrs where) {
   return add(Op::Pad, std::move(where), {x, reshape(fill, {})});
 }
 
-Value pad(Value x, const Shape& before, const Shape& after, Value fill) {
+Value pad(Value x, const Dims& before, const Dims& after, Value fill) {
   require(before.size() == x.rank() && after.size() == x.rank(), "a tensor of {} axes needs as many pads", x.rank());
   SliceAttrs kept = whole(x.shape());
   SliceAttrs where = kept;
   for (int64_t axis = 0; axis < x.rank(); ++axis) {
-    const auto is_sane = [](int64_t amount) { return amount >= -kMaxElements && amount <= kMaxElements; };
+    const auto is_sane = [](Dim amount) { return amount >= -kMaxElements && amount <= kMaxElements; };
     require(is_sane(before[axis]) && is_sane(after[axis]), "a pad is past the limit of 2^40 elements");
-    kept.starts[axis] = std::max<int64_t>(-before[axis], 0);
-    kept.shape[axis] = std::max<int64_t>(x.dim(axis) - kept.starts[axis] - std::max<int64_t>(-after[axis], 0), 0);
-    where.starts[axis] = std::max<int64_t>(before[axis], 0);
+    kept.starts[axis] = std::max<Dim>(-before[axis], 0);
+    kept.shape[axis] = std::max<Dim>(x.dim(axis) - kept.starts[axis] - std::max<Dim>(-after[axis], 0), 0);
+    where.starts[axis] = std::max<Dim>(before[axis], 0);
     where.shape[axis] += before[axis] + after[axis];
   }
   return embed(slice(x, std::move(kept)), fill, std::move(where));
@@ -172,11 +184,11 @@ Value gather(Value x, Value indices, int64_t axis) {
   if (is_integer(indices.dtype())) indices = cast(indices, DType::Int64);
   // One known index is a slice, which costs no copy and has a cheaper gradient.
   if (const std::optional<double> index = indices.uniform(); index && indices.size() == 1 && !x.tensor()) {
-    const Shape shape = infer_types(Op::Gather, AxisAttrs{axis}, {x, indices})[0].shape;
-    const int64_t size = x.dim(axis);
+    const Dims shape = infer_types(Op::Gather, AxisAttrs{axis}, {x, indices})[0].shape;
+    const Dim size = x.dim(axis);
     const auto position = static_cast<int64_t>(*index);
     require(position >= -size && position < size, "index {} is out of range for an axis of size {}", position, size);
-    return reshape(slice(x, axis, position < 0 ? position + size : position, 1), shape);
+    return reshape(slice(x, axis, position < 0 ? position + size : Dim(position), 1), shape);
   }
   return add(Op::Gather, AxisAttrs{axis}, {x, indices});
 }

@@ -8,19 +8,27 @@
 #include <string>
 #include <variant>
 
+#include "base/dim.h"
 #include "base/quantization.h"
 #include "base/scalar_function.h"
-#include "base/shape.h"
 #include "base/window.h"
 
 namespace burnish {
 
 class Graph;
+class Sizes;
+
+struct Type {
+  DType dtype = DType::Float32;
+  Dims shape;
+  bool operator==(const Type&) const = default;
+};
 
 enum class Op {
-  Input,     ///< InputAttrs
-  Constant,  ///< ConstantAttrs
-  Random,    ///< (seed: int64 scalar), RandomAttrs → float32 in [0, 1)
+  Input,      ///< InputAttrs
+  Constant,   ///< ConstantAttrs
+  SizeTable,  ///< SizeTableAttrs: a constant but for open sizes. The host makes it once they are known.
+  Random,     ///< (seed: int64 scalar), RandomAttrs → float32 in [0, 1)
 
   // Movement, of any type. Devices never see these: the schedule turns them into views and copies.
   Reshape,    ///< (x), ShapeAttrs
@@ -80,7 +88,7 @@ enum class Op {
   Requantize,
   ByteSum,  ///< (a: uint8 [outer, length, inner]), ByteArithmeticAttrs → float32 [outer, 1, inner]
 
-  /// (x...), HostCallAttrs → float32 results, through which no gradient flows. For work that is no arithmetic on whole
+  /// (x...), HostCallAttrs → results, through which no gradient flows. For work that is no arithmetic on whole
   /// tensors, such as matching a detector's candidates to objects.
   HostCall,
 
@@ -116,21 +124,32 @@ enum IntegerSlot {
 struct InputAttrs {
   std::string name;
   DType dtype;
-  Shape shape;
+  Dims shape;
 };
 
 struct ConstantAttrs {
   Tensor tensor;
 };
 
+/// See graph/sizes.h.
+struct SizeTableAttrs {
+  using Function = std::function<Tensor(const Shape& arguments)>;
+
+  Type type;
+  Dims arguments;
+  uint64_t function_key = 0;
+  /// Without it, the elements are the arguments.
+  Function make;
+};
+
 /// Element i is the top 24 bits of mix_bits(hash_combine(seed, stream) + i·0x9e3779b97f4a7c15), over 2^24.
 struct RandomAttrs {
-  Shape shape;
+  Dims shape;
   uint64_t stream = 0;
 };
 
 struct ShapeAttrs {
-  Shape shape;
+  Dims shape;
 };
 
 struct AxisAttrs {
@@ -143,9 +162,9 @@ struct AxesAttrs {
 
 /// Index i of the part is index starts + i·steps of the whole, on every axis. `shape` is the result's.
 struct SliceAttrs {
-  Shape starts;
+  Dims starts;
   Shape steps;
-  Shape shape;
+  Dims shape;
 };
 
 struct CombineAttrs {
@@ -163,7 +182,7 @@ struct MapAttrs {
 
 struct PointwiseAttrs {
   /// What every input broadcasts to.
-  Shape shape;
+  Dims shape;
   Formula formula;
   /// The last `summed_results` results, all float32, are summed over axes [sum_begin, sum_end), which stay with size 1.
   int summed_results = 0;
@@ -172,7 +191,7 @@ struct PointwiseAttrs {
 };
 
 struct TopKAttrs {
-  int64_t k = 1;
+  Dim k = 1;
   bool largest = true;
 };
 
@@ -181,8 +200,8 @@ struct ConvAttrs {
   Window columns;
   int64_t groups = 1;
   /// The height and width of x, which dy alone leaves open. Only ConvInputGrad reads them.
-  int64_t height = 0;
-  int64_t width = 0;
+  Dim height = 0;
+  Dim width = 0;
   Epilogue epilogue{};
 };
 
@@ -215,8 +234,8 @@ struct PoolAttrs {
   Window rows;
   Window columns;
   /// The height and width of x. Only PoolGrad reads them.
-  int64_t height = 0;
-  int64_t width = 0;
+  Dim height = 0;
+  Dim width = 0;
 };
 
 struct NormAttrs {
@@ -240,24 +259,28 @@ struct HostCallAttrs {
   const char* name = "";
   /// Fills the results, from the operands alone. Neither outlives the call.
   std::function<void(std::span<const Tensor> operands, std::span<Tensor> results)> function;
-  std::vector<Shape> results;
+  std::vector<Type> results;
 };
 
 /// Runs `body` `length` times. Its inputs are the carries, one entry along axis 0 of each sequence, and the invariants;
 /// its outputs are the next carries and the results to stack along a new axis 0.
 struct ScanAttrs {
   std::shared_ptr<const Graph> body;
-  int64_t length = 0;
+  Dim length = 0;
   int carries = 0;
   int sequences = 0;
   /// Visits the entries last to first. Results stay at the index of their entry.
   bool reverse = false;
 };
 
-using Attributes =
-    std::variant<std::monostate, InputAttrs, ConstantAttrs, RandomAttrs, ShapeAttrs, AxisAttrs, AxesAttrs, SliceAttrs,
-                 CombineAttrs, MapAttrs, PointwiseAttrs, TopKAttrs, Epilogue, ConvAttrs, PoolAttrs, NormAttrs,
-                 SoftmaxAttrs, AttentionAttrs, IntegerAttrs, ByteArithmeticAttrs, HostCallAttrs, ScanAttrs>;
+using Attributes = std::variant<std::monostate, InputAttrs, ConstantAttrs, SizeTableAttrs, RandomAttrs, ShapeAttrs,
+                                AxisAttrs, AxesAttrs, SliceAttrs, CombineAttrs, MapAttrs, PointwiseAttrs, TopKAttrs,
+                                Epilogue, ConvAttrs, PoolAttrs, NormAttrs, SoftmaxAttrs, AttentionAttrs, IntegerAttrs,
+                                ByteArithmeticAttrs, HostCallAttrs, ScanAttrs>;
+
+bool has_open_sizes(const Attributes& attributes);
+/// With every Dim fixed, but for those in a Scan's body.
+Attributes with_sizes(Attributes attributes, const Sizes& sizes);
 
 const char* name_of(Op op);
 const char* name_of(Fn fn);

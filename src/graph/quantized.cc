@@ -45,7 +45,7 @@ Value exact_matmul(Value a, Value b) {
 }
 
 /// Multiplies the windows as rows of a matrix, since a convolution of floats may use transforms that are not exact.
-Value exact_conv(Value x, Value filters, const IntegerAttrs& attrs, const Shape& result) {
+Value exact_conv(Value x, Value filters, const IntegerAttrs& attrs, const Dims& result) {
   const auto& [rows, columns, groups, epilogue] = attrs;
   const int64_t depth = filters.dim(1);
   if (groups > 1 && groups == filters.dim(0) && depth == 1 && rows.size * columns.size <= kExactTerms) {

@@ -11,7 +11,7 @@ namespace {
 
 using Types = std::vector<Type>;
 
-Type floats(Shape shape) { return {DType::Float32, std::move(shape)}; }
+Type floats(Dims shape) { return {DType::Float32, std::move(shape)}; }
 
 std::string describe(const Type& type) { return fmt::format("{} {}", name_of(type.dtype), to_string(type.shape)); }
 
@@ -32,7 +32,7 @@ void expect_same_dtype(Value a, Value b) {
 
 void expect_arithmetic(Value x) { require(x.dtype() != DType::Float16, "float16 must be cast before arithmetic"); }
 
-void expect_broadcast(const Shape& from, const Shape& to) {
+void expect_broadcast(const Dims& from, const Dims& to) {
   if (broadcast_shapes(from, to) != to) fail("{} does not broadcast to {}", to_string(from), to_string(to));
 }
 
@@ -42,7 +42,7 @@ void expect_axis(int64_t axis, Value x) {
 
 // Movement.
 
-Type reshape_type(Value x, const Shape& shape) {
+Type reshape_type(Value x, const Dims& shape) {
   if (element_count(shape) != x.size()) fail("cannot reshape {} to {}", to_string(x.shape()), to_string(shape));
   return {x.dtype(), shape};
 }
@@ -55,15 +55,16 @@ Type transpose_type(Value x, const Axes& order) {
   return {x.dtype(), permuted(x.shape(), order)};
 }
 
-void expect_inside(const SliceAttrs& where, const Shape& part, const Shape& whole) {
+void expect_inside(const SliceAttrs& where, const Dims& part, const Dims& whole) {
   const size_t rank = whole.size();
   bool inside = where.starts.size() == rank && where.steps.size() == rank && part.size() == rank;
   const bool empty = element_count(part) == 0;
   for (size_t axis = 0; inside && !empty && axis < rank; ++axis) {
-    const int64_t first = where.starts[axis];
-    int64_t reach = 0;
+    const Dim first = where.starts[axis];
+    const Dim reach = (part[axis] - 1) * where.steps[axis];
+    int64_t unwrapped = 0;
     inside = first >= 0 && first < whole[axis] && where.steps[axis] != 0 &&
-             !__builtin_mul_overflow(part[axis] - 1, where.steps[axis], &reach) && reach >= -first &&
+             !__builtin_mul_overflow(part[axis].example() - 1, where.steps[axis], &unwrapped) && reach >= -first &&
              reach < whole[axis] - first;
   }
   if (!inside) fail("a part {} at {} is outside {}", to_string(part), to_string(where.starts), to_string(whole));
@@ -72,7 +73,7 @@ void expect_inside(const SliceAttrs& where, const Shape& part, const Shape& whol
 Type concat_type(const Values& parts, int64_t axis) {
   Type result = parts[0].type();
   expect_axis(axis, parts[0]);
-  int64_t total = 0;
+  Dim total = 0;
   for (const Value part : parts) {
     expect_same_dtype(parts[0], part);
     if (part.rank() == parts[0].rank()) total += result.shape[axis] = part.shape()[axis];
@@ -88,7 +89,7 @@ Type gather_type(Value x, Value indices, int64_t axis) {
   expect_axis(axis, x);
   if (indices.dtype() != DType::Int64) fail("indices must be integers, not {}", name_of(indices.dtype()));
   require(x.shape()[axis] > 0 || indices.size() == 0, "cannot index an empty axis");
-  Shape shape = x.shape();
+  Dims shape = x.shape();
   shape.insert(shape.erase(shape.begin() + axis), indices.shape().begin(), indices.shape().end());
   return {x.dtype(), shape};
 }
@@ -118,7 +119,7 @@ Type map_type(const MapAttrs& attrs, const Values& inputs) {
     return {attrs.dtype, broadcast_shapes(broadcast_shapes(inputs[0].shape(), inputs[1].shape()), last.shape())};
   }
   if (!accepts(fn, last.dtype())) fail("{} does not take {}", name_of(fn), name_of(last.dtype()));
-  Shape shape = last.shape();
+  Dims shape = last.shape();
   for (size_t i = 0; i + 1 < inputs.size(); ++i) {
     if (fn == Fn::Select && i == 0) {
       require(inputs[0].dtype() == DType::Bool, "a condition must be bool");
@@ -153,10 +154,10 @@ Type reduce_type(Value x, const Axes& axes) {
   return result;
 }
 
-Types top_k_types(Value x, int64_t k) {
+Types top_k_types(Value x, Dim k) {
   expect_arithmetic(x);
   require(k >= 0 && k <= x.dim(-1), "cannot take {} of {} elements", k, x.dim(-1));
-  Shape shape = x.shape();
+  Dims shape = x.shape();
   shape.back() = k;
   return {{x.dtype(), shape}, {DType::Int64, shape}};
 }
@@ -174,14 +175,14 @@ Type matmul_type(Value a, Value b) {
   if (a.rank() < 2 || b.rank() < 2 || a.dim(-1) != b.dim(-2)) {
     fail("cannot multiply the matrices {} and {}", to_string(a.shape()), to_string(b.shape()));
   }
-  Shape shape = broadcast_shapes({a.shape().begin(), a.shape().end() - 2}, {b.shape().begin(), b.shape().end() - 2});
+  Dims shape = broadcast_shapes({a.shape().begin(), a.shape().end() - 2}, {b.shape().begin(), b.shape().end() - 2});
   shape.insert(shape.end(), {a.dim(-2), b.dim(-1)});
   return {a.dtype(), shape};
 }
 
 // Images.
 
-int64_t slide(const Window& window, int64_t input) {
+Dim slide(const Window& window, Dim input) {
   constexpr int64_t kLimit = int64_t{1} << 30;
   const auto within = [](int64_t value, int64_t least) { return value >= least && value <= kLimit; };
   require(within(window.size, 1) && within(window.stride, 1) && within(window.dilation, 1),
@@ -191,11 +192,11 @@ int64_t slide(const Window& window, int64_t input) {
   return window.output_size(input);
 }
 
-Type slid_type(const Shape& x, const Window& rows, const Window& columns, int64_t channels) {
+Type slid_type(const Dims& x, const Window& rows, const Window& columns, Dim channels) {
   return floats({x[0], slide(rows, x[1]), slide(columns, x[2]), channels});
 }
 
-Type conv_type(const Shape& x, const Shape& filters, const ConvAttrs& attrs) {
+Type conv_type(const Dims& x, const Dims& filters, const ConvAttrs& attrs) {
   if (attrs.groups < 1 || filters[0] % attrs.groups != 0 || x[3] % attrs.groups != 0 ||
       filters[1] != x[3] / attrs.groups) {
     fail("filters {} in {} groups do not fit {} input channels", to_string(filters), attrs.groups, x[3]);
@@ -240,7 +241,7 @@ Type integer_layer_type(Op op, const IntegerAttrs& attrs, const Values& in) {
   const Value x = in[0];
   const Value weights = in[1];
   require(x.dtype() == DType::UInt8 && is_byte(weights.dtype()), "{} takes bytes", name_of(op));
-  Shape shape = x.shape();
+  Dims shape = x.shape();
   if (op == Op::IntegerConv) {
     require(x.rank() == 4 && weights.rank() == 4, "a convolution's operands need 4 axes");
     shape = conv_type(shape, weights.shape(), {attrs.rows, attrs.columns, attrs.groups}).shape;
@@ -339,6 +340,7 @@ size_t operand_slots(Op op) {
   switch (op) {
     case Op::Input:
     case Op::Constant:
+    case Op::SizeTable:
     case Op::Concat:
     case Op::Map:
     case Op::Pointwise:
@@ -378,6 +380,7 @@ std::vector<Type> infer_types(Op op, const Attributes& attributes, const Values&
       require(static_cast<bool>(tensor), "a constant has no elements");
       return {{tensor.dtype(), tensor.shape()}};
     }
+    case Op::SizeTable: return {std::get<SizeTableAttrs>(attributes).type};
     case Op::Random:
       expect_type(in[0], {DType::Int64, {}}, "a seed");
       return {floats(std::get<RandomAttrs>(attributes).shape)};
@@ -433,11 +436,7 @@ std::vector<Type> infer_types(Op op, const Attributes& attributes, const Values&
     case Op::Requantize:
       return {{std::get<ByteArithmeticAttrs>(attributes).result ? DType::UInt8 : DType::Float32, in[0].shape()}};
     case Op::ByteSum: return {floats({in[0].dim(0), 1, in[0].dim(2)})};
-    case Op::HostCall: {
-      Types types;
-      for (const Shape& shape : std::get<HostCallAttrs>(attributes).results) types.push_back(floats(shape));
-      return types;
-    }
+    case Op::HostCall: return std::get<HostCallAttrs>(attributes).results;
     case Op::Scan: break;
   }
   return scan_types(std::get<ScanAttrs>(attributes), in);

@@ -25,17 +25,17 @@ Value as_scalar(Value x) {
 }
 
 Value along_axis(Value vector, int64_t axis, int64_t rank) {
-  Shape shape(rank - normalize_axis(axis, rank), 1);
+  Dims shape(rank - normalize_axis(axis, rank), 1);
   shape[0] = vector.size();
   return reshape(vector, std::move(shape));
 }
 
-Value positions(Graph& graph, const Shape& shape, int64_t axis) {
+Value positions(Graph& graph, const Dims& shape, int64_t axis) {
   const int64_t rank = std::ssize(shape);
   return along_axis(iota(graph, shape[normalize_axis(axis, rank)]), axis, rank);
 }
 
-Value entry(Value x, int64_t axis, int64_t index) { return squeeze(slice(x, axis, index, 1), axis); }
+Value entry(Value x, int64_t axis, Dim index) { return squeeze(slice(x, axis, index, 1), axis); }
 
 Value stack(const Values& parts, int64_t axis) {
   Values layers;
@@ -43,42 +43,42 @@ Value stack(const Values& parts, int64_t axis) {
   return concat(layers, axis);
 }
 
-Values split(Value x, int64_t axis, const Shape& sizes) {
+Values split(Value x, int64_t axis, const Dims& sizes) {
   Values parts;
-  int64_t start = 0;
-  for (const int64_t size : sizes) {
+  Dim start = 0;
+  for (const Dim size : sizes) {
     if (size < 0 || size > x.dim(axis) - start) break;
-    parts.push_back(slice(x, axis, size == 0 ? 0 : start, size));
+    parts.push_back(slice(x, axis, size == 0 ? Dim(0) : start, size));
     start += size;
   }
   require(parts.size() == sizes.size() && start == x.dim(axis), "the parts do not add up to {}", x.dim(axis));
   return parts;
 }
 
-Value repeat_on_new_axis(Value x, int64_t axis, int64_t count) {
+Value repeat_on_new_axis(Value x, int64_t axis, Dim count) {
   const Value single = unsqueeze(x, axis);
-  Shape shape = single.shape();
+  Dims shape = single.shape();
   shape[normalize_axis(axis, single.rank())] = count;
   return broadcast_to(single, shape);
 }
 
-Value split_axis(Value x, int64_t axis, const Shape& sizes) {
+Value split_axis(Value x, int64_t axis, const Dims& sizes) {
   axis = normalize_axis(axis, x.rank());
-  Shape parts = sizes;
+  Dims parts = sizes;
   const auto open = std::find(parts.begin(), parts.end(), -1);
   if (open != parts.end()) {
     *open = 1;
-    *open = x.dim(axis) / std::max<int64_t>(element_count(parts), 1);
+    *open = x.dim(axis) / std::max<Dim>(element_count(parts), 1);
   }
   if (element_count(parts) != x.dim(axis)) fail("an axis of {} does not split into {}", x.dim(axis), to_string(sizes));
-  Shape shape = x.shape();
+  Dims shape = x.shape();
   shape.insert(shape.erase(shape.begin() + axis), parts.begin(), parts.end());
   return reshape(x, std::move(shape));
 }
 
 Value merge_axes(Value x, int64_t first, int64_t last) {
   require(0 <= first && first <= last && last <= x.rank(), "an input has too few axes");
-  Shape shape = x.shape();
+  Dims shape = x.shape();
   shape.insert(shape.erase(shape.begin() + first, shape.begin() + last), element_count(x.shape(), first, last));
   return reshape(x, std::move(shape));
 }
@@ -93,7 +93,7 @@ Axes normalize_axes(Axes axes, int64_t rank) {
   return axes;
 }
 
-Value checked_indices(Value indices, int64_t size) { return gather(iota(indices.graph(), size), indices, 0); }
+Value checked_indices(Value indices, Dim size) { return gather(iota(indices.graph(), size), indices, 0); }
 
 Value take(Value x, const std::vector<int64_t>& indices, int64_t axis) {
   const int64_t count = std::ssize(indices);
@@ -107,10 +107,10 @@ Value take(Value x, const std::vector<int64_t>& indices, int64_t axis) {
   return repeat_on_new_axis(entry(x, axis, indices[0]), axis, count);
 }
 
-Value flat_indices(const Shape& shape, Value indices, int64_t axis) {
+Value flat_indices(const Dims& shape, Value indices, int64_t axis) {
   require(indices.rank() == std::ssize(shape), "the indices must have as many axes as the data");
   axis = normalize_axis(axis, indices.rank());
-  const Shape strides = dense_strides(shape);
+  const Dims strides = dense_strides(shape);
   Value offsets = scalar(indices.graph(), DType::Int64, 0);
   for (int64_t other = 0; other < indices.rank(); ++other) {
     if (other == axis) continue;
@@ -125,7 +125,7 @@ Value gather_elements(Value x, Value indices, int64_t axis) {
 }
 
 Value arg_extreme(Value x, int64_t axis, bool largest) {
-  const int64_t size = x.dim(axis);
+  const Dim size = x.dim(axis);
   require(size > 0, "an empty axis has no largest or smallest element");
   Value is_extreme = equal(x, reduce(x, largest ? Combine::Max : Combine::Min, {axis}));
   if (is_float(x.dtype())) is_extreme = logical_or(is_extreme, is_nan(x));
@@ -134,10 +134,10 @@ Value arg_extreme(Value x, int64_t axis, bool largest) {
   return cast(reduce(select(is_extreme, index, size), Combine::Min, {axis}), DType::Int64);
 }
 
-Value pad_axis(Value x, int64_t axis, int64_t before, int64_t after, double fill) {
+Value pad_axis(Value x, int64_t axis, Dim before, Dim after, double fill) {
   axis = normalize_axis(axis, x.rank());
-  Shape befores(x.rank(), 0);
-  Shape afters(x.rank(), 0);
+  Dims befores(x.rank(), 0);
+  Dims afters(x.rank(), 0);
   befores[axis] = before;
   afters[axis] = after;
   return pad(x, befores, afters, scalar_like(x, fill));

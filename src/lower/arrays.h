@@ -13,7 +13,7 @@ Value table(Graph& graph, DType dtype, Shape shape, const std::vector<double>& n
 /// Refuses to work out, element by element on the host, a table that no real model needs.
 void check_table_size(int64_t entries);
 /// Refuses sizes that no tensor can have.
-inline void check_sizes(const Shape& sizes) { element_count(sizes); }
+inline void check_sizes(const Dims& sizes) { element_count(sizes); }
 /// All elements as a vector.
 Value flatten(Value x);
 /// The only element of x, with no axes.
@@ -21,35 +21,35 @@ Value as_scalar(Value x);
 /// Shapes a vector so that it broadcasts along one axis of a tensor of `rank` axes.
 Value along_axis(Value vector, int64_t axis, int64_t rank);
 /// The int64 index along one axis, shaped to broadcast to `shape`.
-Value positions(Graph& graph, const Shape& shape, int64_t axis);
+Value positions(Graph& graph, const Dims& shape, int64_t axis);
 /// Entry `index` >= 0 along an axis, without that axis.
-Value entry(Value x, int64_t axis, int64_t index);
+Value entry(Value x, int64_t axis, Dim index);
 /// Joins equal shapes along a new axis.
 Value stack(const Values& parts, int64_t axis);
 /// Consecutive parts along an axis, whose `sizes` must add up to it.
-Values split(Value x, int64_t axis, const Shape& sizes);
+Values split(Value x, int64_t axis, const Dims& sizes);
 /// `count` copies along a new axis.
-Value repeat_on_new_axis(Value x, int64_t axis, int64_t count);
+Value repeat_on_new_axis(Value x, int64_t axis, Dim count);
 /// Replaces one axis by several; one of the sizes may be -1.
-Value split_axis(Value x, int64_t axis, const Shape& sizes);
+Value split_axis(Value x, int64_t axis, const Dims& sizes);
 /// Replaces axes [first, last), counted from the front, by one.
 Value merge_axes(Value x, int64_t first, int64_t last);
 /// Counts each axis from the front, and refuses repeats.
 Axes normalize_axes(Axes axes, int64_t rank);
 
 /// Indices into an axis of `size`, as int64 in [0, size). Negative ones count from the end; others fail the run.
-Value checked_indices(Value indices, int64_t size);
+Value checked_indices(Value indices, Dim size);
 /// A gather of indices in [0, size) that are known now, which is a view where they are evenly spaced.
 Value take(Value x, const std::vector<int64_t>& indices, int64_t axis);
 /// Where in `shape`, flattened, the elements lie that `indices` picks along an axis.
-Value flat_indices(const Shape& shape, Value indices, int64_t axis);
+Value flat_indices(const Dims& shape, Value indices, int64_t axis);
 /// NumPy's take_along_axis.
 Value gather_elements(Value x, Value indices, int64_t axis);
 /// The int64 index of the largest or smallest element along an axis, which stays. Of equal ones it is the first.
 Value arg_extreme(Value x, int64_t axis, bool largest);
 
 /// Pads one axis; negative amounts crop.
-Value pad_axis(Value x, int64_t axis, int64_t before, int64_t after, double fill);
+Value pad_axis(Value x, int64_t axis, Dim before, Dim after, double fill);
 /// The Lp norm over `axes`, which stay. Its gradient at 0 is 0.
 Value lp_norm(Value x, double p, const Axes& axes);
 /// x^(1/p) for x >= 0, with a gradient of 0 at 0.

@@ -91,7 +91,7 @@ Complex with_length(Complex x, int64_t length) {
 Complex fourier_transform(Complex x, int sign, int64_t bins) {
   const int64_t length = x.real.dim(-1);
   check_table_size(length);
-  Shape shape = x.real.shape();
+  Dims shape = x.real.shape();
   const Complex rows = each(x, [&](Value part) { return merge_axes(part, 0, part.rank() - 1); });
   int64_t factor = kLargestFactor;
   while (length % factor != 0) --factor;

@@ -40,6 +40,11 @@ Value as_declared(const ResolvedModel& resolved, int slot, const Item& item) {
 
 }  // namespace
 
+Dims ConstantEvaluator::evaluate_sizes(Value wanted, FunctionRef<Values()> live) {
+  const Tensor tensor = evaluate(wanted, live).as(DType::Int64);
+  return {tensor.values<int64_t>().begin(), tensor.values<int64_t>().end()};
+}
+
 std::vector<std::string> unsupported_parts(const onnx::Model& model) { return resolve_model(model).unsupported; }
 
 struct Lowerer::Impl {

@@ -1,4 +1,4 @@
-// From an ONNX model to primitives, for one set of input shapes.
+// From an ONNX model to primitives, for inputs of known shapes, whose sizes may be open.
 #pragma once
 
 #include <functional>
@@ -20,6 +20,9 @@ class ConstantEvaluator {
   /// Constants are cheap. For anything else the graph so far is run on the call's inputs; `live` then lists the values
   /// that later nodes may still read, so that none is computed twice. A constant may belong to any graph.
   virtual Tensor evaluate(Value wanted, FunctionRef<Values()> live) = 0;
+  /// The same for a few integers that serve as sizes. An evaluator may leave them open, so that the graph holds for
+  /// other numbers too.
+  virtual Dims evaluate_sizes(Value wanted, FunctionRef<Values()> live);
 };
 
 struct Options {

@@ -179,6 +179,22 @@ std::vector<double> Context::host_reals(size_t index) const { return host_list<d
 int64_t Context::host_integer(size_t index) const { return host_number<int64_t>(*this, index); }
 double Context::host_real(size_t index) const { return host_number<double>(*this, index); }
 
+Dims Context::host_sizes(size_t index) const {
+  const Value value = optional_input(index);
+  return !value || value.size() == 0 ? Dims() : walker_.host_sizes(value);
+}
+
+Dim Context::host_size(size_t index) const {
+  require(input(index).size() == 1, "input {} must be a single number", index);
+  return host_size(input(index));
+}
+
+Dim Context::host_size(Value count) const { return walker_.host_sizes(count).at(0); }
+
+Dims Context::sizes_from(std::string_view attribute, size_t index) const {
+  return has_input(index) ? host_sizes(index) : Dims(integers(attribute));
+}
+
 std::vector<int64_t> Context::integers_from(std::string_view attribute, size_t index) const {
   return has_input(index) ? host_integers(index) : integers(attribute);
 }

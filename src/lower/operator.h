@@ -97,6 +97,12 @@ class Context : public NodeInfo {
   double host_real(size_t index) const;
   /// A list that old opsets give as an attribute and new ones as an input.
   std::vector<int64_t> integers_from(std::string_view attribute, size_t index) const;
+  /// The same for integers that are sizes or offsets. These stay open, where the others make each new number cost a
+  /// compilation.
+  Dims host_sizes(size_t index) const;
+  Dim host_size(size_t index) const;
+  Dim host_size(Value count) const;
+  Dims sizes_from(std::string_view attribute, size_t index) const;
 
   Walker& walker() const { return walker_; }
 

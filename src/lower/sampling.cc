@@ -17,9 +17,9 @@ Taps linear_taps(Value position) {
   return {{before, 1 - fraction}, {before + 1, fraction}};
 }
 
-Taps with_zeros_outside(Taps taps, int64_t size) {
+Taps with_zeros_outside(Taps taps, Dim size) {
   for (auto& [index, weight] : taps) {
-    weight = select(logical_and(greater_equal(index, 0.0), less(index, static_cast<double>(size))), weight, 0.0);
+    weight = select(logical_and(greater_equal(index, 0.0), less(index, size)), weight, 0.0);
   }
   return taps;
 }
@@ -31,8 +31,8 @@ Sampler::Sampler(Value images, Value image) : images_(images), image_(image) {
 Value Sampler::pixels(const Values& indices) const {
   Value row = image_;
   for (int64_t axis = 1; const Value index : indices) {
-    const auto size = static_cast<double>(images_.dim(axis++));
-    row = row * size + clamp(cast(index, DType::Int64), 0, size - 1);
+    const Dim size = images_.dim(axis++);
+    row = row * size + minimum(maximum(cast(index, DType::Int64), 0.0), size - 1);
   }
   return gather(merge_axes(images_, 0, images_.rank() - 1), row, 0);
 }

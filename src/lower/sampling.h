@@ -19,7 +19,7 @@ using Taps = std::vector<Tap>;
 /// The two neighbours. The gradient reaches the position through their weights.
 Taps linear_taps(Value position);
 /// Takes the weight from neighbours outside [0, size).
-Taps with_zeros_outside(Taps taps, int64_t size);
+Taps with_zeros_outside(Taps taps, Dim size);
 
 /// Images [count, sizes..., channels], with the image that each position is in. An index outside reads the border.
 class Sampler {

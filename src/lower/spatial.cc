@@ -14,27 +14,26 @@ Shape checked_list(Shape list, std::string_view name, size_t length, int64_t lea
   return list;
 }
 
-void pad_to_same(Window& window, int64_t size, bool extra_after) {
-  const int64_t total =
-      std::max<int64_t>((ceil_div(size, window.stride) - 1) * window.stride + window.span() - size, 0);
+void pad_to_same(Window& window, Dim size, bool extra_after) {
+  const int64_t total = std::max<Dim>((ceil_div(size, window.stride) - 1) * window.stride + window.span() - size, 0);
   window.pad_before = extra_after ? total / 2 : total - total / 2;
   window.pad_after = total - window.pad_before;
 }
 
 /// One more window where the last is cut short, but none that starts after the input.
-void round_output_up(Window& window, int64_t size) {
-  const int64_t end = window.pad_before + size;
-  const int64_t room = std::max<int64_t>(end + window.pad_after - window.span(), 0);
-  int64_t last_start = round_up(room, window.stride);
+void round_output_up(Window& window, Dim size) {
+  const Dim end = window.pad_before + size;
+  const Dim room = std::max<Dim>(end + window.pad_after - window.span(), 0);
+  Dim last_start = round_up(room, window.stride);
   if (last_start >= end && last_start > 0) last_start -= window.stride;
-  const int64_t reach = std::max<int64_t>(last_start + window.span() - end, 0);
+  const int64_t reach = std::max<Dim>(last_start + window.span() - end, 0);
   window.pad_after = std::min(window.pad_after, reach);
   window.overhang = reach - window.pad_after;
 }
 
 }  // namespace
 
-Shape spatial_sizes(Value x) {
+Dims spatial_sizes(Value x) {
   require(x.rank() >= 3, "it needs a batch axis, a channel axis and at least one more");
   return {x.shape().begin() + 2, x.shape().end()};
 }
@@ -65,7 +64,7 @@ AutoPad auto_pad(const NodeInfo& node) {
   return static_cast<AutoPad>(node.choice("auto_pad", {"NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"}));
 }
 
-Windows read_windows(const Context& node, const Shape& kernel, const Shape& sizes) {
+Windows read_windows(const Context& node, const Shape& kernel, const Dims& sizes) {
   require(kernel.size() == sizes.size(), "the kernel must have {} spatial axes", sizes.size());
   Windows windows = explicit_windows(node, kernel);
   const AutoPad mode = auto_pad(node);
@@ -91,7 +90,7 @@ void check_tap_count(const Windows& windows) {
 
 Values axis_taps(Value x, int64_t axis, const Window& window, double fill) {
   check_tap_count({window});
-  const int64_t count = window.output_size(x.dim(axis));
+  const Dim count = window.output_size(x.dim(axis));
   const Value padded = pad_axis(x, axis, window.pad_before, window.pad_after + window.overhang, fill);
   Values taps;
   for (int64_t tap = 0; tap < window.size; ++tap) {

@@ -10,7 +10,7 @@ namespace burnish::lower {
 using Windows = std::vector<Window>;
 
 /// The sizes of the axes after the first two, of which there must be some.
-Shape spatial_sizes(Value x);
+Dims spatial_sizes(Value x);
 inline Value channels_last(Value x) { return move_axis(x, 1, -1); }
 inline Value channels_first(Value x) { return move_axis(x, -1, 1); }
 
@@ -22,7 +22,7 @@ Shape kernel_of(const Context& node, Value x, Value filters);
 /// The windows of a kernel, from the attributes strides, dilations and pads.
 Windows explicit_windows(const Context& node, const Shape& kernel);
 /// The same over an input of `sizes`, with auto_pad and ceil_mode applied.
-Windows read_windows(const Context& node, const Shape& kernel, const Shape& sizes);
+Windows read_windows(const Context& node, const Shape& kernel, const Dims& sizes);
 
 /// Refuses a kernel that is too large to spell out position by position.
 void check_tap_count(const Windows& windows);

@@ -4,6 +4,8 @@
 #include <utility>
 
 #include "base/hash.h"
+#include "graph/sizes.h"
+#include "graph/walk.h"
 
 namespace burnish::lower {
 namespace {
@@ -157,8 +159,8 @@ std::string Walker::describe_inputs(const OperatorCall& call) const {
   return call.inputs.size() > kShown ? text + ", ..." : text;
 }
 
-std::optional<Values> Walker::try_scan(const Block& block, int64_t length, const Values& carries,
-                                       const Values& sequences, Iteration iteration) {
+std::optional<Values> Walker::try_scan(const Block& block, Dim length, const Values& carries, const Values& sequences,
+                                       Iteration iteration) {
   Values invariants;
   for (const int slot : block.captures) append_values(read(slot), invariants);
   const auto build = [&](Graph& body, const Values& state, const Values& entries, const Values& captured) {
@@ -178,8 +180,37 @@ std::optional<Values> Walker::try_scan(const Block& block, int64_t length, const
 
 Tensor Walker::host(Value value) {
   if (const Tensor* tensor = value.tensor()) return *tensor;
+  if (const std::optional<Dims> sizes = known_sizes(value))
+    return Tensor(value.shape(), Shape(*sizes)).as(value.dtype());
   if (in_scan() && !value.is_constant()) throw NeedsUnrolling();
   return evaluator_.evaluate(value, [this] { return in_scan() ? Values() : live_values(); });
+}
+
+Dims Walker::host_sizes(Value value) {
+  if (std::optional<Dims> sizes = known_sizes(value)) return std::move(*sizes);
+  if (value.is_constant() || in_scan() || !is_integer(value.dtype()) || value.size() > kMostSizes) {
+    const Tensor tensor = host(value).as(DType::Int64);
+    return {tensor.values<int64_t>().begin(), tensor.values<int64_t>().end()};
+  }
+  // Only the numbers that come from the data are asked for. The shape arithmetic after them is done here, so that the
+  // fixed sizes beside them stay fixed, and so that two shapes with one such number are known to share it.
+  const auto is_source = [this](Value v) {
+    return v.is_constant() || sizes_.contains(v.key()) || !is_shape_arithmetic(v.node());
+  };
+  for (const Node* node : nodes_behind({value}, is_source))
+    sizes_[node->outputs[0].key()] = fold_or_evaluate_sizes(node->outputs[0]);
+  return fold_or_evaluate_sizes(value);
+}
+
+Dims Walker::fold_or_evaluate_sizes(Value value) {
+  if (const auto found = sizes_.find(value.key()); found != sizes_.end()) return found->second;
+  std::optional<Dims> sizes = known_sizes(value);
+  if (!sizes && !value.is_constant() && is_shape_arithmetic(value.node())) {
+    std::vector<Dims> operands;
+    for (const Value input : value.node().inputs) operands.push_back(fold_or_evaluate_sizes(input));
+    sizes = fold_sizes(value.node(), operands);
+  }
+  return sizes_[value.key()] = sizes ? *sizes : evaluator_.evaluate_sizes(value, [this] { return live_values(); });
 }
 
 Values Walker::live_values() const {
@@ -202,7 +233,7 @@ Values Walker::live_values() const {
   return live;
 }
 
-Value Walker::random(Shape shape, std::optional<uint32_t> own_seed) {
+Value Walker::random(Dims shape, std::optional<uint32_t> own_seed) {
   if (in_scan()) throw NeedsUnrolling();
   const Value source = options_.seed && (!own_seed || drops()) ? options_.seed() : scalar(main_graph_, DType::Int64, 0);
   return random_uniform(source, std::move(shape), hash_combine(own_seed.value_or(0), random_streams_++));

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <unordered_map>
 #include <vector>
 
 #include "lower/lower.h"
@@ -36,10 +37,12 @@ class Walker {
   /// Returns the next carries, then the results to stack.
   using Iteration = FunctionRef<Values(const Values& carries, const Values& entries)>;
   /// A scan whose `iteration` may call `block`; nothing if it throws NeedsUnrolling or changes a carry's type.
-  std::optional<Values> try_scan(const Block& block, int64_t length, const Values& carries, const Values& sequences,
+  std::optional<Values> try_scan(const Block& block, Dim length, const Values& carries, const Values& sequences,
                                  Iteration iteration);
 
   Tensor host(Value value);
+  /// The elements of a tensor that serve as sizes. They stay open where they can.
+  Dims host_sizes(Value value);
   /// Tells the evaluator that these will be read again. That holds until the next `hold`, or until this node is
   /// lowered.
   void hold(Items items) { active_.back().held = std::move(items); }
@@ -47,7 +50,7 @@ class Walker {
   /// Whether Dropout drops.
   bool drops() const { return options_.drops; }
   /// Uniform in [0, 1), independent of all earlier ones. A node's own seed fixes the numbers, unless Dropout drops.
-  Value random(Shape shape, std::optional<uint32_t> own_seed = std::nullopt);
+  Value random(Dims shape, std::optional<uint32_t> own_seed = std::nullopt);
 
   /// Whether the options ask for the batch's statistics in place of these running ones; nothing if they do not say.
   std::optional<bool> uses_batch_statistics(int running_mean, int running_variance) const;
@@ -68,6 +71,7 @@ class Walker {
   void lower(const OperatorCall& call);
   std::string describe_inputs(const OperatorCall& call) const;
   Values live_values() const;
+  Dims fold_or_evaluate_sizes(Value value);
 
   const ResolvedModel& resolved_;
   const std::vector<bool>& needed_;
@@ -78,6 +82,8 @@ class Walker {
   Items items_;
   std::vector<ActiveBlock> active_;
   std::vector<BatchStatistics> statistics_;
+  /// What `host_sizes` has found in the main graph, by key.
+  std::unordered_map<uint64_t, Dims> sizes_;
   uint64_t random_streams_ = 0;
 };
 

@@ -92,8 +92,8 @@ class FusionFinder {
     const Node* add = next(fusion, Fn::Add);
     if (add == nullptr || add->outputs[0].rank() == 0) return;
     const Value bias = other_operand(fusion, *add);
-    const int64_t channels = fusion.node->outputs[0].dim(-1);
-    if (bias.rank() == 0 || bias.size() != channels || bias.dim(-1) != channels) return;
+    const Dim channels = fusion.node->outputs[0].dim(-1);
+    if (bias.rank() == 0 || !is_surely_equal(bias.size(), channels) || bias.dim(-1) != channels) return;
     if (add->outputs[0].dim(-1) != channels) return;
     fusion.operands[kBiasSlot] = bias;
     extend(fusion, *add);
@@ -176,11 +176,11 @@ class FusionFinder {
 
 Values build(const Fusion& fusion, Rewriter& rewriter, Graph& target) {
   const Node& node = *fusion.node;
-  const Shape& shape = node.outputs[0].shape();
+  const Dims& shape = node.outputs[0].shape();
   Values operands = rewriter[fusion.operands];
   for (size_t slot = 0; slot < operands.size(); ++slot) {
     if (node.inputs[slot] || !operands[slot]) continue;
-    operands[slot] = reshape(operands[slot], slot == kBiasSlot ? Shape{shape.back()} : shape);
+    operands[slot] = reshape(operands[slot], slot == kBiasSlot ? Dims{shape.back()} : shape);
   }
   target.set_origin(node.origin);
   Values results = target.add(node.op, fusion.attributes, std::move(operands));

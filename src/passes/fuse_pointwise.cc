@@ -16,7 +16,7 @@ constexpr size_t kMostNodes = 40;
 using AxisRange = std::pair<int64_t, int64_t>;
 
 struct Group {
-  Shape shape;
+  Dims shape;
   std::vector<const Node*> nodes;
   /// The axes of the sums that end the group.
   std::optional<AxisRange> summed;

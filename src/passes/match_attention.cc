@@ -71,11 +71,11 @@ Value without_nan_guard(Value value) {
 }
 
 /// [..., rows, columns] as [B, H, rows, columns]; `leading` is what the axes before the rows broadcast to.
-Value with_four_axes(Value x, const Shape& leading, bool may_stay_small) {
-  Shape shape = x.shape();
+Value with_four_axes(Value x, const Dims& leading, bool may_stay_small) {
+  Dims shape = x.shape();
   shape.insert(shape.begin(), std::max<size_t>(leading.size(), 2) + 2 - shape.size(), 1);
   if (shape.size() == 4 && may_stay_small) return reshape(x, shape);
-  Shape whole = shape;
+  Dims whole = shape;
   std::copy(leading.begin(), leading.end(), whole.end() - 2 - static_cast<int64_t>(leading.size()));
   const size_t heads = whole.size() - 3;
   return reshape(broadcast_to(x, whole),
@@ -92,7 +92,7 @@ Value match_attention(Value value) {
   // A MatMul whose B is a single matrix is a linear layer, and is faster as a GEMM with packed weights.
   if (!scores || scores->product.operand(1).rank() == 2 || value.operand(1).rank() == 2) return {};
 
-  const Shape leading(value.shape().begin(), value.shape().end() - 2);
+  const Dims leading(value.shape().begin(), value.shape().end() - 2);
   const Axes swap_heads = {0, 2, 1, 3};
   const auto by_position = [&](Value x) { return transpose(with_four_axes(x, leading, false), swap_heads); };
   Factors factors{scores->scale};

@@ -81,10 +81,12 @@ Value match_padded_conv(Value value) {
       x.dim(3) != padded.dim(3)) {
     return {};
   }
+  const auto margin = [&](int64_t axis) { return padded.dim(axis) - x.dim(axis); };
+  if (where.starts.is_open() || margin(1).is_open() || margin(2).is_open()) return {};
   ConvAttrs attrs = value.node().attrs<ConvAttrs>();
   for (const auto& [window, axis] : {std::pair(&attrs.rows, 1), std::pair(&attrs.columns, 2)}) {
     window->pad_before += where.starts[axis];
-    window->pad_after += padded.dim(axis) - x.dim(axis) - where.starts[axis];
+    window->pad_after += margin(axis) - where.starts[axis];
   }
   return conv(x, value.operand(1), attrs);
 }

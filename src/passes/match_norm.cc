@@ -14,7 +14,7 @@ Value reduced_rows(Value value, Combine combine) {
 Value averaged_rows(Value value) {
   const Scaled total = peel_factors(value);
   const Value x = reduced_rows(total.base, Combine::Sum);
-  return x && is_about(total.factor * static_cast<double>(x.dim(-1)), 1) ? x : Value();
+  return x && !x.dim(-1).is_open() && is_about(total.factor * static_cast<double>(x.dim(-1)), 1) ? x : Value();
 }
 
 /// x / divisor, where the divisor may be sqrt(mean(x²) + ε).

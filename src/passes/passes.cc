@@ -20,7 +20,6 @@ struct Stage {
 };
 
 GraphPtr run_stages(const Graph& graph, std::initializer_list<Stage> stages) {
-  static const bool dump = std::getenv("BURNISH_DUMP_GRAPHS") != nullptr;
   GraphPtr current;
   if (std::ranges::any_of(graph.nodes(), [](const Node& node) { return node.op == Op::Scan; })) {
     current = rewrite(graph, [&](Graph& target, const Node& node, const Values& operands) {
@@ -34,7 +33,7 @@ GraphPtr run_stages(const Graph& graph, std::initializer_list<Stage> stages) {
     GraphPtr next = stage.run(current ? *current : graph);
     if (next == nullptr) continue;
     current = std::move(next);
-    if (dump) std::fprintf(stderr, "# after %s\n%s", stage.name, to_string(*current).c_str());
+    dump(std::string("after ") + stage.name, [&current] { return to_string(*current); });
   }
   return current;
 }
@@ -63,6 +62,11 @@ GraphPtr lower_quantization(const Graph& graph, bool integer_kernels) {
 }
 
 }  // namespace
+
+void dump(const std::string& title, FunctionRef<std::string()> text) {
+  static const bool is_wanted = std::getenv("BURNISH_DUMP_GRAPHS") != nullptr;
+  if (is_wanted) std::fprintf(stderr, "# %s\n%s", title.c_str(), text().c_str());
+}
 
 GraphPtr simplify(const Graph& graph) {
   return run_stages(

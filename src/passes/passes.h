@@ -3,6 +3,7 @@
 
 #include <vector>
 
+#include "base/function_ref.h"
 #include "graph/graph.h"
 
 namespace burnish::passes {
@@ -20,5 +21,8 @@ GraphPtr vectorize(const Graph& graph, const std::vector<bool>& batched, int64_t
 /// keeping them for the backward pass. What is quantized becomes integer operations, or without `integer_kernels`
 /// ordinary arithmetic.
 GraphPtr fuse(const Graph& graph, bool integer_kernels = false);
+
+/// Prints the text if BURNISH_DUMP_GRAPHS is set.
+void dump(const std::string& title, FunctionRef<std::string()> text);
 
 }  // namespace burnish::passes

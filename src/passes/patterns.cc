@@ -33,8 +33,8 @@ Scaled peel_factors(Value value) {
 bool is_about(double value, double wanted) { return std::abs(value - wanted) <= 2e-6 * std::abs(wanted); }
 
 Value as_channel_vector(Value value, Value like) {
-  const bool fits =
-      value.rank() >= 1 && value.rank() <= like.rank() && value.size() == like.dim(-1) && value.dim(-1) == value.size();
+  const bool fits = value.rank() >= 1 && value.rank() <= like.rank() && is_surely_equal(value.size(), like.dim(-1)) &&
+                    value.dim(-1) == value.size();
   return fits ? reshape(value, {value.size()}) : Value();
 }
 

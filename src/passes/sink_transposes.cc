@@ -19,7 +19,7 @@ Value reshape_if_free(Value x) {
 /// The value whose transpose by `order` is x, with leading axes added as broadcasting adds them.
 Value before_transpose(Value x, const Axes& order) {
   if (x.rank() == 0) return x;
-  Shape shape = x.shape();
+  Dims shape = x.shape();
   shape.insert(shape.begin(), order.size() - shape.size(), 1);
   return reshape_if_free(transpose(reshape(x, std::move(shape)), inverse_permutation(order)));
 }
@@ -42,7 +42,7 @@ Value sink_map(const Node& node, Values operands) {
 }
 
 Value sink_concat(const Node& node, Values parts) {
-  int64_t transposed_size = 0;
+  Dim transposed_size = 0;
   Value leader;
   for (const Value part : parts) {
     if (!part.is(Op::Transpose)) continue;
@@ -56,10 +56,10 @@ Value sink_concat(const Node& node, Values parts) {
 }
 
 /// Works where the reshape only splits and merges axes that the transpose has left side by side.
-Value sink_reshape(Value x, const Shape& shape) {
+Value sink_reshape(Value x, const Dims& shape) {
   struct Run {
     int64_t source_axis;
-    int64_t size;
+    Dim size;
     Axes new_axes;
   };
   const Value source = x.operand(0);
@@ -80,7 +80,7 @@ Value sink_reshape(Value x, const Shape& shape) {
   auto run = runs.begin();
   for (int64_t axis = 0; axis < shape.size(); ++axis) {
     if (shape[axis] > 1 && run->size == 1) ++run;
-    if (run->size % shape[axis] != 0) return {};
+    if (!is_surely_multiple(run->size, shape[axis])) return {};
     run->size /= shape[axis];
     const bool leads = shape[axis] == 1 && runs[0].new_axes.empty();
     (leads ? source_order : run->new_axes).push_back(axis);
@@ -98,7 +98,7 @@ Value sink_first(const Node& node, const Values& operands) {
   const auto unpermuted = [&](const SliceAttrs& part) {
     return SliceAttrs{permuted(part.starts, inverse), permuted(part.steps, inverse), permuted(part.shape, inverse)};
   };
-  const Shape& shape = node.outputs[0].shape();
+  const Dims& shape = node.outputs[0].shape();
   if (node.op == Op::Reshape) return sink_reshape(operands[0], shape);
   if (shape.size() != order.size()) return {};
   switch (node.op) {

@@ -13,8 +13,8 @@ namespace {
 /// Some entries along one axis, or with no axis the whole value.
 struct Part {
   int64_t axis = -1;
-  int64_t start = 0;
-  int64_t count = 0;
+  Dim start = 0;
+  Dim count = 0;
 
   bool is_whole() const { return axis < 0; }
   Part along(int64_t other_axis) const { return {other_axis, start, count}; }
@@ -24,7 +24,7 @@ using Parts = std::vector<Part>;
 
 Part hull(const Part& a, const Part& b) {
   if (a.axis != b.axis) return {};
-  const int64_t start = std::min(a.start, b.start);
+  const Dim start = std::min(a.start, b.start);
   return {a.axis, start, std::max(a.start + a.count, b.start + b.count) - start};
 }
 
@@ -55,9 +55,9 @@ std::optional<Parts> operand_parts(const Node& node, const Part& part) {
       return parts;
     case Op::Transpose: parts[0] = part.along(node.attrs<AxesAttrs>().axes[part.axis]); return parts;
     case Op::Reshape: {
-      const Shape& shape = node.inputs[0].shape();
+      const Dims& shape = node.inputs[0].shape();
       for (int64_t axis = 0; axis < shape.size(); ++axis) {
-        if (shape[axis] != result.dim(part.axis)) continue;
+        if (!is_surely_equal(shape[axis], result.dim(part.axis))) continue;
         if (element_count(shape, 0, axis) == element_count(result.shape(), 0, part.axis))
           return Parts{part.along(axis)};
       }
@@ -121,11 +121,11 @@ GraphPtr skip_unread(const Graph& graph) {
     const Parts parts = *operand_parts(node, part);
     for (size_t slot = 0; slot < parts.size(); ++slot) {
       if (parts[slot].is_whole()) continue;
-      const int64_t held_from = computed[node.inputs[slot].node().id].start;
+      const Dim held_from = computed[node.inputs[slot].node().id].start;
       operands[slot] = slice(operands[slot], parts[slot].axis, parts[slot].start - held_from, parts[slot].count);
     }
     if (node.op != Op::Reshape) return rebuild(target, node, std::move(operands));
-    Shape shape = node.outputs[0].shape();
+    Dims shape = node.outputs[0].shape();
     shape[part.axis] = part.count;
     return {reshape(operands[0], shape)};
   });

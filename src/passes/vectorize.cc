@@ -111,8 +111,8 @@ class BatchedNode {
  private:
   using Slots = std::vector<int64_t>;
 
-  const Shape& sample_shape(size_t slot) const { return node_.inputs[slot].shape(); }
-  const Shape& result_shape() const { return node_.outputs[0].shape(); }
+  Shape sample_shape(size_t slot) const { return node_.inputs[slot].shape(); }
+  Shape result_shape() const { return node_.outputs[0].shape(); }
   Slots every_operand() const { return axis_range(0, operands_.size()); }
   bool batched_from(size_t slot) const { return any(Flags(batched_.begin() + slot, batched_.end())); }
 
@@ -303,7 +303,7 @@ GraphPtr vectorize(const Graph& graph, const std::vector<bool>& batched, int64_t
   auto result = std::make_shared<Graph>(graph.folder());
   for (size_t i = 0; i < graph.inputs().size(); ++i) {
     const auto& input = graph.inputs()[i].node().attrs<InputAttrs>();
-    result->input(input.name, input.dtype, batched[i] ? merged_shape(input.shape, count) : input.shape);
+    result->input(input.name, input.dtype, batched[i] ? merged_shape(input.shape, count) : Shape(input.shape));
   }
   result->set_outputs(vectorize_into(graph, *result, result->inputs(), batched, count));
   return result;

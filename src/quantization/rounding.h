@@ -32,7 +32,7 @@ class Rounder {
 
   ThreadPool& pool_;
   std::shared_ptr<Runtime> runtime_;
-  engine::ProgramCache programs_{8};
+  engine::PlanCache programs_{8};
 };
 
 }  // namespace burnish::quantization

@@ -138,7 +138,7 @@ class GradientProbe {
   Records& records_;
   lower::Lowerer lowerer_;
   std::shared_ptr<Runtime> runtime_;
-  engine::ProgramCache programs_{4};
+  engine::PlanCache programs_{4};
 };
 
 void measure_sensitivities(const Network& network, const Runs& runs, Records& records, RunContext& context) {

@@ -2,11 +2,10 @@
 #pragma once
 
 #include "graph/graph.h"
-#include "runtime/device.h"
 
 namespace burnish {
 
 /// For when an operation has packed a constant: frees the stored tensors that this is made of.
-void let_go_of_sources(Value constant, const Operation& operation);
+void let_go_of_sources(Value constant, Op reader);
 
 }  // namespace burnish

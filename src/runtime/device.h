@@ -41,20 +41,24 @@ struct Address {
 };
 
 /// How an operand's elements lie in memory. Strides count elements, and may be 0 or negative.
-struct View {
+template <typename Sizes>
+struct BasicView {
   bool present = false;
   DType dtype = DType::Float32;
-  Shape shape;
-  Shape strides;
+  Sizes shape;
+  Sizes strides;
 
   explicit operator bool() const { return present; }
-  int64_t size() const { return element_count(shape); }
+  typename Sizes::value_type size() const { return element_count(shape); }
   bool is_dense() const;
 };
 
+/// Devices see only fixed sizes.
+using View = BasicView<Shape>;
+
 View dense_view(DType dtype, Shape shape);
 
-/// One primitive with the layout of its operands. Operands are dense, except:
+/// One primitive with the layout of its operands, and no open size. Operands are dense, except:
 /// - Copy's input and output, and Pointwise's inputs, have any strides. They already have the operation's whole shape.
 /// - MatMul's a and b have any strides. They already have the result's leading axes.
 /// - Attention's and AttentionGrad's q, k and v have any strides but for 1 on the last axis. The mask has any strides,

@@ -1,144 +1,143 @@
 #include "runtime/kernel_list.h"
 
 #include <chrono>
+#include <map>
 
 #include "base/deferred.h"
 #include "base/error.h"
-#include "base/hash.h"
 #include "base/task_counts.h"
-#include "graph/keys.h"
-#include "graph/walk.h"
-#include "runtime/deferred_weights.h"
+#include "graph/sizes.h"
 #include "runtime/memory_plan.h"
+#include "runtime/operation_constants.h"
 #include "runtime/operation_cost.h"
 #include "runtime/scan_kernel.h"
-#include "runtime/schedule.h"
-#include "runtime/shared_memory.h"
 
 namespace burnish {
-namespace {
 
-BufferPtr constant_buffer(Value constant, Runtime& runtime) {
-  return runtime.constants().find_or_make(constant.key(),
-                                          [&] { return runtime.device().upload(evaluate_constant(constant)); });
-}
-
-class OperationConstants final : public ConstantOperands {
- public:
-  OperationConstants(const Schedule& schedule, ScheduledOperation& operation, Runtime& runtime)
-      : schedule_(schedule), operation_(operation), runtime_(runtime), sources_(operation.inputs) {}
-
-  bool is_constant(size_t slot) const override {
-    return sources_[slot].storage >= 0 && schedule_.storages[sources_[slot].storage].kind == Storage::Kind::Constant;
-  }
-
-  BufferPtr packed(size_t slot, const std::string& format, size_t bytes,
-                   FunctionRef<void(Address, Address)> pack) override {
-    const Location at = sources_[slot];
-    const Value constant = schedule_.storages[at.storage].constant;
-    const View& view = operation_.operation.inputs[slot];
-    uint64_t key = hash_combine(hash_combine(constant.key(), hash_text(format)), at.offset);
-    for (size_t axis = 0; axis < view.shape.size(); ++axis) {
-      key = hash_combine(hash_combine(key, view.shape[axis]), view.strides[axis]);
-    }
-    operation_.inputs[slot] = {};
-    return runtime_.constants().find_or_make(key, [&] {
-      const BufferPtr source = constant_buffer(constant, runtime_);
-      BufferPtr target = runtime_.device().allocate(bytes);
-      pack({source.get(), static_cast<size_t>(at.offset)}, {target.get()});
-      runtime_.device().finish();
-      let_go_of_sources(constant, operation_.operation);
-      return target;
-    });
-  }
-
- private:
-  const Schedule& schedule_;
-  ScheduledOperation& operation_;
-  Runtime& runtime_;
-  std::vector<Location> sources_;
-};
-
-}  // namespace
-
-KernelList::KernelList(const Graph& graph, Runtime& runtime, std::span<const InPlace> in_place)
-    : device_(runtime.device()), sources_(large_constants(graph)) {
-  Schedule schedule = make_schedule(graph, device_, in_place);
-  std::vector<size_t> scratch_bytes;
+KernelList::KernelList(const GraphSchedule& schedule, const Sizes& sizes, Runtime& runtime, const KernelList* sibling)
+    : device_(runtime.device()), large_constants_(schedule.large_constants), buffers_(schedule.storages.size()) {
   const ReadingInTurn reading;
-  for (ScheduledOperation& scheduled : schedule.operations) {
-    const Operation& operation = scheduled.operation;
-    OperationConstants constants(schedule, scheduled, runtime);
-    calls_.push_back(
-        {.kernel = operation.op == Op::Scan ? compile_scan(operation, runtime) : device_.compile(operation, constants),
-         .input_count = operation.inputs.size(),
-         .origin = operation.origin,
-         .flops = count_flops(operation),
-         .bytes = count_bytes(operation)});
-    scratch_bytes.push_back(calls_.back().kernel->scratch_bytes());
-  }
-
-  const MemoryPlan plan = plan_memory(schedule, scratch_bytes, device_);
+  compile_kernels(schedule, sizes, runtime, sibling);
+  std::vector<size_t> scratch_bytes;
+  for (const Call& call : calls_) scratch_bytes.push_back(call.kernel->scratch_bytes());
+  const MemoryPlan plan = plan_memory(schedule, sizes, scratch_bytes, device_);
   arena_bytes_ = plan.bytes;
+
   const size_t block = arena_block_bytes(device_);
   const auto in_arena = [block](size_t offset) {
-    return Operand{Operand::Arena, offset / block, {nullptr, offset % block}};
+    if (offset < block) return Operand{Operand::Arena, 0, {nullptr, offset}};
+    return Operand{Operand::Arena, static_cast<uint32_t>(offset / block), {nullptr, offset % block}};
   };
   const auto locate = [&](const Location& at) -> Operand {
     if (at.storage < 0) return {};
     const Storage& storage = schedule.storages[at.storage];
-    const auto offset = static_cast<size_t>(at.offset);
-    if (storage.bytes == 0) return {};
+    const auto offset = static_cast<size_t>(sizes(at.offset));
+    if (sizes(storage.bytes) == 0) return {};
     switch (storage.kind) {
       case Storage::Kind::Temporary: return in_arena(plan.offsets[at.storage] + offset);
-      case Storage::Kind::Input: return {Operand::Input, storage.index, {nullptr, offset}};
-      case Storage::Kind::Output: return {Operand::Output, storage.index, {nullptr, offset}};
-      case Storage::Kind::Constant: break;
+      case Storage::Kind::Input: return {Operand::Input, static_cast<uint32_t>(storage.index), {nullptr, offset}};
+      case Storage::Kind::Output: return {Operand::Output, static_cast<uint32_t>(storage.index), {nullptr, offset}};
+      default: return {Operand::Fixed, 0, {buffer_of(storage, at.storage, sizes, runtime, sibling), offset}};
     }
-    return {Operand::Fixed, 0, {constants_.emplace_back(constant_buffer(storage.constant, runtime)).get(), offset}};
   };
-
-  std::vector<Call*> last_writer(graph.outputs().size());
+  operands_.reserve(sibling != nullptr ? sibling->operands_.size() : 0);
   for (size_t index = 0; index < calls_.size(); ++index) {
-    Call& call = calls_[index];
-    for (const Location& at : schedule.operations[index].inputs) call.operands.push_back(locate(at));
-    for (const Location& at : schedule.operations[index].outputs) call.operands.push_back(locate(at));
-    // The `on_output` hook may change an output at once, so the output is complete only after the last call that reads
-    // it too.
-    for (const Operand& operand : call.operands) {
-      if (operand.base == Operand::Output) last_writer[operand.index] = &call;
+    const ScheduledOperation& operation = schedule.operations[index];
+    for (uint64_t packed = calls_[index].packed_slots; const Place& input : operation.inputs) {
+      operands_.push_back((packed & 1) != 0 ? Operand() : locate(input.at));
+      packed >>= 1;
     }
-    call.operands.push_back(scratch_bytes[index] > 0 ? in_arena(plan.scratch_offsets[index]) : Operand());
+    for (const Place& output : operation.outputs) operands_.push_back(locate(output.at));
+    operands_.push_back(scratch_bytes[index] > 0 ? in_arena(plan.scratch_offsets[index]) : Operand());
   }
-  for (size_t output = 0; output < last_writer.size(); ++output) {
-    (last_writer[output] != nullptr ? last_writer[output]->completes : complete_at_start_).push_back(output);
+}
+
+void KernelList::compile_kernels(const GraphSchedule& schedule, const Sizes& sizes, Runtime& runtime,
+                                 const KernelList* sibling) {
+  calls_.reserve(schedule.operations.size());
+  for (const ScheduledOperation& scheduled : schedule.operations) {
+    const size_t index = calls_.size();
+    if (sibling != nullptr && !scheduled.is_open) {
+      calls_.push_back(sibling->calls_[index]);
+    } else if (scheduled.twin != index && calls_[scheduled.twin].packed_slots == 0) {
+      calls_.emplace_back(calls_[scheduled.twin]).origin = scheduled.origin;
+    } else {
+      const Operation operation = scheduled.with(sizes);
+      OperationConstants constants(schedule, scheduled, runtime);
+      calls_.push_back({.kernel = scheduled.body != nullptr ? compile_scan(operation, *scheduled.body, sizes, runtime)
+                                                            : device_.compile(operation, constants),
+                        .origin = operation.origin,
+                        .packed_slots = constants.packed_slots(),
+                        .flops = count_flops(operation),
+                        .bytes = count_bytes(operation),
+                        .inputs = static_cast<uint32_t>(operation.inputs.size()),
+                        .outputs = static_cast<uint32_t>(operation.outputs.size())});
+    }
   }
+}
+
+Buffer* KernelList::buffer_of(const Storage& storage, size_t index, const Sizes& sizes, Runtime& runtime,
+                              const KernelList* sibling) {
+  BufferPtr& buffer = buffers_[index];
+  if (buffer != nullptr) return buffer.get();
+  if (storage.kind == Storage::Kind::SizeTable) {
+    buffer = device_.upload(contents_of(std::get<SizeTableAttrs>(with_sizes(storage.value.node().attributes, sizes))));
+    table_bytes_ += buffer->bytes();
+  } else {
+    const bool is_lent = sibling != nullptr && sibling->buffers_[index] != nullptr;
+    buffer = is_lent ? sibling->buffers_[index] : constant_buffer(storage.value, runtime);
+  }
+  return buffer.get();
+}
+
+size_t KernelList::own_bytes() const {
+  constexpr size_t kBytesOfCall = 768;
+  return calls_.size() * kBytesOfCall + table_bytes_;
+}
+
+std::vector<size_t> KernelList::calls_until_complete(size_t outputs) const {
+  // The `on_output` hook may change an output at once, so the output is complete only after the last call that reads it
+  // too.
+  std::vector<size_t> counts(outputs);
+  const Operand* operand = operands_.data();
+  for (size_t index = 0; index < calls_.size(); ++index) {
+    for (size_t i = 0; i <= calls_[index].inputs + calls_[index].outputs; ++i, ++operand) {
+      if (operand->base == Operand::Output) counts[operand->index] = index + 1;
+    }
+  }
+  return counts;
 }
 
 void KernelList::run(std::span<const Address> inputs, std::span<const Address> outputs, std::span<const Address> arena,
                      const RunHooks& hooks) const {
   const std::span<const Address> bases[] = {{}, inputs, outputs, arena};
-  const auto announce = [&hooks](const std::vector<size_t>& completed) {
-    if (!hooks.on_output) return;
-    for (const size_t output : completed) hooks.on_output(output);
+  std::multimap<size_t, size_t> awaited;
+  if (hooks.on_output) {
+    for (size_t output = 0; const size_t calls : calls_until_complete(outputs.size())) awaited.emplace(calls, output++);
+  }
+  const auto announce = [&](size_t calls) {
+    for (; !awaited.empty() && awaited.begin()->first == calls; awaited.erase(awaited.begin())) {
+      hooks.on_output(awaited.begin()->second);
+    }
   };
-  announce(complete_at_start_);
+  announce(0);
 
   constexpr size_t kUsualOperands = 48;
   Address usual[kUsualOperands];
   std::vector<Address> many;
-  for (const Call& call : calls_) {
-    const size_t count = call.operands.size();
+  const Operand* operand = operands_.data();
+  for (size_t done = 0; const Call& call : calls_) {
+    const size_t count = call.inputs + call.outputs + 1;
     if (count > kUsualOperands) many.resize(count);
     Address* addresses = count > kUsualOperands ? many.data() : usual;
-    for (size_t i = 0; i < count; ++i) {
-      const Operand& operand = call.operands[i];
+    for (size_t i = 0; i < count; ++i, ++operand) {
       const Address base =
-          operand.base == Operand::Fixed ? Address{operand.address.buffer} : bases[operand.base][operand.index];
-      addresses[i] = {base.buffer, base.offset + operand.address.offset};
+          operand->base == Operand::Fixed ? Address{operand->address.buffer} : bases[operand->base][operand->index];
+      addresses[i] = {base.buffer, base.offset + operand->address.offset};
     }
+    if (hooks.may_stop) poll_interrupt();
     start(call, {addresses, count}, hooks);
-    announce(call.completes);
+    announce(++done);
   }
 }
 
@@ -150,8 +149,7 @@ void KernelList::start(const Call& call, std::span<const Address> operands, cons
   }
   const Clock::time_point begin = hooks.profile != nullptr ? Clock::now() : Clock::time_point();
   try {
-    call.kernel->run(operands.first(call.input_count),
-                     operands.subspan(call.input_count, operands.size() - call.input_count - 1), operands.back());
+    call.kernel->run(operands.first(call.inputs), operands.subspan(call.inputs, call.outputs), operands.back());
   } catch (const Error& error) {
     if (call.origin->empty()) throw;
     fail("{}: {}", *call.origin, error.what());

@@ -8,9 +8,10 @@
 namespace burnish {
 namespace {
 
-std::vector<Type> types_of(const Values& values) {
-  std::vector<Type> types;
-  for (const Value value : values) types.push_back(value.type());
+std::vector<Type> fixed_types(std::vector<Type> types, const Sizes& sizes) {
+  for (Type& type : types) {
+    for (Dim& size : type.shape) size = sizes(size);
+  }
   return types;
 }
 
@@ -24,7 +25,13 @@ struct Program::Impl {
 };
 
 Program::Program(const Graph& graph, Runtime& runtime, std::span<const InPlace> in_place)
-    : impl_(new Impl{runtime, {graph, runtime, in_place}, types_of(graph.inputs()), types_of(graph.outputs())}) {}
+    : Program(make_schedule(graph, runtime.device(), in_place), Sizes(), runtime, nullptr) {}
+
+Program::Program(const GraphSchedule& schedule, const Sizes& sizes, Runtime& runtime, const Program* sibling)
+    : impl_(new Impl{runtime,
+                     {schedule, sizes, runtime, sibling != nullptr ? &sibling->impl_->kernels : nullptr},
+                     fixed_types(schedule.input_types, sizes),
+                     fixed_types(schedule.output_types, sizes)}) {}
 
 Program::~Program() = default;
 
@@ -33,6 +40,8 @@ const std::vector<Type>& Program::input_types() const { return impl_->input_type
 const std::vector<Type>& Program::output_types() const { return impl_->output_types; }
 
 size_t Program::arena_bytes() const { return impl_->kernels.arena_bytes(); }
+
+size_t Program::own_bytes() const { return impl_->kernels.own_bytes(); }
 
 void Program::run(std::span<const Address> inputs, std::span<const Address> outputs, const RunHooks& hooks) const {
   require(inputs.size() == input_types().size() && outputs.size() == output_types().size(),
@@ -52,7 +61,8 @@ std::vector<Tensor> Program::run(const std::vector<Tensor>& inputs, const RunHoo
   std::vector<Address> addresses;
   for (size_t i = 0; i < inputs.size(); ++i) {
     const Type& type = input_types().at(i);
-    require(inputs[i].dtype() == type.dtype && inputs[i].shape() == type.shape, "input {} does not fit the program", i);
+    require(inputs[i].dtype() == type.dtype && std::ranges::equal(inputs[i].shape(), type.shape, {}, {}, &Dim::example),
+            "input {} does not fit the program", i);
     addresses.push_back({buffers.emplace_back(device.upload(inputs[i])).get()});
   }
   for (const Type& type : output_types()) {

@@ -13,6 +13,7 @@ namespace burnish {
 
 class ArenaPool;
 class ConstantStore;
+struct GraphSchedule;
 
 /// A device with what its programs share: computed and packed constants, and the memory that they run in.
 class Runtime {
@@ -44,6 +45,8 @@ struct RunHooks {
   std::function<void(size_t output)> on_output;
   /// If set, each kernel is waited for, timed and added here.
   std::vector<KernelProfile>* profile = nullptr;
+  /// Whether an interrupt may stop the run between two kernels. That suits no program that updates in place.
+  bool may_stop = false;
 };
 
 /// A flat list of kernels over one arena. It never changes, so threads may run it at once. Its Runtime must outlive it.
@@ -51,11 +54,15 @@ class Program {
  public:
   /// Takes the graph as it is, in the order of its nodes; `compile` in engine/compile.h runs the passes first.
   Program(const Graph& graph, Runtime& runtime, std::span<const InPlace> in_place = {});
+  /// For a schedule with open sizes. A `sibling` is its program for other sizes, which lends what they have in common.
+  Program(const GraphSchedule& schedule, const Sizes& sizes, Runtime& runtime, const Program* sibling);
   ~Program();
 
   const std::vector<Type>& input_types() const;
   const std::vector<Type>& output_types() const;
   size_t arena_bytes() const;
+  /// Roughly the memory that it holds and shares with no sibling.
+  size_t own_bytes() const;
 
   /// Starts the work on dense operands in the device's memory, and does not wait for it.
   void run(std::span<const Address> inputs, std::span<const Address> outputs, const RunHooks& hooks = {}) const;

@@ -6,24 +6,24 @@
 namespace burnish {
 namespace {
 
-std::vector<size_t> sizes_in_bytes(const Values& values) {
-  std::vector<size_t> sizes;
-  for (const Value value : values) sizes.push_back(value.size() * size_of(value.dtype()));
-  return sizes;
+std::vector<size_t> sizes_in_bytes(const std::vector<Type>& types, const Sizes& sizes) {
+  std::vector<size_t> bytes;
+  for (const Type& type : types) bytes.push_back(element_count(sizes(type.shape)) * size_of(type.dtype));
+  return bytes;
 }
 
 Address advanced(Address address, size_t bytes) { return {address.buffer, address.offset + bytes}; }
 
 class ScanKernel final : public Kernel {
  public:
-  ScanKernel(const ScanAttrs& attrs, Runtime& runtime)
-      : body_(*attrs.body, runtime, {}),
+  ScanKernel(const ScanAttrs& attrs, const GraphSchedule& body, const Sizes& sizes, Runtime& runtime)
+      : body_(body, sizes, runtime),
         length_(attrs.length),
         carries_(attrs.carries),
         sequences_(attrs.sequences),
         reverse_(attrs.reverse),
-        input_bytes_(sizes_in_bytes(attrs.body->inputs())),
-        output_bytes_(sizes_in_bytes(attrs.body->outputs())),
+        input_bytes_(sizes_in_bytes(body.input_types, sizes)),
+        output_bytes_(sizes_in_bytes(body.output_types, sizes)),
         scratch_bytes_(body_.arena_bytes()) {
     for (size_t carry = 0; carry < carries_; ++carry) {
       spare_offsets_.push_back(round_up(scratch_bytes_, runtime.device().alignment()));
@@ -66,8 +66,9 @@ class ScanKernel final : public Kernel {
 
 }  // namespace
 
-std::unique_ptr<Kernel> compile_scan(const Operation& operation, Runtime& runtime) {
-  return std::make_unique<ScanKernel>(operation.attrs<ScanAttrs>(), runtime);
+std::unique_ptr<Kernel> compile_scan(const Operation& operation, const GraphSchedule& body, const Sizes& sizes,
+                                     Runtime& runtime) {
+  return std::make_unique<ScanKernel>(operation.attrs<ScanAttrs>(), body, sizes, runtime);
 }
 
 }  // namespace burnish

@@ -1,25 +1,22 @@
 #include "runtime/schedule.h"
 
 #include <algorithm>
+#include <climits>
 
 #include "base/error.h"
+#include "base/hash.h"
+#include "graph/keys.h"
 #include "graph/walk.h"
-#include "runtime/view.h"
+#include "runtime/memory_plan.h"
 
 namespace burnish {
 namespace {
 
-/// A value in memory.
-struct Place {
-  Location at;
-  View view;
-};
-
 bool is_view(Op op) { return op == Op::Reshape || op == Op::Broadcast || op == Op::Transpose || op == Op::Slice; }
 
-size_t bytes_of(const View& view) { return view.size() * size_of(view.dtype); }
+Dim bytes_of(const OpenView& view) { return view.size() * size_of(view.dtype); }
 
-Place broadcast(const Place& place, const Shape& shape) { return {place.at, broadcast_view(place.view, shape)}; }
+Place broadcast(const Place& place, const Dims& shape) { return {place.at, broadcast_view(place.view, shape)}; }
 
 Place sliced(Place place, const SliceAttrs& part) {
   place.view = sliced_view(place.view, part, place.at.offset);
@@ -34,33 +31,71 @@ PointwiseAttrs as_pointwise(const Node& map) {
   return {map.outputs[0].shape(), {{instruction}, {operands}}};
 }
 
+std::vector<Type> types_of(const Values& values) {
+  std::vector<Type> types;
+  for (const Value value : values) types.push_back(value.type());
+  return types;
+}
+
+int storage_number(const Place& place) { return place.at.storage; }
+
+/// Sets `is_open` and `twin`. Layers that repeat then cost one kernel for each new size, unless they pack weights.
+void find_twins(GraphSchedule& schedule) {
+  std::unordered_map<uint64_t, size_t> first_by_key;
+  for (size_t index = 0; ScheduledOperation & operation : schedule.operations) {
+    uint64_t key = node_key(operation.op, operation.attributes, {});
+    operation.is_open = has_open_sizes(operation.attributes);
+    for (const auto* places : {&operation.inputs, &operation.outputs}) {
+      for (const Place& place : *places) {
+        const bool is_constant = place.view && schedule.storages[place.at.storage].kind == Storage::Kind::Constant;
+        operation.is_open = operation.is_open || place.view.shape.is_open() || place.view.strides.is_open();
+        for (const Dim size : place.view.shape) key = hash_combine(key, size.key());
+        for (const Dim stride : place.view.strides) key = hash_combine(key, stride.key());
+        key = hash_combine(
+            key,
+            place.view ? 4 * static_cast<uint64_t>(place.view.dtype) + 2 * place.at.offset.is_open() + is_constant : 0);
+      }
+    }
+    // These two name their node in a message.
+    const bool is_unique = operation.op == Op::Gather || operation.op == Op::Scatter;
+    operation.twin = is_unique ? index : first_by_key.try_emplace(key, index).first->second;
+    ++index;
+  }
+}
+
 class Scheduler {
  public:
   Scheduler(const Graph& graph, const Device& device, std::span<const InPlace> in_place)
       : graph_(graph), device_(device), in_place_(in_place), readers_(graph), places_(graph.value_count()) {}
 
-  Schedule build() && {
+  GraphSchedule build() && {
     for (size_t i = 0; i < graph_.inputs().size(); ++i) {
       places_[graph_.inputs()[i].id()] = new_place(graph_.inputs()[i].type(), Storage::Kind::Input, i);
     }
     std::unordered_multimap<int, size_t> outputs_of_node;
+    std::vector<bool> is_in_place(graph_.outputs().size());
+    for (const InPlace& pair : in_place_) is_in_place[pair.output] = true;
     for (size_t i = 0; i < graph_.outputs().size(); ++i) {
-      const bool is_in_place = std::ranges::any_of(in_place_, [i](const InPlace& pair) { return pair.output == i; });
-      if (!is_in_place) outputs_of_node.emplace(graph_.outputs()[i].node().id, i);
+      if (!is_in_place[i]) outputs_of_node.emplace(graph_.outputs()[i].node().id, i);
     }
     for (const Node& node : graph_.nodes()) {
       if (!readers_.is_needed(node)) continue;
       origin_ = node.origin;
-      if (!node.is_constant && node.op != Op::Input) add_node(node);
+      if (!node.is_constant && !node.inputs.empty()) add_node(node);
       for (auto [output, end] = outputs_of_node.equal_range(node.id); output != end; ++output) deliver(output->second);
     }
     deliver_in_place();
+    find_twins(schedule_);
+    schedule_.lifetimes = find_lifetimes(schedule_);
+    schedule_.input_types = types_of(graph_.inputs());
+    schedule_.output_types = types_of(graph_.outputs());
+    schedule_.large_constants = std::make_shared<std::vector<Tensor>>(large_constants(graph_));
     return std::move(schedule_);
   }
 
  private:
   Place new_place(const Type& type, Storage::Kind kind = Storage::Kind::Temporary, size_t index = 0) {
-    View view = dense_view(type.dtype, type.shape);
+    OpenView view = dense_view(type);
     schedule_.storages.push_back({kind, bytes_of(view), index});
     return {{static_cast<int>(schedule_.storages.size()) - 1}, std::move(view)};
   }
@@ -75,15 +110,23 @@ class Scheduler {
   void emit(Op op, Attributes attributes, const std::vector<Place>& inputs, const std::vector<Place>& outputs) {
     if (std::ranges::all_of(outputs, [](const Place& output) { return output.view.size() == 0; })) return;
     ScheduledOperation& added =
-        schedule_.operations.emplace_back(ScheduledOperation{{op, std::move(attributes), {}, {}, origin_}});
+        schedule_.operations.emplace_back(ScheduledOperation{op, std::move(attributes), inputs, outputs, origin_});
+    if (op == Op::Scan) {
+      added.body =
+          std::make_shared<GraphSchedule>(make_schedule(*std::get<ScanAttrs>(added.attributes).body, device_, {}));
+    }
+    const int index = static_cast<int>(schedule_.operations.size()) - 1;
+    uses_.resize(schedule_.storages.size());
     for (const Place& input : inputs) {
-      added.operation.inputs.push_back(input.view);
-      added.inputs.push_back(input.at);
+      if (input.view) uses_[input.at.storage].last_reader = index;
     }
-    for (const Place& output : outputs) {
-      added.operation.outputs.push_back(output.view);
-      added.outputs.push_back(output.at);
-    }
+    for (const Place& output : outputs) note_writer(output, index);
+  }
+
+  void note_writer(const Place& output, int index) {
+    uses_.resize(schedule_.storages.size());
+    int& first = uses_[output.at.storage].first_writer;
+    first = std::min(first, index);
   }
 
   void copy(const Place& from, const Place& to) { emit(Op::Copy, {}, {from}, {to}); }
@@ -94,8 +137,8 @@ class Scheduler {
   Place place(Value value) {
     if (!value) return {};
     if (places_[value.id()].view) return places_[value.id()];
-    Place constant = new_place(value.type(), Storage::Kind::Constant);
-    storage_of(constant).constant = value;
+    Place constant = new_place(value.type(), value.is_constant() ? Storage::Kind::Constant : Storage::Kind::SizeTable);
+    storage_of(constant).value = value;
     return places_[value.id()] = constant;
   }
 
@@ -115,7 +158,7 @@ class Scheduler {
   Place dense(Value value) {
     if (!value) return {};
     Place source = place(value);
-    if (source.view.is_dense()) return {source.at, dense_view(value.dtype(), value.shape())};
+    if (source.view.is_dense()) return {source.at, dense_view(value.type())};
     const Place target = new_place(value.type());
     copy(source, target);
     return places_[value.id()] = target;
@@ -128,11 +171,11 @@ class Scheduler {
   }
 
   static std::optional<Place> view_of(const Node& node, const Place& source) {
-    const Shape& shape = node.outputs[0].shape();
+    const Dims& shape = node.outputs[0].shape();
     if (node.op == Op::Broadcast) return broadcast(source, shape);
     if (node.op == Op::Transpose) return Place{source.at, transposed_view(source.view, node.attrs<AxesAttrs>().axes)};
     if (node.op == Op::Slice) return sliced(source, node.attrs<SliceAttrs>());
-    const std::optional<View> view = reshaped_view(source.view, shape);
+    const std::optional<OpenView> view = reshaped_view(source.view, shape);
     return view ? std::optional(Place{source.at, *view}) : std::nullopt;
   }
 
@@ -179,7 +222,7 @@ class Scheduler {
     const size_t q = node.op == Op::Attention ? 0 : 1;
     if (slot >= q && slot < q + 3) return with_dense_rows(value);
     if (slot != q + 3) return dense(value);
-    const Shape& queries = node.inputs[q].shape();
+    const Dims& queries = node.inputs[q].shape();
     return broadcast(strided(value), {queries[0], queries[2], queries[1], node.inputs[q + 1].dim(1)});
   }
 
@@ -195,20 +238,20 @@ class Scheduler {
     for (size_t slot = kBiasSlot; slot < node.inputs.size(); ++slot) inputs.push_back(dense(node.inputs[slot]));
 
     // If B is one matrix, the batch axes of A can join its rows, which makes a single, taller GEMM.
-    const int64_t depth = node.inputs[1].dim(-2);
-    const int64_t columns = result.dim(-1);
-    const Shape tall = {result.size() / columns, depth};
+    const Dim depth = node.inputs[1].dim(-2);
+    const Dim columns = result.dim(-1);
+    const Dims tall = {result.size() / columns, depth};
     if (node.inputs[1].size() == depth * columns) {
       if (!reshaped_view(inputs[0].view, tall)) inputs[0] = dense(node.inputs[0]);
       inputs[0].view = *reshaped_view(inputs[0].view, tall);
       inputs[1].view = *reshaped_view(inputs[1].view, {depth, columns});
-      const View flat = dense_view(result.dtype(), {tall[0], columns});
+      const OpenView flat = dense_view({result.dtype(), {tall[0], columns}});
       for (Place& output : outputs) output.view = flat;
       for (const size_t slot : {kResidualSlot, kSavedActivationSlot})
-        inputs[slot].view = node.inputs[slot] ? flat : View();
+        inputs[slot].view = node.inputs[slot] ? flat : OpenView();
     } else {
       for (const size_t slot : {0, 1}) {
-        Shape shape = result.shape();
+        Dims shape = result.shape();
         std::copy_n(node.inputs[slot].shape().end() - 2, 2, shape.end() - 2);
         inputs[slot] = broadcast(inputs[slot], shape);
       }
@@ -225,7 +268,7 @@ class Scheduler {
 
   void add_concat(const Node& node, const Place& whole) {
     const int64_t axis = node.attrs<AxisAttrs>().axis;
-    SliceAttrs part{Shape(whole.view.shape.size(), 0), Shape(whole.view.shape.size(), 1), {}};
+    SliceAttrs part{Dims(whole.view.shape.size(), 0), Shape(whole.view.shape.size(), 1), {}};
     for (const Value input : node.inputs) {
       part.shape = input.shape();
       const Place target = sliced(whole, part);
@@ -240,23 +283,21 @@ class Scheduler {
     while (source.is(Op::Reshape) && readers_.sole(source) != nullptr) source = source.operand(0);
     const Op op = source.node().op;
     if (readers_.sole(source) == nullptr || source.is_constant() || source.size() == 0) return false;
-    if (is_view(op) || op == Op::Input || op == Op::Pad || op == Op::Concat) return false;
+    if (is_view(op) || source.node().inputs.empty() || op == Op::Pad || op == Op::Concat) return false;
 
-    const Location old = place(source).at;
-    const auto writer = std::find_if(
-        schedule_.operations.rbegin(), schedule_.operations.rend(), [&](const ScheduledOperation& operation) {
-          return source.index() < operation.outputs.size() && operation.outputs[source.index()] == old;
-        });
-    Operation changed = writer->operation;
-    View& view = changed.outputs[source.index()];
+    const int writer = uses_[place(source).at.storage].first_writer;
+    ScheduledOperation changed = schedule_.operations[writer];
+    Place& output = changed.outputs[source.index()];
     if (!target.view.is_dense()) {
-      const std::optional<View> spread = reshaped_view(target.view, view.shape);
+      const std::optional<OpenView> spread = reshaped_view(target.view, output.view.shape);
       if (!spread) return false;
-      view = *spread;
-      if (!device_.can_write(changed)) return false;
+      output.view = *spread;
+      changed.writes_with_strides = true;
+      if (!device_.can_write(changed.with(Sizes()))) return false;
     }
-    writer->operation = std::move(changed);
-    writer->outputs[source.index()] = target.at;
+    output.at = target.at;
+    note_writer(target, writer);
+    schedule_.operations[writer] = std::move(changed);
     return true;
   }
 
@@ -275,19 +316,11 @@ class Scheduler {
 
   /// Whether the old contents of an input are no longer needed when `fresh` is first written.
   bool can_replace(int input, int fresh) const {
-    bool written = false;
-    for (const ScheduledOperation& operation : schedule_.operations) {
-      const auto read = std::ranges::find(operation.inputs, input, &Location::storage);
-      const auto write = std::ranges::find(operation.outputs, fresh, &Location::storage);
-      if (read != operation.inputs.end()) {
-        if (written) return false;
-        const bool writes = write != operation.outputs.end();
-        if (writes && !may_overwrite(operation, read - operation.inputs.begin(), write - operation.outputs.begin()))
-          return false;
-      }
-      written |= write != operation.outputs.end();
-    }
-    return true;
+    const int reader = uses_[input].last_reader;
+    if (reader != uses_[fresh].first_writer) return reader < uses_[fresh].first_writer;
+    const ScheduledOperation& both = schedule_.operations[reader];
+    return may_overwrite(both, std::ranges::find(both.inputs, input, storage_number) - both.inputs.begin(),
+                         std::ranges::find(both.outputs, fresh, storage_number) - both.outputs.begin());
   }
 
   void deliver_in_place() {
@@ -304,6 +337,7 @@ class Scheduler {
       }
       results.emplace_back(pair, source);
     }
+    uses_.resize(schedule_.storages.size());
     for (const auto& [pair, source] : results) {
       // Inputs have the first storages, in their order.
       if (fills_a_temporary(source) && can_replace(static_cast<int>(pair.input), source.at.storage)) {
@@ -315,13 +349,20 @@ class Scheduler {
     }
   }
 
+  /// Of a storage, as indices of operations.
+  struct Uses {
+    int first_writer = INT_MAX;
+    int last_reader = -1;
+  };
+
   const Graph& graph_;
   const Device& device_;
   std::span<const InPlace> in_place_;
   Readers readers_;
   std::vector<Place> places_;
+  std::vector<Uses> uses_;
   std::shared_ptr<const std::string> origin_ = graph_.origin();
-  Schedule schedule_;
+  GraphSchedule schedule_;
 };
 
 bool allows_overwriting(Op op, size_t input, size_t output) {
@@ -340,21 +381,40 @@ bool allows_overwriting(Op op, size_t input, size_t output) {
 
 }  // namespace
 
-Schedule make_schedule(const Graph& graph, const Device& device, std::span<const InPlace> in_place) {
+GraphSchedule make_schedule(const Graph& graph, const Device& device, std::span<const InPlace> in_place) {
   return Scheduler(graph, device, in_place).build();
 }
 
-bool may_overwrite(const ScheduledOperation& scheduled, size_t input, size_t output) {
-  const Operation& operation = scheduled.operation;
+Operation ScheduledOperation::with(const Sizes& sizes) const {
+  const auto views = [&sizes](const std::vector<Place>& places) {
+    std::vector<View> fixed;
+    fixed.reserve(places.size());
+    for (const auto& [at, view] : places)
+      fixed.push_back({view.present, view.dtype, sizes(view.shape), sizes(view.strides)});
+    return fixed;
+  };
+  return {op, with_sizes(attributes, sizes), views(inputs), views(outputs), origin};
+}
+
+bool can_write_all(const GraphSchedule& schedule, const Sizes& sizes, const Device& device) {
+  return std::ranges::all_of(schedule.operations, [&](const ScheduledOperation& operation) {
+    if (!operation.is_open) return true;
+    if (operation.body != nullptr) return can_write_all(*operation.body, sizes, device);
+    return !operation.writes_with_strides || device.can_write(operation.with(sizes));
+  });
+}
+
+bool may_overwrite(const ScheduledOperation& operation, size_t input, size_t output) {
   if (!allows_overwriting(operation.op, input, output)) return false;
-  const View& old = operation.inputs[input];
-  const View& fresh = operation.outputs[output];
-  if (!old.is_dense() || !fresh.is_dense() || old.size() != fresh.size() || bytes_of(old) != bytes_of(fresh)) {
+  const OpenView& old = operation.inputs[input].view;
+  const OpenView& fresh = operation.outputs[output].view;
+  if (!old.is_dense() || !fresh.is_dense() || !is_surely_equal(old.size(), fresh.size()) ||
+      bytes_of(old) != bytes_of(fresh)) {
     return false;
   }
-  const int storage = scheduled.inputs[input].storage;
-  return scheduled.inputs[input].offset == 0 && scheduled.outputs[output].offset == 0 &&
-         std::ranges::count(scheduled.inputs, storage, &Location::storage) == 1;
+  const Location& at = operation.inputs[input].at;
+  return at.offset == 0 && operation.outputs[output].at.offset == 0 &&
+         std::ranges::count(operation.inputs, at.storage, storage_number) == 1;
 }
 
 }  // namespace burnish

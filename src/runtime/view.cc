@@ -2,8 +2,9 @@
 
 namespace burnish {
 
-bool View::is_dense() const {
-  int64_t expected = 1;
+template <typename Sizes>
+bool BasicView<Sizes>::is_dense() const {
+  typename Sizes::value_type expected = 1;
   for (size_t axis = shape.size(); axis-- > 0;) {
     if (shape[axis] > 1 && strides[axis] != expected) return size() == 0;
     expected *= shape[axis];
@@ -16,16 +17,20 @@ View dense_view(DType dtype, Shape shape) {
   return {true, dtype, std::move(shape), std::move(strides)};
 }
 
-std::optional<View> reshaped_view(const View& view, const Shape& shape) {
-  View result = dense_view(view.dtype, shape);
+OpenView dense_view(const Type& type) { return {true, type.dtype, type.shape, dense_strides(type.shape)}; }
+
+template <typename Sizes>
+std::optional<BasicView<Sizes>> reshaped_view(const BasicView<Sizes>& view, const std::type_identity_t<Sizes>& shape) {
+  BasicView<Sizes> result{true, view.dtype, shape, dense_strides(shape)};
   if (view.is_dense()) return result;
   // From the last axis on, each new axis is cut from a run of old axes that follow each other in memory.
   size_t old_axis = view.shape.size();
-  int64_t run_size = 1;
-  int64_t run_stride = 1;
+  typename Sizes::value_type run_size = 1;
+  typename Sizes::value_type run_stride = 1;
   for (size_t axis = shape.size(); axis-- > 0;) {
-    while (run_size % shape[axis] != 0) {
-      const int64_t size = view.shape[--old_axis];
+    while (!is_surely_multiple(run_size, shape[axis])) {
+      if (old_axis == 0) return std::nullopt;
+      const auto size = view.shape[--old_axis];
       if (size == 1) continue;
       if (run_size == 1) run_stride = view.strides[old_axis];
       if (view.strides[old_axis] != run_stride * run_size) return std::nullopt;
@@ -38,17 +43,25 @@ std::optional<View> reshaped_view(const View& view, const Shape& shape) {
   return result;
 }
 
-std::optional<int64_t> row_stride(const View& view) {
-  const int64_t columns = view.shape.empty() ? 1 : view.shape.back();
+template <typename Sizes>
+std::optional<typename Sizes::value_type> row_stride(const BasicView<Sizes>& view) {
+  const auto columns = view.shape.empty() ? typename Sizes::value_type(1) : view.shape.back();
   if (view.is_dense()) return columns;
-  const std::optional<View> rows = reshaped_view(view, {view.size() / columns, columns});
+  const auto rows = reshaped_view(view, {view.size() / columns, columns});
   const bool fits =
       rows && rows->shape[0] > 1 && (columns == 1 || rows->strides[1] == 1) && rows->strides[0] >= columns;
   return fits ? std::optional(rows->strides[0]) : std::nullopt;
 }
 
-View broadcast_view(const View& view, const Shape& shape) {
-  View result{true, view.dtype, shape, Shape(shape.size(), 0)};
+template struct BasicView<Shape>;
+template struct BasicView<Dims>;
+template std::optional<View> reshaped_view(const View&, const Shape&);
+template std::optional<OpenView> reshaped_view(const OpenView&, const Dims&);
+template std::optional<int64_t> row_stride(const View&);
+template std::optional<Dim> row_stride(const OpenView&);
+
+OpenView broadcast_view(const OpenView& view, const Dims& shape) {
+  OpenView result{true, view.dtype, shape, Dims(shape.size(), 0)};
   const size_t added = shape.size() - view.shape.size();
   for (size_t axis = 0; axis < view.shape.size(); ++axis) {
     if (view.shape[axis] == shape[added + axis]) result.strides[added + axis] = view.strides[axis];
@@ -56,12 +69,12 @@ View broadcast_view(const View& view, const Shape& shape) {
   return result;
 }
 
-View transposed_view(const View& view, const Axes& order) {
+OpenView transposed_view(const OpenView& view, const Axes& order) {
   return {true, view.dtype, permuted(view.shape, order), permuted(view.strides, order)};
 }
 
-View sliced_view(const View& view, const SliceAttrs& part, int64_t& offset) {
-  View result{true, view.dtype, part.shape, view.strides};
+OpenView sliced_view(const OpenView& view, const SliceAttrs& part, Dim& offset) {
+  OpenView result{true, view.dtype, part.shape, view.strides};
   for (size_t axis = 0; axis < part.shape.size(); ++axis) {
     offset += part.starts[axis] * view.strides[axis] * static_cast<int64_t>(size_of(view.dtype));
     if (part.shape[axis] > 1) result.strides[axis] *= part.steps[axis];

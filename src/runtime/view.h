@@ -2,18 +2,25 @@
 #pragma once
 
 #include <optional>
+#include <type_traits>
 
 #include "runtime/device.h"
 
 namespace burnish {
 
+/// A schedule's views, whose sizes may be open.
+using OpenView = BasicView<Dims>;
+
+OpenView dense_view(const Type& type);
 /// Nothing if no strides give the same elements in the new shape.
-std::optional<View> reshaped_view(const View& view, const Shape& shape);
+template <typename Sizes>
+std::optional<BasicView<Sizes>> reshaped_view(const BasicView<Sizes>& view, const std::type_identity_t<Sizes>& shape);
 /// The distance between the runs along the last axis, if they are dense, evenly spaced and apart.
-std::optional<int64_t> row_stride(const View& view);
-View broadcast_view(const View& view, const Shape& shape);
-View transposed_view(const View& view, const Axes& order);
+template <typename Sizes>
+std::optional<typename Sizes::value_type> row_stride(const BasicView<Sizes>& view);
+OpenView broadcast_view(const OpenView& view, const Dims& shape);
+OpenView transposed_view(const OpenView& view, const Axes& order);
 /// Adds to `offset` the bytes before the slice's first element.
-View sliced_view(const View& view, const SliceAttrs& part, int64_t& offset);
+OpenView sliced_view(const OpenView& view, const SliceAttrs& part, Dim& offset);
 
 }  // namespace burnish

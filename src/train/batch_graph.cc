@@ -17,7 +17,7 @@ namespace {
 class BatchGraphBuilder {
  public:
   BatchGraphBuilder(const TrainingContext& context, const BatchRequest& request, const lower::Lowerer& lowerer,
-                    engine::ProgramCache& stages)
+                    engine::PlanCache& stages)
       : context_(context),
         request_(request),
         lowerer_(lowerer),
@@ -38,7 +38,8 @@ class BatchGraphBuilder {
     Values arguments;
     for (const Value input : network->inputs()) {
       const bool swaps = is_swapped(arguments.size());
-      const Shape shape = swaps ? request_.feeds.at(context_.inputs[arguments.size()].name).shape() : input.shape();
+      const Shape shape =
+          swaps ? request_.feeds.at(context_.inputs[arguments.size()].name).shape() : Shape(input.shape());
       const Value given = graph_->input(input.node().attrs<InputAttrs>().name, input.dtype(), shape);
       arguments.push_back(swaps ? move_axis(given, 1, 0) : given);
     }
@@ -223,7 +224,7 @@ class BatchGraphBuilder {
   const TrainingContext& context_;
   const BatchRequest& request_;
   const lower::Lowerer& lowerer_;
-  engine::ProgramCache& stages_;
+  engine::PlanCache& stages_;
   BatchLayout batch_;
   std::vector<LossInput> loss_inputs_;
   /// The outputs that the network gives as the model has them. In training they only show the samples' layout.
@@ -246,7 +247,7 @@ int64_t TrainingContext::count_samples(const TensorMap& feeds, const TensorMap& 
 }
 
 BatchGraph make_batch_graph(const TrainingContext& context, const BatchRequest& request, const lower::Lowerer& lowerer,
-                            engine::ProgramCache& stages) {
+                            engine::PlanCache& stages) {
   return BatchGraphBuilder(context, request, lowerer, stages).build();
 }
 

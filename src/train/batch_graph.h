@@ -67,6 +67,6 @@ struct BatchGraph {
 
 /// `stages` keeps the programs that lowering runs.
 BatchGraph make_batch_graph(const TrainingContext& context, const BatchRequest& request, const lower::Lowerer& lowerer,
-                            engine::ProgramCache& stages);
+                            engine::PlanCache& stages);
 
 }  // namespace burnish::training

@@ -55,9 +55,9 @@ class BatchPrograms {
     explicit Cache(std::shared_ptr<const lower::Lowerer> source);
 
     std::shared_ptr<const lower::Lowerer> lowerer;
-    BoundedCache<uint64_t, std::shared_ptr<const CompiledGraph>> by_signature;
+    BoundedCache<std::shared_ptr<const CompiledGraph>> by_signature;
     /// For models whose lowering depends on the data, which are lowered again for every batch.
-    BoundedCache<uint64_t, std::shared_ptr<const CompiledGraph>> by_graph;
+    BoundedCache<std::shared_ptr<const CompiledGraph>> by_graph;
   };
 
   Cache& current_cache(bool is_training);
@@ -67,7 +67,7 @@ class BatchPrograms {
   DeviceTensor loss_;
   std::optional<Cache> training_;
   std::optional<Cache> inference_;
-  engine::ProgramCache stages_;
+  engine::PlanCache stages_;
 };
 
 }  // namespace burnish::training

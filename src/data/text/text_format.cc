@@ -42,7 +42,7 @@ Json shallow_json(const std::string& text) {
 
 Tokenizer tokenizer_from(std::string json, const std::string& origin) {
   // Reading one takes longer than answering a text, and each call of `predict` needs it.
-  static BoundedCache<uint64_t, Tokenizer> recent(4);
+  static BoundedCache<Tokenizer> recent(4);
   const uint64_t key = hash_text(json);
   if (const std::optional<Tokenizer> known = recent.find(key); known && known->json() == json) return *known;
   try {

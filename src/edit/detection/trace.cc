@@ -83,7 +83,7 @@ Trace::Trace(const onnx::Model& model, TensorMap feeds)
 }
 
 Shape Trace::shape(const std::string& name) const {
-  return values_.contains(name) ? values_.at(name).shape() : Shape();
+  return values_.contains(name) ? Shape(values_.at(name).shape()) : Shape();
 }
 
 bool Trace::is_float(const std::string& name) const {

@@ -39,7 +39,7 @@ class Trace {
  private:
   lower::Lowerer lowerer_;
   std::shared_ptr<Runtime> runtime_;
-  engine::ProgramCache programs_{8};
+  engine::PlanCache programs_{8};
   GraphPtr graph_;
   TensorMap feeds_;
   engine::StagedRun stages_;

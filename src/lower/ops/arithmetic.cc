@@ -13,7 +13,7 @@ Value second_operand(const Context& node) {
   const int64_t rank = node.input(0).rank();
   const int64_t axes = rank - normalize_axis(node.integer("axis"), rank);
   require(b.rank() <= axes, "the second input does not fit the first from that axis on");
-  Shape shape = b.shape();
+  Dims shape = b.shape();
   shape.resize(axes, 1);
   return reshape(b, shape);
 }

@@ -31,7 +31,7 @@ std::optional<int64_t> window_size(const Context& node, std::string_view attribu
 }
 
 /// Where each query stands among the keys: after the past ones, or at the end of a cache that is kept outside.
-Value query_positions(const Context& node, const Shape& scores) {
+Value query_positions(const Context& node, const Dims& scores) {
   const Value index = positions(node.graph(), scores, 2);
   if (node.has_input(4)) return index + node.input(4).dim(2);
   return node.has_input(6) ? index + (along_axis(node.input(6), 0, 4) - scores[2]) : index;
@@ -101,7 +101,8 @@ Value lower_rotary_embedding(const Context& node) {
   const Value given = node.input(0);
   const bool has_heads = given.rank() == 4;
   const Value x = has_heads ? given : split_axis(node.input(0, 3), 2, {node.count("num_heads"), -1});
-  const int64_t width = node.integer("rotary_embedding_dim", 0) == 0 ? x.dim(3) : node.count("rotary_embedding_dim");
+  const int64_t width =
+      node.integer("rotary_embedding_dim", 0) == 0 ? x.dim(3) : Dim(node.count("rotary_embedding_dim"));
   require(width % 2 == 0 && width <= x.dim(3), "it cannot rotate {} of {} features", width, x.dim(3));
   const auto angles = [&](size_t index) {
     const Value rows = node.has_input(3) ? gather(node.input(index, 2), node.input(3, 2), 0) : node.input(index, 3);
@@ -113,7 +114,7 @@ Value lower_rotary_embedding(const Context& node) {
 
   const int64_t pair_axis = node.flag("interleaved") ? 4 : 3;
   const Values parts = split(x, 3, {width, x.dim(3) - width});
-  const Value pairs = split_axis(parts[0], 3, pair_axis == 4 ? Shape{-1, 2} : Shape{2, -1});
+  const Value pairs = split_axis(parts[0], 3, pair_axis == 4 ? Dims{-1, 2} : Dims{2, -1});
   const Value real = entry(pairs, pair_axis, 0);
   const Value imaginary = entry(pairs, pair_axis, 1);
   const Value rotated = stack({real * cos - imaginary * sin, real * sin + imaginary * cos}, pair_axis);
@@ -145,7 +146,7 @@ Values lower_linear_attention(const Context& node) {
   const bool decays = rule == kGatedDelta || rule == kGated;
   const bool corrects = rule == kGatedDelta || rule == kDelta;
 
-  const auto by_time = [&](size_t index, const Shape& features) {
+  const auto by_time = [&](size_t index, const Dims& features) {
     return move_axis(split_axis(node.input(index, 3), 2, features), 1, 0);
   };
   const auto for_each_state = [&](Value x) { return merge_axes(repeat_on_new_axis(x, 3, heads / key_heads), 2, 4); };
@@ -154,7 +155,7 @@ Values lower_linear_attention(const Context& node) {
   if (decays) sequences.push_back(exp(by_time(4, {heads, 1, -1})));
   if (corrects) sequences.push_back(by_time(5, {-1, 1, 1}));
 
-  const Shape state_shape{sequences[1].dim(1), heads, sequences[1].dim(4), sequences[2].dim(4)};
+  const Dims state_shape{sequences[1].dim(1), heads, sequences[1].dim(4), sequences[2].dim(4)};
   const Value past = node.has_input(3) ? node.input(3) : full(node.graph(), DType::Float32, state_shape, 0);
   require(past.shape() == state_shape, "the past state does not fit the keys and values");
   const Values results = scan(node.graph(), sequences[0].dim(0), {past}, sequences, {}, false,

@@ -124,7 +124,7 @@ class Loop {
       : node_(node),
         walker_(node.walker()),
         body_(subgraph(node, "body")),
-        limit_(node.has_input(0) ? node.host_integer(0) : std::numeric_limits<int64_t>::max()),
+        limit_(node.has_input(0) ? node.host_size(0) : Dim(std::numeric_limits<int64_t>::max())),
         stacks_(body_, std::max<size_t>(node.input_count(), 2) - 1) {
     for (size_t i = 2; i < node.input_count(); ++i) carries_.push_back(node.item(i));
   }
@@ -187,7 +187,7 @@ class Loop {
   }
 
   /// Adds `count` iterations as one scan, if that is possible. If `unless_it_may_stop`, the body must never say stop.
-  bool scan_iterations(int64_t count, bool unless_it_may_stop) {
+  bool scan_iterations(Dim count, bool unless_it_may_stop) {
     const std::optional<Values> state = scan_state();
     if (!state) return false;
     const std::optional<Values> results =
@@ -206,7 +206,7 @@ class Loop {
   /// The next state if there is another iteration after this one, and else this state again.
   Values advance_or_stay(const Values& now) {
     Values next = call_in_scan(now);
-    const Value advances = logical_and(as_scalar(next[0]), less(now[0], std::min(limit_, kMaxElements) - 1));
+    const Value advances = logical_and(as_scalar(next[0]), less(now[0], std::min<Dim>(limit_, kMaxElements) - 1));
     next[0] = now[0] + 1.0;
     next.resize(now.size());
     for (size_t i = 0; i < now.size(); ++i) {
@@ -237,7 +237,7 @@ class Loop {
   const Context& node_;
   Walker& walker_;
   const Block& body_;
-  int64_t limit_;
+  Dim limit_;
   int64_t done_ = 0;
   Items carries_;
   Stacks stacks_;
@@ -249,7 +249,7 @@ Items lower_loop(const Context& node) { return Loop(node).run(); }
 Values scan_body(const Context& node, const Values& states, const Values& sequences) {
   const Block& body = subgraph(node, "body");
   Stacks stacks(body, states.size());
-  const int64_t length = sequences[0].dim(0);
+  const Dim length = sequences[0].dim(0);
   for (const Value sequence : sequences) require(sequence.dim(0) == length, "its sequences differ in length");
   const auto call_body = [&](Items arguments, const Values& entries) {
     arguments.insert(arguments.end(), entries.begin(), entries.end());

@@ -68,7 +68,7 @@ Value forward_bytes(Value x, Value x_zero, Value filters, Value filter_zeros, co
   return split_axis(total, 0, {x.dim(0), taps[0].dim(1)});
 }
 
-int64_t transposed_size(const Window& window, int64_t size) {
+Dim transposed_size(const Window& window, Dim size) {
   return (size - 1) * window.stride + window.span() - window.pad_before - window.pad_after;
 }
 
@@ -89,7 +89,7 @@ Value backward(Value x, Value filters, const Windows& windows, int64_t groups) {
   for (int64_t tap = 0; tap < first.size; ++tap) {
     const Value planes = backward(merge_axes(x, 0, 2), entry(filters, 2, tap), without_first(windows), groups);
     const Value term = split_axis(planes, 0, {x.dim(0), x.dim(1)});
-    SliceAttrs where{Shape(x.rank(), 0), Shape(x.rank(), 1), term.shape()};
+    SliceAttrs where{Dims(x.rank(), 0), Shape(x.rank(), 1), term.shape()};
     where.starts[1] = tap * first.dilation;
     where.steps[1] = first.stride;
     where.shape[1] = (x.dim(1) - 1) * first.stride + first.span();
@@ -108,7 +108,7 @@ Value with_bias(Value y, Value bias) {
 void check_fit(Value x, Value filters, const Windows& windows, int64_t groups) {
   require(groups > 0 && x.dim(1) % groups == 0 && x.dim(1) / groups == filters.dim(1) && filters.dim(0) % groups == 0,
           "the filters do not fit {} channels in {} groups", x.dim(1), groups);
-  const Shape sizes = spatial_sizes(x);
+  const Dims sizes = spatial_sizes(x);
   for (size_t i = 0; i < windows.size(); ++i) {
     require(windows[i].output_size(sizes[i]) > 0, "the input is smaller than the kernel; give a larger one");
   }
@@ -117,7 +117,7 @@ void check_fit(Value x, Value filters, const Windows& windows, int64_t groups) {
 Value lower_conv(const Context& node) { return convolve(node, node.input(0), node.input(1), node.optional_input(2)); }
 
 /// How much to cut from each end of the full result of a ConvTranspose. A negative amount adds zeros.
-Windows transposed_windows(const Context& node, const Shape& kernel, const Shape& sizes) {
+Windows transposed_windows(const Context& node, const Shape& kernel, const Dims& sizes) {
   Windows windows = explicit_windows(node, kernel);
   const AutoPad mode = auto_pad(node);
   const Shape& extra = node.integers("output_padding");
@@ -132,7 +132,7 @@ Windows transposed_windows(const Context& node, const Shape& kernel, const Shape
     const int64_t added = extra.empty() ? 0 : extra[i];
     if (mode != AutoPad::NotSet || !wanted.empty()) window.pad_before = window.pad_after = 0;
     if (!wanted.empty() || mode == AutoPad::SameUpper || mode == AutoPad::SameLower) {
-      const int64_t size = wanted.empty() ? sizes[i] * window.stride : wanted[wanted.size() - sizes.size() + i];
+      const Dim size = wanted.empty() ? sizes[i] * window.stride : Dim(wanted[wanted.size() - sizes.size() + i]);
       const int64_t total = transposed_size(window, sizes[i]) + added - size;
       window.pad_before = std::max<int64_t>(mode == AutoPad::SameUpper ? total / 2 : total - total / 2, 0);
       window.pad_after = total - window.pad_before;

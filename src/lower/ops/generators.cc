@@ -1,6 +1,7 @@
 // Operators that make a tensor from a rule or from random numbers, and Dropout.
 #include <numbers>
 
+#include "graph/sizes.h"
 #include "lower/arrays.h"
 #include "lower/stored.h"
 #include "lower/walker.h"
@@ -14,15 +15,33 @@ ElementType fill_type(const NodeInfo& node, size_t /*output*/) {
 
 Value lower_constant_of_shape(const Context& node) {
   require(node.has_input(0), "input 0 is missing");
-  const Shape shape = node.host_integers(0);
+  const Dims shape = node.host_sizes(0);
   if (!node.has("value")) return full(node.graph(), DType::Float32, shape, 0);
   const Tensor value = decode(node.tensor("value")).as(working_type(fill_type(node, 0)));
   return broadcast_to(as_scalar(node.graph().constant(value)), shape);
 }
 
-int64_t range_length(const Context& node) {
+/// A bound as a size, if it is a whole number that is far from overflowing.
+std::optional<Dim> whole_bound(const Context& node, size_t index) {
+  constexpr int64_t kExactInFloat = 1 << 23;
+  const Value bound = node.input(index);
+  const bool is_size = is_integer(bound.dtype()) || known_sizes(bound);
+  if (!is_size && !(std::abs(node.host_real(index)) <= kExactInFloat && std::fmod(node.host_real(index), 1) == 0))
+    return {};
+  const Dim number = node.host_size(index);
+  const int64_t limit = is_integer(bound.dtype()) ? kMaxElements : kExactInFloat;
+  return number >= -limit && number <= limit ? std::optional(number) : std::nullopt;
+}
+
+Dim range_length(const Context& node) {
   const double delta = node.host_real(2);
   require(delta != 0, "its step cannot be 0");
+  const std::optional<Dim> start = whole_bound(node, 0);
+  const std::optional<Dim> limit = whole_bound(node, 1);
+  const std::optional<Dim> step = whole_bound(node, 2);
+  if (start && limit && step) {
+    return ceil_div(std::max<Dim>(*step > 0 ? *limit - *start : *start - *limit, 0), std::max(*step, -*step));
+  }
   double length = 0;
   if (is_integer(node.input(0).dtype())) {
     length = static_cast<double>((static_cast<long double>(node.host_integer(1)) - node.host_integer(0)) / delta);
@@ -51,18 +70,18 @@ ElementType dtype_or_input(const NodeInfo& node, size_t /*output*/) {
 Value as_result(const Context& node, Value x) { return cast(x, working_type(dtype_or_input(node, 0))); }
 
 Value lower_eye_like(const Context& node) {
-  const Shape& shape = node.input(0, 2).shape();
+  const Dims& shape = node.input(0, 2).shape();
   const Value offset = positions(node.graph(), shape, 1) - positions(node.graph(), shape, 0);
   return as_result(node, equal(offset, std::clamp(node.integer("k", 0), -kMaxElements, kMaxElements)));
 }
 
-Value draw(const Context& node, const Shape& shape) {
+Value draw(const Context& node, const Dims& shape) {
   if (!node.has("seed")) return node.walker().random(shape);
   return node.walker().random(shape, std::bit_cast<uint32_t>(node.real("seed")));
 }
 
 Value draw_like_input(const Context& node) {
-  return draw(node, node.has_input(0) ? node.input(0).shape() : node.integers("shape"));
+  return draw(node, node.has_input(0) ? node.input(0).shape() : Dims(node.integers("shape")));
 }
 
 Value lower_random_uniform(const Context& node) {

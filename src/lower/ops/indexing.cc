@@ -21,14 +21,14 @@ Rows address_rows(Value x, Value indices, int64_t batch_axes) {
   const int64_t depth = indices.dim(-1);
   require(batch_axes >= 0 && batch_axes < indices.rank() && batch_axes + depth <= x.rank(),
           "the indices address more axes than the data has");
-  const Shape batch(x.shape().begin(), x.shape().begin() + batch_axes);
+  const Dims batch(x.shape().begin(), x.shape().begin() + batch_axes);
   require(std::equal(batch.begin(), batch.end(), indices.shape().begin()), "the batch axes differ");
-  const Shape picked(indices.shape().begin(), indices.shape().end() - 1);
-  Shape batch_broadcast = batch;
+  const Dims picked(indices.shape().begin(), indices.shape().end() - 1);
+  Dims batch_broadcast = batch;
   batch_broadcast.resize(picked.size(), 1);
   Value position = reshape(iota(x.graph(), element_count(batch)), batch_broadcast);
   for (int64_t i = 0; i < depth; ++i) {
-    const int64_t size = x.dim(batch_axes + i);
+    const Dim size = x.dim(batch_axes + i);
     position = position * size + checked_indices(entry(indices, -1, i), size);
   }
   return {merge_axes(x, 0, batch_axes + depth), broadcast_to(position, picked)};
@@ -42,7 +42,7 @@ Value lower_gather_nd(const Context& node) {
 /// The mean of each row and its updates. That of integers is rounded down.
 Value scatter_mean(const Rows& rows, Value updates) {
   const auto total = [&](Value x, Value added) { return scatter(x, rows.positions, added, 0, Combine::Sum); };
-  const auto ones = [&](const Shape& shape) { return full(updates.graph(), DType::Int64, shape, 1); };
+  const auto ones = [&](const Dims& shape) { return full(updates.graph(), DType::Int64, shape, 1); };
   const DType dtype = rows.data.dtype();
   const Value counts = along_axis(total(ones({rows.data.dim(0)}), ones(rows.positions.shape())), 0, rows.data.rank());
   if (is_float(dtype)) return total(rows.data, updates) / cast(counts, dtype);
@@ -84,12 +84,12 @@ Value lower_tensor_scatter(const Context& node) {
   const Value update = node.input(1, cache.rank());
   const int64_t axis = normalize_axis(node.integer("axis", -2), cache.rank());
   require(axis > 0, "the sequence axis cannot be the batch axis");
-  const Shape written(update.shape().begin(), update.shape().begin() + axis + 1);
-  const Shape available(cache.shape().begin(), cache.shape().begin() + axis + 1);
+  const Dims written(update.shape().begin(), update.shape().begin() + axis + 1);
+  const Dims available(cache.shape().begin(), cache.shape().begin() + axis + 1);
   Value index = positions(node.graph(), written, axis);
   if (node.has_input(2)) index = index + along_axis(node.input(2), 0, axis + 1);
   if (node.choice("mode", {"linear", "circular"}) == 1) {
-    index = map(Fn::Rem, {index, scalar_like(index, static_cast<double>(cache.dim(axis)))});
+    index = map(Fn::Rem, {index, size_like(index, cache.dim(axis))});
   }
   const Value rows = flat_indices(available, broadcast_to(index, written), axis);
   return reshape(scatter(merge_axes(cache, 0, axis + 1), rows, update, 0, Combine::Replace), cache.shape());
@@ -100,7 +100,7 @@ Value lower_reverse_sequence(const Context& node) {
   const int64_t time_axis = node.integer("time_axis", 0);
   require((time_axis == 0 || time_axis == 1) && node.integer("batch_axis", 1) == 1 - time_axis && x.rank() >= 2,
           "time and batch must be the first two axes");
-  const Shape grid{x.dim(0), x.dim(1)};
+  const Dims grid{x.dim(0), x.dim(1)};
   const Value time = positions(node.graph(), grid, time_axis);
   const Value length = along_axis(cast(node.input(1), DType::Int64), 1 - time_axis, 2);
   const Value source = broadcast_to(select(less(time, length), length - 1.0 - time, time), grid);
@@ -108,7 +108,7 @@ Value lower_reverse_sequence(const Context& node) {
 }
 
 Value lower_one_hot(const Context& node) {
-  const int64_t depth = node.host_integer(1);
+  const Dim depth = node.host_size(1);
   const Value values = flatten(node.input(2));
   require(depth >= 0 && values.size() == 2, "it needs a depth of 0 or more, and two values");
   const int64_t axis = node.integer("axis", -1);

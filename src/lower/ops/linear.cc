@@ -39,7 +39,7 @@ Value lower_grouped_mat_mul(const Context& node) {
     y = gather(products, groups * x.dim(0) + positions(node.graph(), groups.shape(), 0), 0);
   }
   if (!node.has_input(3)) return y;
-  require(node.input(3).shape() == Shape{stored.dim(0), y.dim(2)}, "it needs one row of biases for each group");
+  require(node.input(3).shape() == Dims{stored.dim(0), y.dim(2)}, "it needs one row of biases for each group");
   return y + gather(node.input(3), groups, 0);
 }
 
@@ -67,8 +67,8 @@ struct Term {
   Value value;
   Labels labels;
 
-  Shape sizes(const Labels& wanted) const {
-    Shape shape;
+  Dims sizes(const Labels& wanted) const {
+    Dims shape;
     for (const char label : wanted) shape.push_back(value.dim(static_cast<int64_t>(labels.find(label))));
     return shape;
   }
@@ -84,7 +84,7 @@ struct Term {
     for (int64_t axis = value.rank() - 1; axis > 0; --axis) {
       const auto twin = static_cast<int64_t>(labels.find(labels[axis]));
       if (twin == axis) continue;
-      const int64_t size = value.dim(axis);
+      const Dim size = value.dim(axis);
       require(value.dim(twin) == size, "the axes of a diagonal differ in size");
       value = slice(merge_axes(move_axis(value, axis, twin + 1), twin, twin + 2), twin, 0, size, size + 1);
       labels.erase(axis, 1);
@@ -131,15 +131,15 @@ Term contract(Term a, Term b, const Labels& later) {
   }
   require(a.sizes(batch + inner) == b.sizes(batch + inner), "axes with the same letter differ in size");
   const auto matrices = [&batch](const Term& term, const Labels& down, const Labels& across) {
-    Shape shape = term.sizes(batch);
+    Dims shape = term.sizes(batch);
     shape.push_back(element_count(term.sizes(down)));
     shape.push_back(element_count(term.sizes(across)));
     return reshape(term.arranged(batch + down + across), shape);
   };
   const Value left = matrices(a, rows, inner);
   const Value right = matrices(b, inner, columns);
-  Shape shape = a.sizes(batch + rows);
-  for (const int64_t size : b.sizes(columns)) shape.push_back(size);
+  Dims shape = a.sizes(batch + rows);
+  for (const Dim size : b.sizes(columns)) shape.push_back(size);
   return {reshape(inner.empty() ? left * right : matmul(left, right), shape), batch + rows + columns};
 }
 

@@ -7,7 +7,7 @@ namespace {
 /// `log_probabilities` are [N, C, ...]; inputs 1 and 2 are the targets and the classes' weights.
 Value negative_log_likelihood(const Context& node, Value log_probabilities) {
   const Value target = cast(node.input(1), DType::Int64);
-  Shape samples = log_probabilities.shape();
+  Dims samples = log_probabilities.shape();
   require(samples.size() >= 2, "it needs a batch axis and a class axis");
   samples.erase(samples.begin() + 1);
   require(target.shape() == samples, "it needs one target for each sample");

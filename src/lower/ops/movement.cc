@@ -1,4 +1,5 @@
 // Operators that rearrange elements by rules that do not depend on the data.
+#include "graph/sizes.h"
 #include "lower/arrays.h"
 #include "lower/operator.h"
 
@@ -11,21 +12,19 @@ Items lower_identity(const Context& node) {
 }
 
 Value lower_shape(const Context& node) {
-  const Shape& shape = node.input(0).shape();
+  const Dims& shape = node.input(0).shape();
   const int64_t rank = std::ssize(shape);
   const auto bound = [rank](int64_t axis) { return std::clamp<int64_t>(axis < 0 ? axis + rank : axis, 0, rank); };
   const int64_t start = bound(node.integer("start", 0));
   const int64_t end = std::max(start, bound(node.integer("end", rank)));
-  return integers(node.graph(), {shape.begin() + start, shape.begin() + end});
+  return sizes_tensor(node.graph(), DType::Int64, {end - start}, {shape.begin() + start, shape.begin() + end});
 }
 
-Value lower_size(const Context& node) {
-  return scalar(node.graph(), DType::Int64, static_cast<double>(node.input(0).size()));
-}
+Value lower_size(const Context& node) { return sizes_tensor(node.graph(), DType::Int64, {}, {node.input(0).size()}); }
 
 Value lower_reshape(const Context& node) {
   const Value x = node.input(0);
-  Shape shape = node.integers_from("shape", 1);
+  Dims shape = node.sizes_from("shape", 1);
   for (int64_t axis = 0; axis < std::ssize(shape); ++axis) {
     if (shape[axis] == 0 && !node.flag("allowzero")) shape[axis] = x.dim(axis);
   }
@@ -42,7 +41,7 @@ Value lower_flatten(const Context& node) {
 Value lower_squeeze(const Context& node) {
   const Value x = node.input(0);
   const Axes axes = normalize_axes(node.integers_from("axes", 1), x.rank());
-  Shape shape;
+  Dims shape;
   for (int64_t axis = 0; axis < x.rank(); ++axis) {
     const bool goes = axes.empty() ? x.dim(axis) == 1 : std::find(axes.begin(), axes.end(), axis) != axes.end();
     require(!goes || x.dim(axis) == 1, "axis {} does not have size 1", axis);
@@ -57,7 +56,7 @@ Value lower_unsqueeze(const Context& node) {
   require(axes.size() <= kMaxRank, "a tensor may have {} axes at most", kMaxRank);
   axes = normalize_axes(axes, x.rank() + std::ssize(axes));
   std::sort(axes.begin(), axes.end());
-  Shape shape = x.shape();
+  Dims shape = x.shape();
   for (const int64_t axis : axes) shape.insert(shape.begin() + axis, 1);
   return reshape(x, std::move(shape));
 }
@@ -85,11 +84,11 @@ Values lower_split(const Context& node) {
   const Value x = node.input(0);
   const int64_t axis = node.integer("axis", 0);
   const int64_t count = static_cast<int64_t>(node.output_count());
-  Shape sizes = node.integers_from("split", 1);
+  Dims sizes = node.sizes_from("split", 1);
   if (sizes.empty()) {
     require(node.opset() >= 18 || x.dim(axis) % count == 0, "the axis does not split into {} equal parts", count);
-    const int64_t size = ceil_div(x.dim(axis), count);
-    for (int64_t i = 0; i < count; ++i) sizes.push_back(std::clamp<int64_t>(x.dim(axis) - i * size, 0, size));
+    const Dim size = ceil_div(x.dim(axis), count);
+    for (int64_t i = 0; i < count; ++i) sizes.push_back(std::clamp<Dim>(x.dim(axis) - i * size, 0, size));
   }
   require(std::ssize(sizes) == count && node.integer("num_outputs", count) == count, "it must have one output a part");
   return split(x, axis, sizes);
@@ -97,8 +96,8 @@ Values lower_split(const Context& node) {
 
 Value lower_slice(const Context& node) {
   const Value x = node.input(0);
-  const Shape starts = node.integers_from("starts", 1);
-  const Shape ends = node.integers_from("ends", 2);
+  const Dims starts = node.sizes_from("starts", 1);
+  const Dims ends = node.sizes_from("ends", 2);
   Axes axes = node.integers_from("axes", 3);
   Shape steps = node.host_integers(4);
   if (axes.empty()) axes = axis_range(0, std::ssize(starts));
@@ -107,17 +106,17 @@ Value lower_slice(const Context& node) {
           "starts, ends, axes and steps must be equally long");
   axes = normalize_axes(std::move(axes), x.rank());
 
-  SliceAttrs part{Shape(x.rank(), 0), Shape(x.rank(), 1), x.shape()};
+  SliceAttrs part{Dims(x.rank(), 0), Shape(x.rank(), 1), x.shape()};
   for (size_t i = 0; i < axes.size(); ++i) {
-    const int64_t size = x.dim(axes[i]);
+    const Dim size = x.dim(axes[i]);
     const int64_t step = std::clamp(steps[i], -kMaxElements, kMaxElements);
     require(step != 0, "a step cannot be 0");
     if (size == 0) continue;
-    const int64_t last = step > 0 ? size : size - 1;
-    const int64_t start = std::clamp<int64_t>(starts[i] < 0 ? starts[i] + size : starts[i], 0, last);
-    const int64_t end = std::clamp<int64_t>(ends[i] < 0 ? ends[i] + size : ends[i], step > 0 ? 0 : -1, last);
-    const int64_t count = ceil_div(std::max<int64_t>(step > 0 ? end - start : start - end, 0), std::abs(step));
-    part.starts[axes[i]] = count > 0 ? start : 0;
+    const Dim last = step > 0 ? size : size - 1;
+    const Dim start = std::clamp<Dim>(starts[i] < 0 ? starts[i] + size : starts[i], 0, last);
+    const Dim end = std::clamp<Dim>(ends[i] < 0 ? ends[i] + size : ends[i], step > 0 ? 0 : -1, last);
+    const Dim count = ceil_div(std::max<Dim>(step > 0 ? end - start : start - end, 0), std::abs(step));
+    part.starts[axes[i]] = count > 0 ? start : Dim(0);
     part.steps[axes[i]] = count > 1 ? step : 1;
     part.shape[axes[i]] = count;
   }
@@ -127,16 +126,16 @@ Value lower_slice(const Context& node) {
 Value lower_expand(const Context& node) {
   const Value x = node.input(0);
   require(node.has_input(1), "input 1 is missing");
-  return broadcast_to(x, broadcast_shapes(x.shape(), node.host_integers(1)));
+  return broadcast_to(x, broadcast_shapes(x.shape(), node.host_sizes(1)));
 }
 
 Value lower_tile(const Context& node) {
   Value x = node.input(0);
-  Shape repeats(x.rank(), 1);
+  Dims repeats(x.rank(), 1);
   if (node.opset() < 6) {
     repeats[normalize_axis(node.host_integer(2), x.rank())] = node.host_integer(1);
   } else {
-    repeats = node.host_integers(1);
+    repeats = node.host_sizes(1);
   }
   require(std::ssize(repeats) == x.rank(), "it needs one number of repeats for each axis");
   for (int64_t axis = x.rank() - 1; axis >= 0; --axis) {
@@ -166,24 +165,28 @@ Value lower_space_to_depth(const Context& node) {
 enum class PadMode { Constant, Reflect, Edge, Wrap };
 
 /// The entries that stand at positions [first, first + count) outside an axis.
-Value border(Value x, int64_t axis, int64_t first, int64_t count, PadMode mode) {
+Value border(Value x, int64_t axis, Dim first, Dim count, PadMode mode) {
+  require(x.dim(axis) > 0, "an empty axis can only be padded with a constant");
+  const bool is_before = first < 0;
+  if (mode == PadMode::Edge) return repeat_on_new_axis(entry(x, axis, is_before ? Dim(0) : first - 1), axis, count);
+  if (count < x.dim(axis)) {
+    return mode == PadMode::Reflect ? slice(x, axis, is_before ? count : first - 2, count, -1)
+                                    : slice(x, axis, is_before ? x.dim(axis) - count : Dim(0), count);
+  }
   const int64_t size = x.dim(axis);
-  require(size > 0, "an empty axis can only be padded with a constant");
   check_table_size(count);
   const int64_t period = mode == PadMode::Wrap ? size : std::max<int64_t>(2 * size - 2, 1);
   Shape indices;
   for (int64_t position = first; position < first + count; ++position) {
     const int64_t phase = (position % period + period) % period;
-    indices.push_back(mode == PadMode::Edge ? std::clamp<int64_t>(position, 0, size - 1)
-                      : phase < size        ? phase
-                                            : period - phase);
+    indices.push_back(phase < size ? phase : period - phase);
   }
   return take(x, indices, axis);
 }
 
-Value pad_with_copies(Value x, const Shape& before, const Shape& after, PadMode mode) {
+Value pad_with_copies(Value x, const Dims& before, const Dims& after, PadMode mode) {
   for (int64_t axis = 0; axis < x.rank(); ++axis) {
-    x = pad_axis(x, axis, std::min<int64_t>(before[axis], 0), std::min<int64_t>(after[axis], 0), 0);
+    x = pad_axis(x, axis, std::min<Dim>(before[axis], 0), std::min<Dim>(after[axis], 0), 0);
     Values parts{x};
     if (before[axis] > 0) parts.insert(parts.begin(), border(x, axis, -before[axis], before[axis], mode));
     if (after[axis] > 0) parts.push_back(border(x, axis, x.dim(axis), after[axis], mode));
@@ -194,14 +197,14 @@ Value pad_with_copies(Value x, const Shape& before, const Shape& after, PadMode 
 
 Value lower_pad(const Context& node) {
   const Value x = node.input(0);
-  const Shape pads = node.integers_from(node.has("paddings") ? "paddings" : "pads", 1);
+  const Dims pads = node.sizes_from(node.has("paddings") ? "paddings" : "pads", 1);
   const Axes axes = node.has_input(3) ? normalize_axes(node.host_integers(3), x.rank()) : axis_range(0, x.rank());
   require(pads.size() == 2 * axes.size(), "it needs two pads for each of {} axes", axes.size());
-  for (const int64_t amount : pads) {
+  for (const Dim amount : pads) {
     require(-kMaxElements <= amount && amount <= kMaxElements, "a pad cannot be {}", amount);
   }
-  Shape before(x.rank(), 0);
-  Shape after(x.rank(), 0);
+  Dims before(x.rank(), 0);
+  Dims after(x.rank(), 0);
   for (size_t i = 0; i < axes.size(); ++i) {
     before[axes[i]] = pads[i];
     after[axes[i]] = pads[axes.size() + i];

@@ -10,7 +10,7 @@ float epsilon(const Context& node) { return node.real("epsilon", 1e-5F); }
 /// An input in the type of the first: statistics and scales may be stored more precisely than the data.
 Value parameter(const Context& node, size_t index) { return cast(node.input(index), node.input(0).dtype()); }
 
-Value channel_vector(const Context& node, size_t index, int64_t channels) {
+Value channel_vector(const Context& node, size_t index, Dim channels) {
   const Value vector = parameter(node, index);
   require(vector.size() == channels, "input {} must have one number for each of {} channels", index, channels);
   return flatten(vector);
@@ -76,7 +76,7 @@ Value normalize_groups(const Context& node, int64_t groups) {
   const Value rows = reshape(x, {x.dim(0), groups, element_count(x.shape(), 1, x.rank()) / groups});
   const Value y = reshape(normalize_rows(node, rows, {}, {}, true), x.shape());
   const auto per_channel = [&](size_t index) {
-    const int64_t count = node.input(index).size() == groups ? groups : x.dim(1);
+    const int64_t count = node.input(index).size() == groups ? Dim(groups) : x.dim(1);
     const Value vector =
         repeat_on_new_axis(channel_vector(node, index, count), 1, x.dim(1) / std::max<int64_t>(count, 1));
     return along_axis(vector, 1, x.rank());
@@ -97,7 +97,7 @@ int64_t first_normalized_axis(const Context& node) {
 Value normalize_layer(const Context& node, Value bias, bool centered) {
   const Value x = node.input(0);
   const int64_t axis = first_normalized_axis(node);
-  const Shape layer(x.shape().begin() + axis, x.shape().end());
+  const Dims layer(x.shape().begin() + axis, x.shape().end());
   const Value rows = merge_axes(x, axis, x.rank());
   const Value scale = parameter(node, 1);
   if (scale.shape() == layer && (!bias || bias.shape() == layer)) {

@@ -8,14 +8,14 @@ namespace burnish::lower {
 namespace {
 
 Windows pool_windows(const Context& node, Value x) {
-  const Shape sizes = spatial_sizes(x);
+  const Dims sizes = spatial_sizes(x);
   Windows windows = read_windows(node, node.integers("kernel_shape"), sizes);
   for (size_t i = 0; i < windows.size(); ++i) {
     Window& window = windows[i];
     // Where less than a stride is missing, ONNX Runtime pools what there is, and published models rely on that.
-    const int64_t missing = window.span() - (sizes[i] + window.pad_before + window.pad_after + window.overhang);
+    const Dim missing = window.span() - (sizes[i] + window.pad_before + window.pad_after + window.overhang);
     require(sizes[i] > 0 && missing < window.stride, "the input is smaller than the kernel; give a larger one");
-    window.overhang += std::max<int64_t>(missing, 0);
+    window.overhang += std::max<Dim>(missing, 0);
   }
   return windows;
 }
@@ -26,7 +26,7 @@ Value pool_planes(Value x, PoolKind kind, const Windows& windows) {
   if (windows.size() == 2) return pool(x, {kind, windows[0], windows[1]});
   const Value planes = pool_planes(merge_axes(x, 0, 2), kind, {windows.begin() + 1, windows.end()});
   const Value rows = split_axis(merge_axes(planes, 1, planes.rank() - 1), 0, {x.dim(0), x.dim(1)});
-  const Shape plane(planes.shape().begin() + 1, planes.shape().end() - 1);
+  const Dims plane(planes.shape().begin() + 1, planes.shape().end() - 1);
   return split_axis(pool(rows, {kind, windows[0], Window{}}), 2, plane);
 }
 
@@ -37,7 +37,7 @@ Value reduce_windows(Value x, const Windows& windows, Combine combine, double fi
 Value pool_float64(Value x, PoolKind kind, Windows windows) {
   if (kind == PoolKind::Max) return reduce_windows(x, windows, Combine::Max, -kInfinity);
   const Value sums = reduce_windows(x, windows, Combine::Sum, 0);
-  Shape counted = x.shape();
+  Dims counted = x.shape();
   counted[0] = counted[1] = 1;
   for (size_t i = 0; kind == PoolKind::AverageWithPadding && i < windows.size(); ++i) {
     counted[i + 2] += std::exchange(windows[i].pad_before, 0) + std::exchange(windows[i].pad_after, 0);

@@ -41,9 +41,9 @@ Value per_block(const Context& node, size_t index) {
   const Value parameter = node.optional_input(index);
   const int64_t axis = node.integer("axis", 1);
   if (!parameter || parameter.size() == 1 || node.integer("block_size", 0) == 0) return per_axis(parameter, x, axis);
-  const int64_t block = std::min(node.count("block_size"), std::max<int64_t>(x.dim(axis), 1));
+  const int64_t block = std::min<Dim>(node.count("block_size"), std::max<Dim>(x.dim(axis), 1));
   const int64_t place = normalize_axis(axis, x.rank());
-  Shape blocks = x.shape();
+  Dims blocks = x.shape();
   blocks[place] = ceil_div(x.dim(axis), block);
   if (parameter.shape() != blocks)
     fail("a scale or zero point for its blocks must have the shape {}", to_string(blocks));

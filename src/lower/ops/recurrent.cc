@@ -2,6 +2,7 @@
 #include <functional>
 
 #include "base/text.h"
+#include "graph/sizes.h"
 #include "lower/arrays.h"
 #include "lower/operator.h"
 #include "lower/ops/activations.h"
@@ -69,7 +70,7 @@ struct Cell {
 Value whole_bias(const Direction& direction) { return direction.recurrence_bias; }
 
 Values whole_recurrence(const Direction& direction) {
-  Values weights = direction.peepholes ? split(direction.peepholes, 0, Shape(3, direction.hidden)) : Values();
+  Values weights = direction.peepholes ? split(direction.peepholes, 0, Dims(3, direction.hidden)) : Values();
   weights.insert(weights.begin(), transposed(direction.recurrence));
   return weights;
 }
@@ -80,7 +81,7 @@ Values rnn_step(const Direction& direction, Value input, const Values& states, c
 
 Values lstm_step(const Direction& direction, Value input, const Values& states, const Values& weights) {
   enum { kInput, kOutput, kForget, kCandidate };
-  const Values sums = split(matmul(states[0], weights[0]) + input, -1, Shape(4, direction.hidden));
+  const Values sums = split(matmul(states[0], weights[0]) + input, -1, Dims(4, direction.hidden));
   const auto gate = [&](int64_t index, Value cell) {
     return direction.gate(0, direction.peepholes ? sums[index] + weights[1 + index] * cell : sums[index]);
   };
@@ -98,7 +99,7 @@ Value gru_early_bias(const Direction& direction) {
 }
 
 Values gru_weights(const Direction& direction) {
-  const Shape sizes{2 * direction.hidden, direction.hidden};
+  const Dims sizes{2 * direction.hidden, direction.hidden};
   if (resets_late(direction)) return {transposed(direction.recurrence), split(direction.recurrence_bias, 0, sizes)[1]};
   const Values parts = split(direction.recurrence, 0, sizes);
   return {transposed(parts[0]), transposed(parts[1])};
@@ -106,7 +107,7 @@ Values gru_weights(const Direction& direction) {
 
 Values gru_step(const Direction& direction, Value input, const Values& states, const Values& weights) {
   const int64_t hidden = direction.hidden;
-  const Values inputs = split(input, -1, Shape(3, hidden));
+  const Values inputs = split(input, -1, Dims(3, hidden));
   const Value recurred = matmul(states[0], weights[0]);
   const Value update = direction.gate(0, inputs[0] + slice(recurred, -1, 0, hidden));
   const Value reset = direction.gate(0, inputs[1] + slice(recurred, -1, hidden, hidden));
@@ -131,11 +132,11 @@ std::vector<Function> read_activations(const Context& node, const Cell& cell, in
 }
 
 /// [time, batch, 1]: whether a step lies inside its sample's sequence. Absent if all are known to.
-Value step_mask(const Context& node, int64_t time, int64_t batch) {
+Value step_mask(const Context& node, Dim time, Dim batch) {
   const Value lengths = node.optional_input(4);
   if (!lengths) return {};
   require(lengths.size() == batch, "it needs one length for each of {} samples", batch);
-  if (lengths.is_constant() && node.host_integers(4) == Shape(batch, time)) return {};
+  if ((lengths.is_constant() || known_sizes(lengths)) && node.host_sizes(4) == Dims(batch, time)) return {};
   return less(along_axis(iota(node.graph(), time), 0, 3), along_axis(cast(lengths, DType::Int64), 1, 3));
 }
 
@@ -160,7 +161,7 @@ Values run_direction(const Cell& cell, const Recurrence& recurrence, bool revers
     return next;
   };
   Graph& graph = direction.node.graph();
-  const int64_t time = sequences[0].dim(0);
+  const Dim time = sequences[0].dim(0);
   if (time != 1) return scan(graph, time, recurrence.initial, sequences, recurrence.weights, reverse, step);
   // Streaming models take one step a call.
   Values entries;
@@ -199,7 +200,7 @@ std::vector<Values> run_both_ways(const Cell& cell, const Recurrence& forth, con
 }
 
 /// Zeros stand in for an optional input that is omitted.
-Value input_of_shape(const Context& node, size_t index, const Shape& shape) {
+Value input_of_shape(const Context& node, size_t index, const Dims& shape) {
   constexpr size_t kRequiredInputs = 3;
   if (index >= kRequiredInputs && !node.has_input(index)) return full(node.graph(), node.input(0).dtype(), shape, 0);
   if (node.input(index).shape() != shape) fail("input {} must have the shape {}", index, to_string(shape));
@@ -214,14 +215,14 @@ Values lower_recurrent(const Context& node, const Cell& cell) {
   const bool batch_first = node.flag("layout");
   const auto swap_if_batch_first = [&](Value x) { return batch_first ? move_axis(x, 0, 1) : x; };
   const Value x = swap_if_batch_first(node.input(0, 3));
-  const int64_t batch = x.dim(1);
+  const Dim batch = x.dim(1);
   const int64_t hidden = node.count("hidden_size", node.input(2, 3).dim(2));
   const int64_t width = cell.gates * hidden;
 
   const Value projections = input_of_shape(node, 1, {directions, width, x.dim(2)});
   const Value matrices = input_of_shape(node, 2, {directions, width, hidden});
   const Value biases = split_axis(input_of_shape(node, 3, {directions, 2 * width}), 1, {2, width});
-  const Shape state_shape = batch_first ? Shape{batch, directions, hidden} : Shape{directions, batch, hidden};
+  const Dims state_shape = batch_first ? Dims{batch, directions, hidden} : Dims{directions, batch, hidden};
   const std::vector<Function> activations = read_activations(node, cell, directions);
   const size_t each = cell.default_activations.size();
 

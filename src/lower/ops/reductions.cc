@@ -6,7 +6,7 @@ namespace {
 
 Value drop_axes_unless_kept(const Context& node, Value reduced, const Axes& axes) {
   if (node.flag("keepdims", true)) return reduced;
-  Shape shape;
+  Dims shape;
   for (int64_t axis = 0; axis < reduced.rank(); ++axis) {
     if (std::find(axes.begin(), axes.end(), axis) == axes.end()) shape.push_back(reduced.dim(axis));
   }
@@ -96,7 +96,7 @@ Value lower_log_cum_sum_exp(const Context& node) {
 Values lower_top_k(const Context& node) {
   const Value x = node.input(0);
   const int64_t axis = node.integer("axis", -1);
-  const int64_t k = node.opset() < 10 ? node.integer("k") : node.host_integer(1);
+  const Dim k = node.opset() < 10 ? Dim(node.integer("k")) : node.host_size(1);
   require(k >= 0 && k <= x.dim(axis), "it cannot take {} of {} elements", k, x.dim(axis));
   return top_k(x, k, axis, node.flag("largest", true));
 }

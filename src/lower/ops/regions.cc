@@ -3,9 +3,11 @@
 #include <array>
 
 #include "base/function_ref.h"
+#include "graph/sizes.h"
 #include "lower/arrays.h"
 #include "lower/sampling.h"
 #include "lower/spatial.h"
+#include "lower/walker.h"
 
 namespace burnish::lower {
 namespace {
@@ -43,7 +45,7 @@ Value pool_bins(const Context& node, Value image, const BinAxes& axes, Combine c
   Graph& graph = node.graph();
   const Value images = channels_last(node.input(0, 4));
   const auto& [rows, columns] = axes;
-  const Shape shape = {image.size(), rows.start.dim(1), columns.start.dim(2), images.dim(3)};
+  const Dims shape = {image.size(), rows.start.dim(1), columns.start.dim(2), images.dim(3)};
   if (element_count(shape) == 0) return channels_first(full(graph, images.dtype(), shape, 0));
   const Shape grid = {max_samples(node, rows.samples), max_samples(node, columns.samples)};
   require(element_count(grid) <= kMaxSamplesInBin, "a region is too large");
@@ -189,26 +191,46 @@ struct Suppression {
   }
 };
 
-Value lower_non_max_suppression(const Context& node) {
-  const Shape shape = node.input(1, 3).shape();  // images, classes, boxes
-  require(node.input(0).shape() == Shape{shape[0], shape[2], 4}, "it needs 4 numbers for each box that has a score");
-  const auto is_given = [&](size_t index) { return node.has_input(index) && node.input(index).size() > 0; };
-  Suppression rule{.is_centred = node.flag("center_point_box")};
-  if (is_given(2)) rule.most = node.host_integer(2);
-  if (is_given(3)) rule.overlap = static_cast<float>(node.host_real(3));
-  if (is_given(4)) rule.min_score = static_cast<float>(node.host_real(4));
-
-  const Tensor boxes = node.host(node.input(0)).as(DType::Float32);
-  const Tensor scores = node.host(node.input(1)).as(DType::Float32);
-  std::vector<int64_t> triples;
-  for (int64_t row = 0; row * shape[2] < scores.size(); ++row) {
+/// The operands are the boxes, the scores, the most boxes for each class, the overlap, and perhaps the least score. The
+/// results are rows of image, class and box, and how many of the rows are used.
+template <bool kIsCentred>
+void suppress(std::span<const Tensor> operands, std::span<Tensor> results) {
+  Suppression rule{operands[2].values<int64_t>()[0], operands[3].values<float>()[0], {}, kIsCentred};
+  if (operands.size() > 4) rule.min_score = operands[4].values<float>()[0];
+  const Shape& shape = operands[1].shape();
+  const std::span<int64_t> triples = results[0].values<int64_t>();
+  size_t used = 0;
+  for (int64_t row = 0; row < shape[0] * shape[1]; ++row) {
     const int64_t image = row / shape[1];
-    const float* image_boxes = boxes.values<float>().data() + image * shape[2] * 4;
-    for (const int64_t box : rule.select(image_boxes, scores.values<float>().subspan(row * shape[2], shape[2]))) {
-      triples.insert(triples.end(), {image, row % shape[1], box});
+    const float* boxes = operands[0].values<float>().data() + image * shape[2] * 4;
+    for (const int64_t box : rule.select(boxes, operands[1].values<float>().subspan(row * shape[2], shape[2]))) {
+      for (const int64_t index : {image, row % shape[1], box}) triples[used++] = index;
     }
   }
-  return node.graph().constant(Tensor({std::ssize(triples) / 3, 3}, triples));
+  results[1].values<int64_t>()[0] = static_cast<int64_t>(used / 3);
+}
+
+Value lower_non_max_suppression(const Context& node) {
+  Graph& graph = node.graph();
+  const Dims shape = node.input(1, 3).shape();  // images, classes, boxes
+  require(node.input(0).shape() == Dims{shape[0], shape[2], 4}, "it needs 4 numbers for each box that has a score");
+  const auto is_given = [&](size_t index) { return node.has_input(index) && node.input(index).size() > 0; };
+  const auto real = [&](size_t index) { return cast(as_scalar(node.input(index)), DType::Float32); };
+  const Dim most = std::min(is_given(2) ? node.host_size(2) : Dim(0), shape[2]);
+  if (most <= 0 || element_count(shape) == 0) return full(graph, DType::Int64, {0, 3}, 0);
+
+  Values operands = {cast(node.input(0), DType::Float32), cast(node.input(1), DType::Float32),
+                     sizes_tensor(graph, DType::Int64, {}, {most}),
+                     is_given(3) ? real(3) : scalar(graph, DType::Float32, 0)};
+  if (is_given(4)) operands.push_back(real(4));
+  const std::vector<Type> types = {{DType::Int64, {shape[0] * shape[1] * most, 3}}, {DType::Int64, {}}};
+  const Values results =
+      graph.add(Op::HostCall,
+                node.flag("center_point_box") ? HostCallAttrs{"suppress centred boxes", suppress<true>, types}
+                                              : HostCallAttrs{"suppress boxes", suppress<false>, types},
+                operands);
+  node.walker().hold({results[0]});
+  return slice(results[0], 0, 0, node.host_size(results[1]));
 }
 
 const Family kRegionsFamily("Regions", {

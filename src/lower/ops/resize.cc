@@ -1,4 +1,8 @@
 // Resize and Upsample, one axis after another: each output is a weighted sum of a few gathered entries.
+#include <bit>
+
+#include "base/hash.h"
+#include "graph/sizes.h"
 #include "lower/arrays.h"
 #include "lower/spatial.h"
 
@@ -48,8 +52,51 @@ struct AxisScale {
   double unscaled(double position) const { return position * denominator / numerator; }
   /// The output's length before it is rounded.
   double length() const { return static_cast<double>(from) * numerator / denominator; }
-  bool is_identity() const { return from == to && numerator == denominator && roi_start == 0 && roi_end == 1; }
 };
+
+/// The same with sizes that may be open. The scale is `factor`·`numerator`/`denominator`.
+struct Stretch {
+  Dim from;
+  Dim to;
+  double factor = 1;
+  Dim numerator = 1;
+  Dim denominator = 1;
+  double roi_start = 0;
+  double roi_end = 1;
+
+  Dims sizes() const { return {from, to, numerator, denominator}; }
+  AxisScale at(const Shape& sizes) const {
+    return {sizes[0],  sizes[1], factor * static_cast<double>(sizes[2]), static_cast<double>(sizes[3]),
+            roi_start, roi_end};
+  }
+  bool is_identity() const {
+    return factor == 1 && roi_start == 0 && roi_end == 1 && from == to && numerator == denominator;
+  }
+};
+
+/// A vector with a number for each output entry. `column` tells apart the tables of one stretch and method.
+Value stretch_table(Graph& graph, DType dtype, const Stretch& stretch, const Method& method, int64_t column,
+                    std::function<Tensor(const AxisScale&)> make) {
+  const std::vector<double> facts = {stretch.factor,
+                                     stretch.roi_start,
+                                     stretch.roi_end,
+                                     method.cubic_a,
+                                     static_cast<double>(method.filter),
+                                     static_cast<double>(method.mapping),
+                                     static_cast<double>(method.rounding),
+                                     static_cast<double>(method.antialias),
+                                     static_cast<double>(method.exclude_outside)};
+  const uint64_t key = hash_combine(hash_bytes(facts.data(), facts.size() * sizeof(double)), column);
+  return size_table(graph, {dtype, {stretch.to}}, stretch.sizes(), key,
+                    [stretch, make = std::move(make)](const Shape& sizes) { return make(stretch.at(sizes)); });
+}
+
+/// Entries of x, which are a view where they are known and evenly spaced.
+Value take_entries(Value x, Value indices, int64_t axis) {
+  if (indices.tensor() == nullptr) return gather(x, indices, axis);
+  const std::span<const int64_t> known = indices.tensor()->values<int64_t>();
+  return take(x, {known.begin(), known.end()}, axis);
+}
 
 /// Where output entry `index` lies in the input.
 double source_position(const AxisScale& axis, int64_t index, Mapping mapping) {
@@ -92,7 +139,15 @@ std::vector<int64_t> nearest_indices(const AxisScale& axis, const Method& method
   return indices;
 }
 
-bool repeats_evenly(const std::vector<int64_t>& indices, int64_t from) {
+bool repeats_evenly(const Stretch& stretch, const Method& method) {
+  // With a whole scale the other mappings treat every entry alike, so the example speaks for all sizes.
+  const bool has_period = method.mapping != Mapping::AlignCorners && method.mapping != Mapping::CropAndResize;
+  const bool has_whole_scale = stretch.factor == std::floor(stretch.factor) && stretch.to <= 1 << 20 &&
+                               !(stretch.numerator / stretch.denominator).is_open();
+  if (stretch.sizes().is_open() && !(has_period && has_whole_scale && stretch.numerator % stretch.denominator == 0))
+    return false;
+  const int64_t from = stretch.from.example();
+  const std::vector<int64_t> indices = nearest_indices(stretch.at(stretch.sizes().example()), method);
   const int64_t count = std::ssize(indices);
   for (int64_t i = 0; i < count; ++i) {
     if (count % from != 0 || indices[i] != i / (count / from)) return false;
@@ -100,15 +155,17 @@ bool repeats_evenly(const std::vector<int64_t>& indices, int64_t from) {
   return true;
 }
 
-Value resize_nearest(Value x, const std::vector<AxisScale>& axes, const Method& method) {
+Value resize_nearest(Value x, const std::vector<Stretch>& axes, const Method& method) {
   // Whole multiples, on however many axes, are one broadcast.
-  Shape single;
-  Shape repeated;
-  Shape result;
+  Dims single;
+  Dims repeated;
+  Dims result;
   for (int64_t axis = 0; axis < x.rank(); ++axis) {
-    if (!axes[axis].is_identity()) {
-      const std::vector<int64_t> indices = nearest_indices(axes[axis], method);
-      if (!repeats_evenly(indices, x.dim(axis))) x = take(x, indices, axis);
+    if (!axes[axis].is_identity() && !repeats_evenly(axes[axis], method)) {
+      const auto indices = [method](const AxisScale& scale) {
+        return Tensor({scale.to}, nearest_indices(scale, method));
+      };
+      x = take_entries(x, stretch_table(x.graph(), DType::Int64, axes[axis], method, -1, indices), axis);
     }
     single.push_back(x.dim(axis));
     repeated.push_back(x.dim(axis));
@@ -133,11 +190,24 @@ struct ResizeTap {
   std::vector<double> weights;
 };
 
-std::vector<ResizeTap> interpolation_taps(const AxisScale& axis, const Method& method) {
-  const double narrowing = method.antialias ? std::min(axis.scale(), 1.0) : 1;
-  const double radius = (method.filter == Filter::Linear ? 1 : 2) / narrowing;
-  const auto count = convert<int64_t>(std::ceil(2 * radius));
+double narrowing_of(const AxisScale& axis, const Method& method) {
+  return method.antialias ? std::min(axis.scale(), 1.0) : 1;
+}
+
+double radius_of(const AxisScale& axis, const Method& method) {
+  return (method.filter == Filter::Linear ? 1 : 2) / narrowing_of(axis, method);
+}
+
+int64_t tap_count(const AxisScale& axis, const Method& method) {
+  const auto count = convert<int64_t>(std::ceil(2 * radius_of(axis, method)));
   check_tap_count({Window{count}});
+  return count;
+}
+
+std::vector<ResizeTap> interpolation_taps(const AxisScale& axis, const Method& method) {
+  const double narrowing = narrowing_of(axis, method);
+  const double radius = radius_of(axis, method);
+  const int64_t count = tap_count(axis, method);
   check_table_size(count * axis.to);
   std::vector<ResizeTap> taps(count);
   for (int64_t i = 0; i < axis.to; ++i) {
@@ -156,17 +226,27 @@ std::vector<ResizeTap> interpolation_taps(const AxisScale& axis, const Method& m
   return taps;
 }
 
-Value interpolate(Value x, int64_t axis, const AxisScale& stretch, const Method& method) {
+Value interpolate(Value x, int64_t axis, const Stretch& stretch, const Method& method) {
+  // Antialiasing pins the sizes, on which its number of taps depends. Fixed sizes need the taps worked out only once.
+  const bool is_open = stretch.sizes().is_open() && !method.antialias;
+  const AxisScale example = stretch.at(is_open ? stretch.sizes().example() : Shape(stretch.sizes()));
+  const std::vector<ResizeTap> taps = interpolation_taps(example, method);
   Value total;
-  for (const ResizeTap& tap : interpolation_taps(stretch, method)) {
-    const Value weights = table(x.graph(), x.dtype(), {stretch.to}, tap.weights);
-    const Value term = take(x, tap.indices, axis) * along_axis(weights, axis, x.rank());
+  for (int64_t tap = 0; tap < std::ssize(taps); ++tap) {
+    const auto column = [&](DType dtype, auto member) {
+      if (!is_open) return x.graph().constant(Tensor({example.to}, taps[tap].*member).as(dtype));
+      return stretch_table(x.graph(), dtype, stretch, method, tap, [=](const AxisScale& scale) {
+        return Tensor({scale.to}, interpolation_taps(scale, method)[tap].*member);
+      });
+    };
+    const Value weights = along_axis(column(x.dtype(), &ResizeTap::weights), axis, x.rank());
+    const Value term = take_entries(x, column(DType::Int64, &ResizeTap::indices), axis) * weights;
     total = total ? total + term : term;
   }
   return total;
 }
 
-Value resize_smoothly(Value x, const std::vector<AxisScale>& axes, const Method& method) {
+Value resize_smoothly(Value x, const std::vector<Stretch>& axes, const Method& method) {
   const DType dtype = x.dtype();
   if (!is_float(dtype)) x = cast(x, size_of(dtype) == 1 ? DType::Float32 : DType::Float64);
   for (int64_t axis = x.rank() - 1; axis >= 0; --axis) {
@@ -189,9 +269,9 @@ Value fill_outside(Value y, int64_t axis, const AxisScale& stretch, const Method
   return select(along_axis(mask, axis, y.rank()), method.extrapolation, y);
 }
 
-Value resize(Value x, std::vector<AxisScale> axes, const Method& method) {
-  Shape shape;
-  for (const AxisScale& axis : axes) shape.push_back(axis.to);
+Value resize(Value x, std::vector<Stretch> axes, const Method& method) {
+  Dims shape;
+  for (const Stretch& axis : axes) shape.push_back(axis.to);
   if (element_count(shape) == 0) return full(x.graph(), x.dtype(), shape, 0);
   require(x.size() > 0, "an empty tensor cannot grow");
 
@@ -203,48 +283,48 @@ Value resize(Value x, std::vector<AxisScale> axes, const Method& method) {
   }
   Value y = method.filter == Filter::Nearest ? resize_nearest(x, axes, method) : resize_smoothly(x, axes, method);
   for (int64_t axis = 0; method.mapping == Mapping::CropAndResize && axis < y.rank(); ++axis) {
-    if (!axes[axis].is_identity()) y = fill_outside(y, axis, axes[axis], method);
+    if (!axes[axis].is_identity()) y = fill_outside(y, axis, axes[axis].at(axes[axis].sizes()), method);
   }
   return is_image ? channels_first(y) : y;
 }
 
-std::vector<AxisScale> unchanged(Value x) {
-  std::vector<AxisScale> axes;
-  for (const int64_t size : x.shape()) axes.push_back({size, size});
+std::vector<Stretch> unchanged(Value x) {
+  std::vector<Stretch> axes;
+  for (const Dim size : x.shape()) axes.push_back({size, size});
   return axes;
 }
 
-void apply_scales(std::vector<AxisScale>& axes, const Axes& chosen, const std::vector<double>& scales) {
+void apply_scales(std::vector<Stretch>& axes, const Axes& chosen, const std::vector<double>& scales) {
   require(scales.size() == chosen.size(), "it needs {} scales", chosen.size());
   for (size_t i = 0; i < chosen.size(); ++i) {
-    AxisScale& axis = axes[chosen[i]];
+    Stretch& axis = axes[chosen[i]];
     if (scales[i] == 1) continue;
+    require(scales[i] > 0 && scales[i] <= kMaxElements, "a scale cannot be {}", scales[i]);
+    axis.factor = scales[i];
     // In float, as ONNX's shape inference multiplies: 10 times 0.7 is 7.
-    const float length = static_cast<float>(axis.from) * static_cast<float>(scales[i]);
-    require(scales[i] > 0 && length <= kMaxElements, "a scale cannot be {}", scales[i]);
-    axis.numerator = scales[i];
-    axis.to = static_cast<int64_t>(length);
+    axis.to = scaled(axis.from, static_cast<float>(scales[i]));
+    require(axis.to <= kMaxElements, "a scale cannot be {}", scales[i]);
   }
 }
 
-void apply_sizes(std::vector<AxisScale>& axes, const Axes& chosen, const Shape& sizes, const Context& node) {
+void apply_sizes(std::vector<Stretch>& axes, const Axes& chosen, const Dims& sizes, const Context& node) {
   require(sizes.size() == chosen.size(), "it needs {} sizes", chosen.size());
   check_sizes(sizes);
-  std::vector<AxisScale> asked;
+  std::vector<Stretch> asked;
   for (size_t i = 0; i < chosen.size(); ++i) {
-    const int64_t from = axes[chosen[i]].from;
-    asked.push_back({from, sizes[i], static_cast<double>(sizes[i]), static_cast<double>(from)});
-    axes[chosen[i]] = asked.back();
+    const Dim from = axes[chosen[i]].from;
+    axes[chosen[i]] = asked.emplace_back(Stretch{from, sizes[i], 1, sizes[i], from});
   }
   const size_t policy = node.choice("keep_aspect_ratio_policy", {"stretch", "not_larger", "not_smaller"});
   if (policy == 0) return;
   require(node.input(0).size() > 0, "an empty tensor has no aspect ratio");
-  std::sort(asked.begin(), asked.end(), [](const AxisScale& a, const AxisScale& b) { return a.scale() < b.scale(); });
-  const AxisScale& common = policy == 1 ? asked.front() : asked.back();
+  std::sort(asked.begin(), asked.end(),
+            [](const Stretch& a, const Stretch& b) { return a.at(a.sizes()).scale() < b.at(b.sizes()).scale(); });
+  const Stretch& common = policy == 1 ? asked.front() : asked.back();
   for (const int64_t axis : chosen) {
     axes[axis].numerator = common.numerator;
     axes[axis].denominator = common.denominator;
-    axes[axis].to = std::llround(std::min<double>(axes[axis].length(), 2 * kMaxElements));
+    axes[axis].to = std::llround(std::min<double>(axes[axis].at(axes[axis].sizes()).length(), 2 * kMaxElements));
   }
 }
 
@@ -253,7 +333,7 @@ Value lower_upsample(const Context& node) {
   std::vector<double> scales = node.host_reals(1);
   if (node.has("scales")) scales.assign(node.reals("scales").begin(), node.reals("scales").end());
   if (node.has("height_scale")) scales = {1, 1, node.real("height_scale"), node.real("width_scale")};
-  std::vector<AxisScale> axes = unchanged(x);
+  std::vector<Stretch> axes = unchanged(x);
   apply_scales(axes, axis_range(0, x.rank()), scales);
   return resize(x, axes, read_method(node));
 }
@@ -263,8 +343,8 @@ Value lower_resize(const Context& node) {
   const Value x = node.input(0);
   const Method method = read_method(node);
   const Axes chosen = node.has("axes") ? normalize_axes(node.integers("axes"), x.rank()) : axis_range(0, x.rank());
-  std::vector<AxisScale> axes = unchanged(x);
-  if (const Shape sizes = node.host_integers(3); !sizes.empty()) {
+  std::vector<Stretch> axes = unchanged(x);
+  if (const Dims sizes = node.host_sizes(3); !sizes.empty()) {
     apply_sizes(axes, chosen, sizes, node);
   } else {
     apply_scales(axes, chosen, node.host_reals(2));

@@ -30,8 +30,8 @@ Value lower_crop(const Context& node) {
   const Shape& size = node.integers("scale");
   require(border.size() == 4 && (size.empty() || size.size() == 2), "it needs four borders, and two sizes or none");
   for (const int64_t width : border) check_sizes({width});
-  const Value rows = slice(x, 2, border[1], size.empty() ? x.dim(2) - border[1] - border[3] : size[0]);
-  return slice(rows, 3, border[0], size.empty() ? x.dim(3) - border[0] - border[2] : size[1]);
+  const Value rows = slice(x, 2, border[1], size.empty() ? x.dim(2) - border[1] - border[3] : Dim(size[0]));
+  return slice(rows, 3, border[0], size.empty() ? x.dim(3) - border[0] - border[2] : Dim(size[1]));
 }
 
 const Family kRetiredFamily("Withdrawn from the first opsets", {

@@ -7,35 +7,41 @@
 namespace burnish::lower {
 namespace {
 
-/// The flat positions of the elements that are not zero.
-std::vector<int64_t> true_positions(const Context& node, Value x) {
-  const Tensor mask = node.host(cast(x, DType::Bool));
-  const std::span<const bool> is_set = mask.values<bool>();
-  std::vector<int64_t> found;
-  for (int64_t i = 0; i < mask.size(); ++i) {
-    if (is_set[i]) found.push_back(i);
+/// It writes no more than there is room for, and there is room for all.
+void find_true(std::span<const Tensor> operands, std::span<Tensor> results) {
+  const std::span<const bool> is_set = operands[0].values<bool>();
+  const std::span<int64_t> positions = results[0].values<int64_t>();
+  size_t found = 0;
+  for (size_t i = 0; i < is_set.size() && found < positions.size(); ++i) {
+    positions[found] = static_cast<int64_t>(i);
+    found += is_set[i] ? 1 : 0;
   }
-  return found;
+}
+
+/// The flat positions of the elements that are not zero. Lowering needs only their count, which stays open.
+Value true_positions(const Context& node, Value x) {
+  const Value mask = flatten(cast(x, DType::Bool));
+  const Dim count = node.host_size(sum(cast(mask, DType::Int64), {0}));
+  if (count == 0) return integers(node.graph(), {});
+  return node.graph().add(Op::HostCall, HostCallAttrs{"find", find_true, {{DType::Int64, {count}}}}, {mask})[0];
 }
 
 Value lower_non_zero(const Context& node) {
   const Value x = node.input(0);
-  const std::vector<int64_t> found = true_positions(node, x);
-  const Shape strides = dense_strides(x.shape());
-  Tensor coordinates(DType::Int64, {x.rank(), std::ssize(found)});
-  int64_t* next = coordinates.values<int64_t>().data();
+  const Value found = true_positions(node, x);
+  if (x.rank() == 0 || found.size() == 0) return full(node.graph(), DType::Int64, {x.rank(), found.size()}, 0);
+  const Dims strides = dense_strides(x.shape());
+  Values coordinates;
   for (int64_t axis = 0; axis < x.rank(); ++axis) {
-    for (const int64_t position : found) *next++ = position / strides[axis] % x.shape()[axis];
+    const Value index = found / strides[axis];
+    coordinates.push_back(axis == 0 ? index : map(Fn::Rem, {index, size_like(index, x.dim(axis))}));
   }
-  return node.graph().constant(coordinates);
+  return stack(coordinates, 0);
 }
 
 Value lower_compress(const Context& node) {
   const Value x = node.has("axis") ? node.input(0) : flatten(node.input(0));
-  const int64_t axis = node.integer("axis", 0);
-  const std::vector<int64_t> kept = true_positions(node, node.input(1, 1));
-  require(kept.empty() || kept.back() < x.dim(axis), "the condition is longer than the axis");
-  return take(x, kept, axis);
+  return gather(x, true_positions(node, node.input(1, 1)), node.integer("axis", 0));
 }
 
 /// Integers that sort as the elements do, with NaN last.
@@ -63,7 +69,7 @@ Values lower_unique(const Context& node) {
   const int64_t count = x.dim(axis);
   check_table_size(count);
   const std::vector<uint64_t> keys = sort_keys(node.host(move_axis(x, axis, 0)));
-  const int64_t width = count == 0 ? 0 : x.size() / count;
+  const int64_t width = count == 0 ? 0 : static_cast<int64_t>(x.size()) / count;
   const auto row = [&](int64_t index) { return keys.data() + index * width; };
   const auto precedes = [&](int64_t a, int64_t b) {
     return std::lexicographical_compare(row(a), row(a + 1), row(b), row(b + 1));

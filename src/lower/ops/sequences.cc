@@ -38,12 +38,12 @@ Items lower_split_to_sequence(const Context& node) {
   const Value x = node.input(0);
   const int64_t axis = node.integer("axis", 0);
   const Value given = node.optional_input(1);
-  if (given && given.rank() > 0) return {Item(split(x, axis, node.host_integers(1)))};
+  if (given && given.rank() > 0) return {Item(split(x, axis, node.host_sizes(1)))};
   const int64_t size = given ? std::min(node.host_integer(1), kMaxElements) : 1;
   require(size > 0 && x.dim(axis) / size <= kMaxNodes, "it cannot cut {} entries into parts of {}", x.dim(axis), size);
   Values parts;
   for (int64_t start = 0; start < x.dim(axis); start += size) {
-    const Value part = slice(x, axis, start, std::min(size, x.dim(axis) - start));
+    const Value part = slice(x, axis, start, std::min<Dim>(size, x.dim(axis) - start));
     parts.push_back(given || node.flag("keepdims", true) ? part : squeeze(part, axis));
   }
   return {Item(std::move(parts))};

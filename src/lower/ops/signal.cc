@@ -63,7 +63,7 @@ Value lower_stft(const Context& node) {
   require(!window || window.size() == length, "its window must be as long as a frame");
   require(length <= x.dim(1), "its signal is shorter than one frame of {}", length);
 
-  const Shape frames = {(x.dim(1) - length) / step + 1, length};
+  const Dims frames = {(x.dim(1) - length) / step + 1, length};
   const Value samples = positions(x.graph(), frames, 0) * static_cast<double>(step) + positions(x.graph(), frames, 1);
   const Value framed = gather(x, samples, 1);
   const Complex signal = to_complex(window ? framed * unsqueeze(window, -1) : framed);

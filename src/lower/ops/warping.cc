@@ -37,19 +37,19 @@ Value lower_grid_sample(const Context& node) {
   enum Padding { kZeros, kBorder, kReflection };
   const Value x = node.input(0);
   const Value grid = node.input(1, x.rank());
-  const Shape sizes = spatial_sizes(x);
+  const Dims sizes = spatial_sizes(x);
   require(is_float(grid.dtype()) && grid.dim(0) == x.dim(0) && grid.dim(-1) == std::ssize(sizes),
           "its grid must have {} float coordinates for each image", sizes.size());
   const bool aligned = node.flag("align_corners");
   const size_t padding = node.choice("padding_mode", {"zeros", "border", "reflection"});
 
   std::vector<Taps> axes;
-  for (int64_t coordinate = std::ssize(sizes); const int64_t pixels : sizes) {
-    const auto size = static_cast<double>(pixels);
+  for (int64_t coordinate = std::ssize(sizes); const Dim size : sizes) {
     const Value from_start = entry(grid, -1, --coordinate) + 1;  // the grid lists the last axis first
     Taps taps = grid_taps(node, aligned ? from_start / 2 * (size - 1) : (from_start * size - 1) / 2);
-    if (padding == kZeros) taps = with_zeros_outside(taps, pixels);
-    for (Tap& tap : taps) tap.index = padding == kReflection ? reflected(tap.index, size, aligned) : tap.index;
+    if (padding == kZeros) taps = with_zeros_outside(taps, size);
+    for (Tap& tap : taps)
+      tap.index = padding == kReflection ? reflected(tap.index, static_cast<double>(size), aligned) : tap.index;
     axes.push_back(std::move(taps));
   }
   const Value images = channels_last(is_float(x.dtype()) ? x : cast(x, DType::Float64));

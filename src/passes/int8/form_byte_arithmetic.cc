@@ -17,17 +17,17 @@ using Kind = Activation::Kind;
 constexpr int64_t kFewestChannels = 8;
 
 /// [outer, length, inner], where the axes [begin, end) make the length.
-Shape around_axes(const Shape& shape, int64_t begin, int64_t end) {
+Dims around_axes(const Dims& shape, int64_t begin, int64_t end) {
   return {element_count(shape, 0, begin), element_count(shape, begin, end), element_count(shape, end, shape.size())};
 }
 
 /// That shape of `whole`, if `part` is [outer, 1, inner] of it.
-std::optional<Shape> repeating_shape(const Shape& whole, Shape part) {
+std::optional<Dims> repeating_shape(const Dims& whole, Dims part) {
   part.insert(part.begin(), whole.size() - part.size(), 1);
-  const int64_t begin = std::ranges::mismatch(whole, part).in1 - whole.begin();
+  const int64_t begin = std::mismatch(whole.begin(), whole.end(), part.begin()).first - whole.begin();
   const int64_t end = whole.rend() - std::mismatch(whole.rbegin(), whole.rend(), part.rbegin()).first;
   if (begin >= end || element_count(part, begin, end) != 1) return {};
-  const Shape shape = around_axes(whole, begin, end);
+  const Dims shape = around_axes(whole, begin, end);
   return shape[2] >= kFewestChannels ? std::optional(shape) : std::nullopt;
 }
 
@@ -69,10 +69,10 @@ Value match_by_channel(Value floats, std::optional<Quantization> result) {
   const Value factor = peel_smaller_operand(x, Fn::Mul);
   const std::optional<Quantization> of_x = quantization_of(x, Fn::Dequantize);
   Values operands = {{}, factor, term, last_factor};
-  Shape row(x.rank(), 1);
+  Dims row(x.rank(), 1);
   for (const Value operand : operands) row = operand ? broadcast_shapes(row, operand.shape()) : row;
   if (activation && x.rank() > 0 && element_count(row) == 1) row.back() = x.dim(-1);
-  const std::optional<Shape> shape = repeating_shape(x.shape(), row);
+  const std::optional<Dims> shape = repeating_shape(x.shape(), row);
   if (!shape || (!of_x && !result)) return {};
   for (Value& operand : operands) {
     if (operand) operand = reshape(broadcast_to(operand, row), {shape->front(), 1, shape->back()});
@@ -94,7 +94,7 @@ Value match_byte_sum(Value value) {
   if (!value.is(Op::Reduce) || value.node().attrs<CombineAttrs>().combine != Combine::Sum) return {};
   const Value x = value.operand(0);
   const std::optional<Quantization> of_x = quantization_of(x, Fn::Dequantize);
-  const std::optional<Shape> shape = of_x ? repeating_shape(x.shape(), value.shape()) : std::nullopt;
+  const std::optional<Dims> shape = of_x ? repeating_shape(x.shape(), value.shape()) : std::nullopt;
   if (!shape || shape->at(1) > INT32_MAX / 255) return {};
   return reshape(value.graph().add(Op::ByteSum, ByteArithmeticAttrs{*of_x}, {reshape(x.operand(0), *shape)})[0],
                  value.shape());

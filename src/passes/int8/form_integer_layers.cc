@@ -31,7 +31,7 @@ struct Dequantized {
 /// `factor` as a scalar or a vector, if it varies along no other axis of `of` than its `axis`, which this may set.
 Value along_own_axis(Value factor, Dequantized& of) {
   if (factor.size() == 1) return reshape(factor, {});
-  const auto place = std::ranges::find(factor.shape(), factor.size());
+  const auto place = std::find(factor.shape().begin(), factor.shape().end(), factor.size());
   const int64_t axis = of.bytes.rank() - (factor.shape().end() - place);
   if (place == factor.shape().end() || (of.axis >= 0 && of.axis != axis)) return {};
   of.axis = axis;
@@ -59,7 +59,7 @@ Value with_first_operand(Value value, Value first) {
 /// Where an axis of the operand is in the result, or -1.
 int64_t moved_axis(Value value, int64_t axis) {
   if (value.is(Op::Transpose)) return inverse_permutation(value.node().attrs<AxesAttrs>().axes)[axis];
-  const Shape& before = value.operand(0).shape();
+  const Dims& before = value.operand(0).shape();
   if (value.is(Op::Slice))
     return value.dim(axis) == before[axis] && value.node().attrs<SliceAttrs>().steps[axis] == 1 ? axis : -1;
   for (int64_t place = 0; value.is(Op::Reshape) && place < value.rank(); ++place) {

@@ -81,7 +81,7 @@ class ChainFinder {
     const bool divides = step.is(Fn::Div) && step.operand(0) == past_reshapes(chain.end);
     if (!step.is(Fn::Mul) && !step.is(Fn::Add) && !divides) return false;
     const Value other = beside(chain.end, step);
-    const int64_t channels = chain.layer->outputs[0].dim(-1);
+    const Dim channels = chain.layer->outputs[0].dim(-1);
     if (other.size() != 1 && (other.size() != channels || other.dim(-1) != channels || step.dim(-1) != channels))
       return false;
     // With one pixel, a residual looks like a bias. Either is right, but as a residual its bytes can be read as they
@@ -132,7 +132,7 @@ class ChainFinder {
 
 Value build(const Chain& chain, const Rewriter& rewriter, Graph& target) {
   const Node& layer = *chain.layer;
-  const Shape& shape = layer.outputs[0].shape();
+  const Dims& shape = layer.outputs[0].shape();
   target.set_origin(layer.origin);
   Value scale = scalar(target, DType::Float32, 1);
   Value bias;

@@ -44,7 +44,7 @@ class Decoder {
  private:
   edit::Detector detector_;
   std::shared_ptr<Runtime> runtime_;
-  mutable engine::ProgramCache programs_{4};
+  mutable engine::PlanCache programs_{4};
 };
 
 /// Moves boxes from the input's pixels to the photo's, and cuts them to its edges.

@@ -16,7 +16,7 @@ Dice soft_dice(Value probabilities, Value truth, Value counted, Value shares) {
 
 Value by_sample_and_class(Value scores, int64_t class_axis) {
   const Value moved = move_axis(scores, class_axis, -1);
-  return reshape(moved, {moved.rank() > 1 ? moved.dim(0) : 1, -1, scores.dim(class_axis)});
+  return reshape(moved, {moved.rank() > 1 ? moved.dim(0) : Dim(1), -1, scores.dim(class_axis)});
 }
 
 }  // namespace burnish::training

@@ -12,7 +12,7 @@ Updater::Updater(Runtime& runtime, const Parameters& parameters, const Optimizer
       spec_(to_spec(optimizer)),
       general_(general_rule(spec_)),
       accumulates_(accumulates),
-      coefficients_(runtime, {DType::Float32, {std::ssize(names_), kCoefficientCount}}),
+      coefficients_(runtime, {DType::Float32, Shape{std::ssize(names_), kCoefficientCount}}),
       accumulation_(runtime, "the optimizer's accumulation"),
       update_(runtime, "the optimizer's update") {
   std::vector<Rule> rules = resolve(spec_, names_, all_weights_);

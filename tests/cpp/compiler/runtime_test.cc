@@ -74,8 +74,8 @@ TEST_F(Programs, AKernelsErrorNamesItsNode) {
 }
 
 TEST(Views, AReshapeKeepsStridesOnlyWhereItCan) {
-  const View columns = transposed_view(dense_view(DType::Float32, {4, 6}), {1, 0});
-  EXPECT_EQ(reshaped_view(columns, {2, 3, 2, 2})->strides, (Shape{3, 1, 12, 6}));
+  const OpenView columns = transposed_view(dense_view({DType::Float32, {4, 6}}), {1, 0});
+  EXPECT_EQ(reshaped_view(columns, {2, 3, 2, 2})->strides.example(), (Shape{3, 1, 12, 6}));
   EXPECT_FALSE(reshaped_view(columns, {24}));
   EXPECT_FALSE(reshaped_view(columns, {4, 6}));
 }

@@ -40,7 +40,7 @@ class Placed {
  public:
   Placed() = default;
   Placed(const Type& type, const Shape& strides)
-      : view{true, type.dtype, type.shape, strides.empty() ? dense_strides(type.shape) : strides} {
+      : view{true, type.dtype, type.shape, strides.empty() ? dense_strides(Shape(type.shape)) : strides} {
     int64_t lowest = 0;
     int64_t highest = 0;
     for (size_t axis = 0; axis < view.shape.size() && view.size() > 0; ++axis) {

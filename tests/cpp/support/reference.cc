@@ -161,7 +161,7 @@ void run_top_k(const TopKAttrs& attrs, const Array& x, Arrays& y) {
 void run_scan(const ScanAttrs& attrs, const Arrays& x, Arrays& y) {
   Arrays arguments = x;
   for (int64_t step = 0; step < attrs.length; ++step) {
-    const int64_t entry = attrs.reverse ? attrs.length - 1 - step : step;
+    const int64_t entry = attrs.reverse ? attrs.length - 1 - step : Dim(step);
     for (int slot = attrs.carries; slot < attrs.carries + attrs.sequences; ++slot) {
       Array& argument = arguments[slot] = Array(attrs.body->inputs()[slot].type());
       std::copy_n(x[slot].items.begin() + entry * argument.size(), argument.size(), argument.items.begin());

@@ -17,10 +17,10 @@ struct Number {
 /// A row-major array; absent if it has no storage at all.
 struct Array {
   Array() = default;
-  explicit Array(const Type& type) : type(type), items(element_count(type.shape)), present(true) {}
+  explicit Array(const Type& type) : type(type), sizes(type.shape), items(element_count(sizes)), present(true) {}
 
   explicit operator bool() const { return present; }
-  const Shape& shape() const { return type.shape; }
+  const Shape& shape() const { return sizes; }
   int64_t size() const { return static_cast<int64_t>(items.size()); }
   /// The position of the element that broadcasts to `index`.
   int64_t position(const Shape& index) const;
@@ -30,6 +30,7 @@ struct Array {
   double operator[](int64_t position) const { return items[position].real; }
 
   Type type;
+  Shape sizes;
   std::vector<Number> items;
   bool present = false;
 };

@@ -108,9 +108,10 @@ class DetectionLoss final : public LossFunction {
     };
     const Values assigned = found.boxes.graph().add(
         Op::HostCall,
-        HostCallAttrs{"assign objects",
-                      function,
-                      {found.boxes.shape(), found.scores.shape(), {found.boxes.dim(0), found.boxes.dim(1), 1}}},
+        HostCallAttrs{
+            "assign objects",
+            function,
+            {found.boxes.type(), found.scores.type(), {DType::Float32, {found.boxes.dim(0), found.boxes.dim(1), 1}}}},
         {found.boxes, found.scores, prepared[0], prepared[1]});
 
     // Binary cross entropy on the probabilities, since an objectness leaves no single logit.
