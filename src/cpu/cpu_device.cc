@@ -1,12 +1,14 @@
 #include "cpu/cpu_device.h"
 
 #include <cstring>
+#include <utility>
 
 #include "base/deferred.h"
 #include "base/error.h"
 #include "base/memory.h"
 #include "cpu/gemm.h"
 #include "cpu/operations.h"
+#include "cpu/weight_memory.h"
 #include "graph/quantized.h"
 #include "runtime/program.h"
 #include "runtime/view.h"
@@ -28,6 +30,17 @@ bool is_depthwise(const Operation& operation) {
   return groups > 1 && filters.shape[0] == groups && filters.shape[1] == 1;
 }
 
+/// The device for which this thread is compiling a kernel. What it allocates meanwhile are that kernel's packed
+/// weights.
+thread_local const Device* compiling_device = nullptr;
+
+struct Compiling {
+  explicit Compiling(const Device& device) : outer(std::exchange(compiling_device, &device)) {}
+  ~Compiling() { compiling_device = outer; }
+
+  const Device* outer;
+};
+
 class CpuDevice final : public Device {
  public:
   CpuDevice(int threads, Precision precision) : pool_(threads), precision_(precision) {}
@@ -37,7 +50,9 @@ class CpuDevice final : public Device {
   size_t largest_buffer() const override { return size_t{1} << 60; }
 
   BufferPtr allocate(size_t bytes) override {
-    return upload({DType::UInt8, {static_cast<int64_t>(bytes)}, burnish::allocate(bytes)});
+    return upload({DType::UInt8,
+                   {static_cast<int64_t>(bytes)},
+                   compiling_device == this ? weights_.take(bytes) : burnish::allocate(bytes)});
   }
   BufferPtr upload(const Tensor& tensor) override { return std::make_shared<HostBuffer>(tensor); }
   void write(Address target, const void* source, size_t bytes) override {
@@ -56,6 +71,7 @@ class CpuDevice final : public Device {
   }
 
   KernelPtr compile(const Operation& operation, ConstantOperands& constants) override {
+    const Compiling compiling(*this);
     const Request request{operation, constants, pool_, precision_};
     switch (operation.op) {
       case Op::Copy: return compile_copy(request);
@@ -94,6 +110,7 @@ class CpuDevice final : public Device {
  private:
   ThreadPool pool_;
   Precision precision_;
+  WeightMemory weights_;
 };
 
 }  // namespace
