@@ -1,6 +1,7 @@
 #include "kernels/dense/attention.h"
 
 #include "cpu/operations.h"
+#include "kernels/dense/bf16.h"
 #include "runtime/view.h"
 
 namespace burnish::cpu {
@@ -44,12 +45,16 @@ class AttentionKernel final : public Kernel {
   explicit AttentionKernel(const Request& request)
       : is_gradient_(request.operation.op == Op::AttentionGrad),
         attention_(shape_of(request.operation, is_gradient_ ? 1 : 0),
-                   is_gradient_ ? Attention::Pass::Backward : Attention::Pass::Forward, request.pool) {
+                   is_gradient_ ? Attention::Pass::Backward : Attention::Pass::Forward, request.pool,
+                   request.precision == Precision::BFloat16 &&
+                       kernels::dense::bf16_hardware_wins(kernels::dense::kRowsThatRepayBf16, false)) {
     if (!is_gradient_) return;
     for (const View& gradient : request.operation.outputs) token_strides_.push_back(token_stride(gradient).value_or(0));
   }
 
-  std::string name() const override { return is_gradient_ ? "attention grad" : "attention"; }
+  std::string name() const override {
+    return is_gradient_ ? "attention grad" : attention_.uses_bf16() ? "attention bf16" : "attention";
+  }
   size_t scratch_bytes() const override { return attention_.scratch_floats() * sizeof(float); }
 
   void run(std::span<const Address> inputs, std::span<const Address> outputs, Address scratch) const override {

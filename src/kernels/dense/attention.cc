@@ -1,6 +1,7 @@
 #include "kernels/dense/attention.h"
 
 #include "kernels/dense/attention_rows.h"
+#include "kernels/dense/bf16.h"
 #include "kernels/dense/block.h"
 #include "kernels/dense/microkernel.h"
 #include "kernels/dense/pack.h"
@@ -36,8 +37,9 @@ int64_t max_block_rows(int64_t keys, Attention::Pass pass) {
   }
 }
 
-void multiply_all(Matrix a, int64_t rows, int64_t depth, const OperandB& b, const Output& output) {
-  multiply({a, rows, depth}, b, b.panels.all(), output);
+void multiply_all(Matrix a, int64_t rows, int64_t depth, const OperandB& b, const Output& output,
+                  float* scratch = nullptr) {
+  multiply({a, rows, depth}, b, b.panels.all(), output, {}, scratch);
 }
 
 }  // namespace
@@ -59,17 +61,19 @@ struct Attention::Task {
   int64_t offset(int64_t length, int64_t stride, int64_t size) const { return batch * length * stride + head * size; }
 };
 
-Attention::Attention(const AttentionShape& shape, Pass pass, ThreadPool& pool)
+Attention::Attention(const AttentionShape& shape, Pass pass, ThreadPool& pool, bool bf16)
     : shape_(shape),
       pass_(pass),
       pool_(pool),
+      bf16_(bf16 && pass == Pass::Forward && shape.queries >= kRowsThatRepayBf16 &&
+            bf16_pays(shape.keys, shape.key_size)),
       lanes_(tile_shape().lanes),
       parts_(choose_parts(shape, pool.size())),
       block_rows_(std::min<int64_t>(shape.queries, max_block_rows(shape.keys, pass))),
       score_stride_(spread_stride(shape.keys)),
       packed_floats_(round_up(shape.keys, 16) * round_up(std::max(shape.key_size, shape.value_size), 16)),
       worker_floats_(pass == Pass::Forward
-                         ? 2 * packed_floats_ + block_rows_ * score_stride_
+                         ? 2 * packed_floats_ + block_rows_ * (score_stride_ + (bf16_ ? kBf16RowStride : 0))
                          : 5 * packed_floats_ + 2 * block_rows_ * score_stride_ +
                                block_rows_ * (round_up(shape.key_size, 16) + round_up(shape.value_size, 16))) {}
 
@@ -107,8 +111,10 @@ void Attention::for_each_task(const AttentionInputs& inputs, float* scratch,
 
 OperandB Attention::pack(Matrix matrix, int64_t rows, int64_t columns, float* target) const {
   const Panels panels(columns);
-  pack_panels(matrix, rows, panels, panels.all(), target);
-  return {target, panels, rows};
+  const OperandB packed{.data = target, .panels = panels, .packed_rows = round_up(rows, bf16_ ? 2 : 1), .bf16 = bf16_};
+  pack_panels(matrix, {0, rows}, panels.all(), packed);
+  for (int64_t panel = 0; panel < panels.count() && bf16_; ++panel) narrow_panel(target, panels, panel, rows);
+  return packed;
 }
 
 void Attention::forward(const AttentionInputs& inputs, float* y, float* log_sum_exp, float* scratch) const {
@@ -118,10 +124,15 @@ void Attention::forward(const AttentionInputs& inputs, float* y, float* log_sum_
 void Attention::forward_task(const Task& task, float* y, float* log_sum_exp) const {
   const auto& s = shape_;
   float* const scores = task.scratch + 2 * packed_floats_;
+  float* const narrowed = scores + block_rows_ * score_stride_;
   const bool is_few = task.queries.size() <= kFewQueries;
   prefetch_rows(task.q.at(task.queries.begin, 0), block_rows_, s.key_size);
   const OperandB keys{is_few ? nullptr : pack(task.k.transposed(), s.key_size, s.keys, task.scratch).data,
-                      Panels(round_up(s.keys, lanes_)), s.key_size};
+                      Panels(round_up(s.keys, lanes_)),
+                      s.key_size,
+                      0,
+                      0,
+                      bf16_};
   const OperandB values =
       is_few && s.value_size % lanes_ == 0 && task.v.row_stride != 0
           ? OperandB{.data = task.v.data, .panels = Panels(s.value_size), .row_stride = task.v.row_stride}
@@ -136,12 +147,14 @@ void Attention::forward_task(const Task& task, float* y, float* log_sum_exp) con
       for (int64_t i = 0; i < rows; ++i)
         dot_rows(task.q.at(first + i, 0).data, task.k, s.keys, s.key_size, scores + i * score_stride_);
     } else {
-      multiply_all(task.q.at(first, 0), rows, s.key_size, keys, {scores, score_stride_});
+      multiply_all(task.q.at(first, 0), rows, s.key_size, keys, {scores, score_stride_}, narrowed);
     }
     if (block + 1 < blocks) prefetch_rows(task.q.at(first + rows, 0), rows, s.key_size);
     softmax_scores({scores, score_stride_, rows, s.keys}, s.scale, task.mask_from(first),
                    log_sum_exp + (task.batch * s.heads + task.head) * s.queries + first);
-    multiply_all({scores, score_stride_}, rows, s.keys, values, output.at(first, 0));
+    const int64_t depth = bf16_ ? values.packed_rows : s.keys;
+    for (int64_t i = 0; i < rows && depth > s.keys; ++i) scores[i * score_stride_ + s.keys] = 0;
+    multiply_all({scores, score_stride_}, rows, depth, values, output.at(first, 0), narrowed);
   }
 }
 

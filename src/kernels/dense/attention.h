@@ -53,7 +53,10 @@ class Attention {
  public:
   enum class Pass { Forward, Backward };
 
-  Attention(const AttentionShape& shape, Pass pass, ThreadPool& pool);
+  /// With `bf16`, the forward pass may round the operands of its two products to bfloat16.
+  Attention(const AttentionShape& shape, Pass pass, ThreadPool& pool, bool bf16 = false);
+
+  bool uses_bf16() const { return bf16_; }
 
   int64_t scratch_floats() const;
   /// `log_sum_exp` is [batch, heads, queries].
@@ -73,6 +76,7 @@ class Attention {
   AttentionShape shape_;
   Pass pass_;
   ThreadPool& pool_;
+  bool bf16_;
   int64_t lanes_;
   /// Tasks for each head. In the backward pass, each part but the first has gradients of k and v of its own.
   int64_t parts_;

@@ -5,6 +5,8 @@
 
 #include "kernels/dense/bf16.h"
 
+#include <array>
+
 #include "kernels/simd.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -20,12 +22,38 @@ namespace {
 using WordTag = hn::RebindToUnsigned<FloatTag>;
 using Words = hn::Vec<WordTag>;
 
+#if HWY_TARGET == HWY_AVX3
+/// Words of the two nearest bfloat16 numbers, ties to even.
+HWY_INLINE Floats narrowed(Floats lower, Floats upper) {
+  static constexpr auto kInterleaved = [] {
+    std::array<uint16_t, 2 * kLanes> halves{};
+    for (int i = 0; i < 2 * kLanes; ++i) halves[i] = i / 2 + i % 2 * kLanes;
+    return halves;
+  }();
+  __m512i both;
+  asm("vcvtne2ps2bf16 %1, %2, %0" : "=v"(both) : "v"(lower.raw), "v"(upper.raw));
+  return hn::BitCast(FloatTag(), Words{_mm512_permutexvar_epi16(_mm512_loadu_si512(kInterleaved.data()), both)});
+}
+#else
 HWY_INLINE Words words(uint32_t value) { return hn::Set(WordTag(), value); }
 HWY_INLINE Words upper_half(Words v) { return hn::And(v, words(0xffff0000)); }
+
+/// The upper half is the nearest bfloat16, ties to even.
+HWY_INLINE Words rounded(Floats v) {
+  const Words bits = hn::BitCast(WordTag(), v);
+  const Words nearest = bits + words(0x7fff) + hn::And(hn::ShiftRight<16>(bits), words(1));
+  return hn::IfThenElse(hn::RebindMask(WordTag(), v == v), nearest, words(0x7fc00000));
+}
+
+HWY_INLINE Floats narrowed(Floats lower, Floats upper) {
+  return hn::BitCast(FloatTag(), hn::Or(hn::ShiftRight<16>(rounded(lower)), upper_half(rounded(upper))));
+}
+#endif
 
 struct Bf16MultiplyAdd {
   /// The emulation is only for tests.
   static constexpr bool kIsWorthUnrolling = kLanes == 16;
+  using Pinned = Bf16MultiplyAdd;
 
   static HWY_INLINE void add(Floats& sum, Floats a, Floats b) {
 #if HWY_TARGET == HWY_AVX3
@@ -43,20 +71,12 @@ struct Bf16MultiplyAdd {
   }
 };
 
-/// The upper half is the nearest bfloat16, ties to even.
-HWY_INLINE Words rounded(Floats v) {
-  const Words bits = hn::BitCast(WordTag(), v);
-  const Words nearest = bits + words(0x7fff) + hn::And(hn::ShiftRight<16>(bits), words(1));
-  return hn::IfThenElse(hn::RebindMask(WordTag(), v == v), nearest, words(0x7fc00000));
-}
-
 void narrow_here(Matrix source, int64_t rows, int64_t size, float* target, int64_t target_stride) {
   for (int64_t row = 0; row < rows; ++row) {
     const float* const from = source.data + row * source.row_stride;
     for_each_vector(size / 2, [&](int64_t i, int64_t count) BURNISH_INLINE_LAMBDA {
-      const Words lower = hn::ShiftRight<16>(rounded(load_up_to(from + i, count)));
-      const Words upper = upper_half(rounded(load_up_to(from + size / 2 + i, count)));
-      store_up_to(hn::BitCast(FloatTag(), hn::Or(lower, upper)), target + row * target_stride + i, count);
+      store_up_to(narrowed(load_up_to(from + i, count), load_up_to(from + size / 2 + i, count)),
+                  target + row * target_stride + i, count);
     });
   }
 }
@@ -92,9 +112,12 @@ bool bf16_hardware_wins(int64_t rows, bool constant_weights) {
 
 void narrow_panel(float* packed, const Panels& panels, int64_t panel, int64_t depth) {
   const int64_t width = panels.width(panel);
-  for (int64_t row = 0; row < depth; row += kBf16Piece) {
-    float* const piece = packed + panels.first(panel) * depth + row * width;
-    narrow_rows({piece}, 1, std::min(kBf16Piece, depth - row) * width, piece, 0);
+  const int64_t rows = round_up(depth, 2);
+  float* const first = packed + panels.first(panel) * rows;
+  std::fill(first + depth * width, first + rows * width, 0.F);
+  for (int64_t row = 0; row < rows; row += kBf16Piece) {
+    float* const piece = first + row * width;
+    narrow_rows({piece}, 1, std::min(kBf16Piece, rows - row) * width, piece, 0);
   }
 }
 

@@ -112,9 +112,13 @@ void multiply_bf16(const OperandA& a, const OperandB& b, Range panels, const Out
   const int64_t depth = a.taps * a.depth;
   for (int64_t first = 0; first < depth; first += kBf16Piece) {
     const Range piece{first, std::min(first + kBf16Piece, depth)};
-    narrow_rows(contiguous_rows(a, piece, scratch, kBf16RowStride), a.rows, piece.size(), scratch, kBf16RowStride);
+    const int64_t size = round_up(piece.size(), 2);
+    const Matrix rows = contiguous_rows(a, piece, scratch, kBf16RowStride);
+    // Only a convolution has an odd depth, and its rows have been copied.
+    for (int64_t row = 0; row < a.rows && piece.size() < size; ++row) scratch[row * kBf16RowStride + piece.size()] = 0;
+    narrow_rows(rows, a.rows, size, scratch, kBf16RowStride);
     hints.weights = piece.end == depth ? afterwards : b.at(piece.end, panels.begin);
-    multiply_piece({{scratch, kBf16RowStride}, a.rows, piece.size() / 2}, b, first, panels,
+    multiply_piece({{scratch, kBf16RowStride}, a.rows, size / 2}, b, first, panels,
                    output.piece(first == 0, piece.end == depth), hints);
   }
 }
@@ -138,6 +142,8 @@ void multiply_unpaired(MicrokernelArgs args, const OperandA& a, Range part) {
 void multiply_paired(const OperandA& a, const OperandB& b, Range panels, const Output& output, PrefetchHints hints,
                      float* scratch) {
   const Balance balance(b.panels, b.packed_rows);
+  // Such weights are likely to be those of a recurrent step, and a single row has no time to prefetch them in vain.
+  const bool is_cached = b.packed_rows * b.panels.padded_columns() <= 2 * cache_floats();
   const int64_t depth = a.taps * a.depth;
   for (int64_t first = 0; first < depth; first += balance.piece_depth()) {
     const Range part{first, std::min(first + balance.piece_depth(), depth)};
@@ -151,6 +157,7 @@ void multiply_paired(const OperandA& a, const OperandB& b, Range panels, const O
         balance_rows(a, part, b.factors + balance.depth_factors(piece), scratch, balanced.matrix.row_stride);
       for (int64_t i = 0; i < 2 * args.panel_stride; i += 16) prefetch(factors + 2 * args.panel_stride + i);
       const bool fetches = part.end == depth && has_ranges(hints);
+      if (a.rows == 1 && is_cached) args.prefetch_range = {};
       run_paired_microkernel(args, factors,
                              fetches ? share_of(hints, panel - panels.begin, panels.size()) : PrefetchRange{});
     };

@@ -69,7 +69,7 @@ Grid::Shape grid_shape(const GemmShape& shape, const Panels& panels, int64_t pie
       result.max_rows = std::min<int64_t>(result.max_rows, 96);
     }
     result.max_panels = panels.count();
-    if (shape.paired && shape.rows > 2 * TileShape::kMr) result = with_pairing_limits(result, panels);
+    if (shape.paired) result = with_pairing_limits(result, panels);
     if (!shape.contiguous_a_rows) result.min_panels = kLargeBlock / panels.usual_width();
   } else {
     // Each block packs its operands, a cost that only large blocks amortize.

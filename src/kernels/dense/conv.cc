@@ -5,6 +5,7 @@
 
 #include "kernels/dense/bf16.h"
 #include "kernels/dense/filters.h"
+#include "kernels/dense/pairing.h"
 #include "kernels/dense/winograd_tiling.h"
 
 namespace burnish::kernels::dense {
@@ -35,7 +36,8 @@ class CostModel {
         packs_each_run_(!options.constant_weights),
         filters_(shape, pass),
         narrows_(options.bf16 && pass != ConvPass::FilterGrad && shape.groups == 1 &&
-                 bf16_pays(filters_.outputs(), filters_.inputs())),
+                 bf16_pays_gathered(filters_.outputs(), filters_.taps() * filters_.inputs())),
+        pairs_(options.pairs && pass != ConvPass::FilterGrad && shape.groups == 1),
         lanes_(static_cast<double>(filters_.panels().lanes())),
         output_vectors_(filters_.bundles() * filters_.panels().padded_columns() / lanes_) {}
 
@@ -43,26 +45,33 @@ class CostModel {
     const ImageShape& image = pass_ == ConvPass::InputGrad ? shape_.x : shape_.y;
     const auto pixels = static_cast<double>(shape_.batch * image.height * image.width);
     const double gathers = pass_ == ConvPass::FilterGrad ? 2 * pixels * shape_.taps() * input_vectors() : 0;
-    return products(pixels, shape_.taps(), 1) * (narrows_ ? 0.6 : 1) + gathers;
+    return products(pixels, shape_.taps(), 1, narrows_) + gathers;
   }
 
   double winograd(WinogradTile tile) const {
     constexpr double kCyclesPerTransformedVector = 3.5;
     const auto tiles = static_cast<double>(WinogradTiling(shape_, pass_, tile).count());
-    return products(tiles, 1, tile.planes()) +
+    return products(tiles, 1, tile.planes(), false) +
            kCyclesPerTransformedVector * tiles * tile.planes() * (input_vectors() + output_vectors_);
   }
 
  private:
   double input_vectors() const { return filters_.bundles() * filters_.inputs() / lanes_; }
 
-  double products(double rows, int64_t taps, int64_t planes) const {
+  double products(double rows, int64_t taps, int64_t planes, bool narrows) const {
     // The memory bandwidth that one core gets while the others are busy too.
-    const double bytes_per_cycle = lanes_ == 16 ? 7 : 4;
+    // Of the processors that pair, Zen 4 takes two of its own cycles for one of these.
+    const double bytes_per_cycle = lanes_ != 16 ? 4 : pairs_ ? 10 : 7;
     constexpr double kIdleSteps = 4;  // the overhead of starting and storing a tile, as extra depth
     const double depth = static_cast<double>(taps * filters_.inputs());
-    const double arithmetic = planes * std::max(rows, 4.) * output_vectors_ * (depth + kIdleSteps) / 2;
-    const double traffic = planes * output_vectors_ * depth * lanes_ * sizeof(float) / bytes_per_cycle;
+    const bool pairs = pairs_ && pairing_pays(static_cast<int64_t>(rows), filters_.outputs(), taps * filters_.inputs(),
+                                              !packs_each_run_);
+    const double arithmetic = (narrows ? 0.6
+                               : pairs ? 0.8
+                                       : 1) *
+                              planes * std::max(rows, 4.) * output_vectors_ * (depth + kIdleSteps) / 2;
+    const double traffic =
+        (narrows ? 0.6 : 1) * planes * output_vectors_ * depth * lanes_ * sizeof(float) / bytes_per_cycle;
     // Reading constant weights overlaps the arithmetic. Other weights must be packed first, so the two times add up.
     return packs_each_run_ ? arithmetic + traffic : std::max(arithmetic, traffic);
   }
@@ -73,6 +82,7 @@ class CostModel {
   Filters filters_;
   /// Only the direct algorithm can use bfloat16: Winograd's transforms would magnify its rounding.
   bool narrows_;
+  bool pairs_;
   double lanes_;
   double output_vectors_;
 };
@@ -89,6 +99,7 @@ std::vector<WinogradTile> winograd_tiles(const ConvShape& shape) {
 
 GemmPtr make_conv(const ConvShape& shape, ConvPass pass, const GemmOptions& options) {
   if (only_mixes_channels(shape)) return make_matmul(as_matmul(shape, pass), options);
+  if (has_narrow_groups(shape)) return make_narrow_conv(shape, pass, options);
   const CostModel model(shape, pass, options);
   // Winograd's results are a little less exact, so it must be clearly faster.
   double least = 0.9 * model.direct();

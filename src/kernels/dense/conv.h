@@ -25,6 +25,10 @@ std::vector<WinogradTile> winograd_tiles(const ConvShape& shape);
 GemmPtr make_direct_conv(const ConvShape& shape, ConvPass pass, const GemmOptions& options);
 GemmPtr make_winograd_conv(const ConvShape& shape, ConvPass pass, WinogradTile tile, const GemmOptions& options);
 
+/// Whether the groups are squares that divide a vector. `make_narrow_conv` takes any pass of those.
+bool has_narrow_groups(const ConvShape& shape);
+GemmPtr make_narrow_conv(const ConvShape& shape, ConvPass pass, const GemmOptions& options);
+
 GemmPtr make_direct_filter_grad(const ConvShape& shape, const GemmOptions& options);
 GemmPtr make_winograd_filter_grad(const ConvShape& shape, WinogradTile tile, const GemmOptions& options);
 

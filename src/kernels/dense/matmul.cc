@@ -37,7 +37,7 @@ Packing choose_packing(const MatMulShape& shape, const GemmOptions& options, boo
                              shape.b_strides[shape.batch.size()] != 0;
   const bool is_narrow = shape.b_strides[shape.batch.size()] == shape.columns &&
                          (shape.columns <= 80 || (shape.columns <= 256 && shape.rows <= 48));
-  return whole_vectors && (shape.rows <= 2 * TileShape::kMr || is_narrow) ? Packing::InPlace : Packing::PerBlock;
+  return whole_vectors && (shape.rows <= 3 * TileShape::kMr || is_narrow) ? Packing::InPlace : Packing::PerBlock;
 }
 
 bool uses_bf16(const MatMulShape& shape, const GemmOptions& options) {
@@ -188,6 +188,65 @@ class DotProducts : public Gemm {
   ThreadPool& pool_;
 };
 
+/// A vector or two of rows against a transposed B that changes with each run, as in a recurrent layer's backward step.
+/// It computes Cᵀ = Bᵀ·Aᵀ, which reads B in place and transposes only the small A and C.
+class TransposedProduct : public Gemm {
+ public:
+  static bool suits(const MatMulShape& shape, const GemmOptions& options) {
+    const int64_t lanes = tile_shape().lanes;
+    // Transposing B would cost as much as so many more rows.
+    return !options.constant_weights && has_contiguous_columns(shape.b_strides) && shape.rows <= kMaxRows &&
+           round_up(shape.rows, lanes) - shape.rows <= lanes * 3 / 8 && shape.depth >= 64 && shape.depth <= 4096 &&
+           shape.columns >= 4 * shape.rows;
+  }
+
+  TransposedProduct(const MatMulShape& shape, ThreadPool& pool)
+      : shape_(shape),
+        pool_(pool),
+        panels_(round_up(shape.rows, tile_shape().lanes)),
+        // Each share of the columns packs A again.
+        shares_(std::min({ceil_div(pool.size(), element_count(shape.batch)), ceil_div(shape.columns, kRun / 2),
+                          wanted_tasks(static_cast<double>(shape.rows) * shape.columns * shape.depth, pool.size())})),
+        worker_floats_(round_up((shape.depth + 2 * kRun) * panels_.padded_columns(), 16)) {}
+
+  std::string name() const override { return "transposed"; }
+  int64_t scratch_floats() const override { return worker_floats_ * pool_.size(); }
+
+  void run(const float* a, const float* b, const Output& output, float* scratch) const override {
+    pool_.run(element_count(shape_.batch) * shares_, [&](int64_t task, int worker) {
+      const int64_t item = task / shares_;
+      run_share(matrix_of(a, item, shape_.batch, shape_.a_strides), matrix_of(b, item, shape_.batch, shape_.b_strides),
+                even_part(shape_.columns, shares_, task % shares_), output.at(item * shape_.rows, 0),
+                scratch + worker * worker_floats_);
+    });
+  }
+
+ private:
+  static constexpr int64_t kMaxRows = 32;
+  static constexpr int64_t kRun = 96;
+
+  void run_share(Matrix a, Matrix b, Range columns, const Output& output, float* own) const {
+    const int64_t width = panels_.padded_columns();
+    float* const sums = own + shape_.depth * width;
+    float* const rows = sums + kRun * width;
+    copy_matrix(a.transposed(), shape_.depth, shape_.rows, own, width, true);
+    for (int64_t first = columns.begin; first < columns.end; first += kRun) {
+      const int64_t count = std::min(kRun, columns.end - first);
+      multiply({b.at(0, first).transposed(), count, shape_.depth},
+               {.data = own, .panels = panels_, .row_stride = width}, panels_.all(), {sums, width});
+      copy_matrix({sums, 1, width}, shape_.rows, count, rows, kRun);
+      store_sums({rows, kRun}, shape_.rows, count, output.at(0, first));
+      finish(output.at(0, first), shape_.rows, count);
+    }
+  }
+
+  MatMulShape shape_;
+  ThreadPool& pool_;
+  Panels panels_;
+  int64_t shares_;
+  int64_t worker_floats_;
+};
+
 }  // namespace
 
 int64_t batch_offset(int64_t item, const Shape& sizes, const Shape& strides) {
@@ -199,6 +258,7 @@ int64_t batch_offset(int64_t item, const Shape& sizes, const Shape& strides) {
 
 GemmPtr make_matmul(const MatMulShape& shape, const GemmOptions& options) {
   if (DotProducts::suits(shape, options)) return std::make_unique<DotProducts>(shape, options.pool);
+  if (TransposedProduct::suits(shape, options)) return std::make_unique<TransposedProduct>(shape, options.pool);
   return std::make_unique<MatMul>(shape, options);
 }
 

@@ -6,8 +6,6 @@
 #define BURNISH_KERNELS_DENSE_MICROKERNEL_INL_H
 #endif
 
-#include <type_traits>
-
 #include "kernels/dense/microkernel.h"
 #include "kernels/dense/prefetch-inl.h"
 #include "kernels/vector-inl.h"
@@ -23,11 +21,16 @@ constexpr int kTileVectors = HWY_TARGET == HWY_AVX2 ? 2 : 4;
 
 constexpr int max_tile_rows(int vectors) { return vectors > kTileVectors ? 4 : TileShape::kMr; }
 
-struct FloatMultiplyAdd {
-  static constexpr bool kIsWorthUnrolling = kLanes > 1;
-
-  static HWY_INLINE void add(Floats& sum, Floats a, Floats b) { sum = hn::MulAdd(a, b, sum); }
-};
+/// On Zen 4, vbroadcastss from memory takes turns from the adders. The instruction for integers only loads.
+HWY_INLINE Floats broadcast(const float& value) {
+#if HWY_TARGET == HWY_AVX3
+  Floats result;
+  asm volatile("vpbroadcastd %1, %0" : "=v"(result.raw) : "m"(value));
+  return result;
+#else
+  return splat(value);
+#endif
+}
 
 /// Inline assembly pins each accumulator to its register and keeps the instructions in order. Without that, GCC spills
 /// accumulators in `sweep_plain_tiles`.
@@ -36,9 +39,16 @@ struct PinnedFloatMultiplyAdd {
 #if HWY_TARGET <= HWY_AVX2
     asm volatile("vfmadd231ps %2, %1, %0" : "+v"(sum.raw) : "v"(a.raw), "v"(b.raw));
 #else
-    FloatMultiplyAdd::add(sum, a, b);
+    sum = hn::MulAdd(a, b, sum);
 #endif
   }
+};
+
+struct FloatMultiplyAdd {
+  static constexpr bool kIsWorthUnrolling = kLanes > 1;
+  using Pinned = PinnedFloatMultiplyAdd;
+
+  static HWY_INLINE void add(Floats& sum, Floats a, Floats b) { sum = hn::MulAdd(a, b, sum); }
 };
 
 HWY_INLINE int64_t row_in_memory(const Output& output, int64_t row) {
@@ -87,7 +97,7 @@ struct Accumulators {
     for (int j = 0; j < kVectors; ++j) b_vectors[j] = load(b + j * kLanes);
     BURNISH_UNROLL
     for (int i = 0; i < kRows; ++i) {
-      const Floats a_element = splat(a[i][k]);
+      const Floats a_element = broadcast(a[i][k]);
       BURNISH_UNROLL
       for (int j = 0; j < kVectors; ++j) MultiplyAdd::add(at[i][j], a_element, b_vectors[j]);
     }
@@ -246,7 +256,7 @@ HWY_INLINE bool is_plain(const MicrokernelArgs& args, int64_t width) {
 
 /// The same as `sweep_tiles` with half the instructions between two tiles. At a small depth those take most of the
 /// time.
-template <int kRows, int kVectors>
+template <typename MultiplyAdd, int kRows, int kVectors>
 HWY_NOINLINE void sweep_plain_tiles(const MicrokernelArgs& args, Range rows, PrefetchSchedule& schedule) {
   Prefetcher prefetcher = schedule.prefetcher;
   const Matrix operand_a = args.a.matrix;
@@ -276,10 +286,10 @@ HWY_NOINLINE void sweep_plain_tiles(const MicrokernelArgs& args, Range rows, Pre
     int64_t k = first;
     const float* b = panel;
     for (; HWY_UNLIKELY(b != fours); b += kVectors * kLanes, ++k) {
-      sums.template add_step<PinnedFloatMultiplyAdd>(a, k, b);
+      sums.template add_step<MultiplyAdd>(a, k, b);
       keep_as_one(k);
     }
-    add_fours<PinnedFloatMultiplyAdd>(sums, a, k, b, stop, prefetcher);
+    add_fours<MultiplyAdd>(sums, a, k, b, stop, prefetcher);
     if (const float* bias = output.bias) sums.walk(bias, 0, add);
     if (residual != nullptr) sums.walk(residual, output.residual_stride, add);
     if (clamps) sums.clamp_to(args.output.activation);
@@ -293,8 +303,9 @@ HWY_INLINE void sweep_tiles_of(int64_t tile_rows, const MicrokernelArgs& args, R
   if constexpr (kRows > 1) {
     if (tile_rows < kRows) return sweep_tiles_of<MultiplyAdd, kVectors, kRows - 1>(tile_rows, args, rows, schedule);
   }
-  if constexpr (std::is_same_v<MultiplyAdd, FloatMultiplyAdd> && kLanes > 1 && kRows + 1 >= max_tile_rows(kVectors)) {
-    if (is_plain(args, kVectors * kLanes)) return sweep_plain_tiles<kRows, kVectors>(args, rows, schedule);
+  if constexpr (MultiplyAdd::kIsWorthUnrolling && kRows + 1 >= max_tile_rows(kVectors)) {
+    if (is_plain(args, kVectors * kLanes))
+      return sweep_plain_tiles<typename MultiplyAdd::Pinned, kRows, kVectors>(args, rows, schedule);
   }
   return sweep_tiles<MultiplyAdd, kRows, kVectors>(args, rows, schedule);
 }

@@ -16,17 +16,6 @@ namespace {
 /// Beside the sums, a pair needs registers for two rows of B, two numbers of A and two terms.
 constexpr int paired_tile_rows(int vectors) { return kLanes < 16 ? 2 : std::min(28 / vectors - 2, 6); }
 
-/// On Zen 4, vbroadcastss from memory takes turns from the adders. The instruction for integers only loads.
-HWY_INLINE Floats broadcast(const float& value) {
-#if HWY_TARGET == HWY_AVX3
-  Floats result;
-  asm volatile("vpbroadcastd %1, %0" : "=v"(result.raw) : "m"(value));
-  return result;
-#else
-  return splat(value);
-#endif
-}
-
 /// Keeps the loads of B in the order of their addresses, which the hardware prefetcher follows best.
 HWY_INLINE Floats pinned_load(const float* from) {
   Floats result = load(from);
@@ -136,7 +125,10 @@ HWY_INLINE PrefetchWalk plan_prefetches(const MicrokernelArgs& args, const Prefe
   // A single tile reads its weights as one stream. A row alone gains a little from fetching that a page ahead; with
   // more rows, any prefetch only disturbs the hardware's.
   constexpr int64_t kPageFloats = 1024;
-  return {{args.panel + kPageFloats, args.a.depth * args.panel_stride}, {}, steps, args.a.rows == 1 ? 15 : 0};
+  return {{args.panel + kPageFloats, args.a.depth * args.panel_stride},
+          {},
+          steps,
+          args.a.rows == 1 && args.prefetch_range.floats > 0 ? 15 : 0};
 }
 
 struct PairedCall {

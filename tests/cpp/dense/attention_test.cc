@@ -101,6 +101,12 @@ TEST(Attention, BothPassesMatchTheDefinition) {
     EXPECT_TRUE(matches(y.data(), p.y, 1e-5));
     EXPECT_TRUE(matches(log_sum_exp.data(), p.log_sum_exp, 1e-5));
 
+    // Each probability and each value is off by up to 2⁻⁹ of itself, and the scores by several times that.
+    if (const Attention rounding(s, Attention::Pass::Forward, pool, can_run_bf16()); rounding.uses_bf16()) {
+      rounding.forward(inputs, y.data(), log_sum_exp.data(), scratch_of(rounding.scratch_floats()).data());
+      EXPECT_TRUE(matches(y.data(), p.y, 1e-2));
+    }
+
     const Attention backward(s, Attention::Pass::Backward, pool);
     backward.backward(inputs, p.dy.data(), {{dq.data(), s.q[1]}, {dk.data(), s.k[1]}, {dv.data(), s.v[1]}},
                       scratch_of(backward.scratch_floats()).data());

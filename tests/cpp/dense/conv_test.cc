@@ -79,7 +79,7 @@ void check_every_algorithm(const ConvShape& shape, Dice& dice, ThreadPool& pool)
   };
   for (const ConvPass pass : {ConvPass::Forward, ConvPass::InputGrad, ConvPass::FilterGrad}) {
     const bool of_filters = pass == ConvPass::FilterGrad;
-    if (shape.taps() == 1) check(pass, make_conv(shape, pass, options));
+    if (shape.taps() == 1 || has_narrow_groups(shape)) check(pass, make_conv(shape, pass, options));
     check(pass, of_filters ? make_direct_filter_grad(shape, options) : make_direct_conv(shape, pass, options));
     for (const WinogradTile tile : winograd_tiles(shape)) {
       check(pass, of_filters ? make_winograd_filter_grad(shape, tile, options)
@@ -129,16 +129,33 @@ TEST(Conv, LongWindowsInOneDimension) {
   });
 }
 
+TEST(Conv, NarrowGroups) {
+  for_each_trial(60, [](Dice& dice, ThreadPool& pool) {
+    const auto window = [&] {
+      return Window{dice.between(1, 4), dice.among({1, 1, 2, 3}), dice.among({1, 1, 2}), dice.between(0, 2),
+                    dice.between(0, 2)};
+    };
+    const Shape sizes{dice.between(1, 2), dice.between(1, 18), dice.between(1, 18), dice.between(2, 11),
+                      dice.among({2, 4, 8})};
+    const int64_t channels = sizes[3] * sizes[4];
+    const Window rows = window();
+    check_every_algorithm(make_shape(sizes[0], {sizes[1], sizes[2], channels}, channels, sizes[3], rows, window()),
+                          dice, pool);
+  });
+}
+
 TEST(Conv, ShapesThatPair) {
   const Window same{3, 1, 1, 1, 1};
   const Window halving{3, 2, 1, 1, 1};
-  const std::vector<ConvShape> shapes = {
-      make_shape(1, {5, 6, 125}, 130, 1, same, same), make_shape(1, {7, 6, 70}, 140, 1, halving, halving),
-      make_shape(1, {1, 3, 550}, 530, 1, {}, same), make_shape(1, {1, 150, 112}, 112, 1, {}, same),
-      make_shape(1, {9, 20, 3}, 150, 1, {7, 2, 1, 3, 3}, {7, 2, 1, 3, 3})};
+  const std::vector<ConvShape> shapes = {make_shape(1, {5, 6, 125}, 130, 1, same, same),
+                                         make_shape(1, {7, 6, 70}, 140, 1, halving, halving),
+                                         make_shape(1, {1, 3, 550}, 100, 1, {}, same),
+                                         make_shape(1, {1, 2, 70}, 530, 1, {}, same),
+                                         make_shape(1, {1, 150, 112}, 112, 1, {}, same),
+                                         make_shape(1, {9, 20, 3}, 150, 1, {7, 2, 1, 3, 3}, {7, 2, 1, 3, 3})};
   size_t next = 0;
   for_each_trial(
-      15, [&](Dice& dice, ThreadPool& pool) { check_every_algorithm(shapes[next++ % shapes.size()], dice, pool); });
+      11, [&](Dice& dice, ThreadPool& pool) { check_every_algorithm(shapes[next++ % shapes.size()], dice, pool); });
 }
 
 TEST(Conv, ShapesThatAreCutIntoBlocks) {

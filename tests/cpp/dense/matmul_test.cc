@@ -63,6 +63,14 @@ TEST(MatMul, ShapesThatAreCutIntoBlocks) {
   });
 }
 
+TEST(MatMul, ARecurrentStep) {
+  for_each_trial(40, [](Dice& dice, ThreadPool& pool) {
+    const Shape sizes{dice.between(1, 2), dice.among({7, 13, 16, 30, 32}), dice.between(128, 260),
+                      dice.between(64, 130)};
+    check_matmul(sizes[0], sizes[1], sizes[2], sizes[3], dice, pool);
+  });
+}
+
 TEST(MatMul, ShapesThatPair) {
   for_each_trial(40, [](Dice& dice, ThreadPool& pool) {
     const bool has_many_rows = dice.one_in(4);
