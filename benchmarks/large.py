@@ -24,6 +24,7 @@ FORMS = {
     "files": "a data file for each tensor",
     "single": "no external data, so under 2 GB",
 }
+ENGINES = ("burnish", "onnxruntime")
 TOKENS = 16
 
 
@@ -137,11 +138,10 @@ def compare_loading(form: str, megabytes: float, threads: int, rounds: int) -> s
         path = Path(folder, "model.onnx")
         write_language_model(path, form, megabytes)
         size = sum(file.stat().st_size for file in path.parent.iterdir())
-        runs: dict[str, list[Any]] = {"burnish": [], "onnxruntime": []}
-        for _ in range(rounds):
-            for engine, results in runs.items():
-                results.append(isolated(first_result, engine, path, threads))
-    ours, theirs = (min(results, key=lambda run: run[0]) for results in runs.values())
+        # An engine's rounds follow each other, and so use the same memory. A virtual machine may have given unused
+        # memory back to its host, and getting that again takes longer than all the rest.
+        runs = [[isolated(first_result, engine, path, threads) for _ in range(rounds)] for engine in ENGINES]
+    ours, theirs = (min(results, key=lambda run: run[0]) for results in runs)
     np.testing.assert_allclose(ours[2], theirs[2], atol=1e-3 * np.abs(theirs[2]).max())
     cells = [f"{size / 1e6:.0f}", *(f"{run[1] / size:.2f}" for run in (ours, theirs))]
     cells += [f"{ours[0]:.2f}", f"{theirs[0]:.2f}", f"{theirs[0] / ours[0]:.2f}×"]

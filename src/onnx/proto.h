@@ -34,7 +34,8 @@ StoredTensor from_proto(schema::TensorProto& proto, const DataSources& sources);
 /// Puts a tensor's elements, or their whereabouts, into its message.
 using PlaceElements = FunctionRef<void(const StoredTensor& tensor, schema::TensorProto& proto)>;
 
-schema::ModelProto to_proto(const Model& model, PlaceElements place);
+/// Fills an empty message.
+void to_proto(const Model& model, PlaceElements place, schema::ModelProto& proto);
 
 inline Dimension to_dimension(const schema::TensorShapeProto::Dimension& proto) {
   return {proto.has_dim_value() && proto.dim_value() >= 0 ? proto.dim_value() : -1, proto.dim_param()};

@@ -155,10 +155,6 @@ class Writer {
 
 }  // namespace
 
-schema::ModelProto to_proto(const Model& model, PlaceElements place) {
-  schema::ModelProto proto;
-  Writer(place).write(model, proto);
-  return proto;
-}
+void to_proto(const Model& model, PlaceElements place, schema::ModelProto& proto) { Writer(place).write(model, proto); }
 
 }  // namespace burnish::onnx

@@ -19,49 +19,62 @@ using schema::TensorProto;
 // Smaller tensors stay inside a large model, where other tools' shape inference can read them.
 constexpr size_t kSmallestExternalTensor = 1024;
 
-void place_inside(const StoredTensor& tensor, TensorProto& proto) {
-  proto.set_raw_data(tensor.data.data(), tensor.data.bytes());
-}
-
-// Which tensors of a model go to its data file.
+// A model as a message, and the tensors that go to its data file.
 class Layout {
  public:
-  explicit Layout(const Model& model) {
+  enum class Form { AsLoaded, SelfContained };
+
+  explicit Layout(const Model& model, Form form = Form::AsLoaded) {
+    struct Elements {
+      Tensor tensor;
+      bool was_external;
+      TensorProto* proto;
+    };
     // A tag, a length, and room for the lengths of the enclosing messages to grow.
     constexpr size_t kOverhead = 32;
     uint64_t bytes = 0;
-    const ModelProto rest =
-        to_proto(model, [&](const StoredTensor& tensor, TensorProto&) { bytes += tensor.data.bytes() + kOverhead; });
-    too_large_ = rest.ByteSizeLong() + bytes > kMaxMessageBytes;
+    std::vector<Elements> unplaced;
+    const auto note = [&](const StoredTensor& tensor, TensorProto& message) {
+      bytes += tensor.data.bytes() + kOverhead;
+      unplaced.push_back({tensor.data, !tensor.external_file.empty(), &message});
+    };
+    to_proto(model, note, proto_);
+    const bool is_too_large = proto_.ByteSizeLong() + bytes > kMaxMessageBytes;
+    require(form == Form::AsLoaded || !is_too_large,
+            "the model is over 2 GB, which needs external data; write it to a path");
+    for (const auto& [tensor, was_external, message] : unplaced) {
+      const bool leaves = was_external || (is_too_large && tensor.bytes() >= kSmallestExternalTensor);
+      leaves&& form == Form::AsLoaded ? place_outside(tensor, *message)
+                                      : message->set_raw_data(tensor.data(), tensor.bytes());
+    }
   }
 
-  bool too_large() const { return too_large_; }
+  ModelProto& proto() { return proto_; }
+  const DataFile& data() const { return data_; }
 
-  /// Fills `data`, and collects the fields that are to name it.
-  ModelProto split(const Model& model, DataFile& data, std::vector<std::string*>& locations) const {
-    return to_proto(model, [&](const StoredTensor& tensor, TensorProto& proto) {
-      const bool must_leave = too_large_ && tensor.data.bytes() >= kSmallestExternalTensor;
-      if (tensor.external_file.empty() && !must_leave) return place_inside(tensor, proto);
-      const auto add = [&](const char* key) {
-        auto* entry = proto.add_external_data();
-        entry->set_key(key);
-        return entry->mutable_value();
-      };
-      proto.set_data_location(TensorProto::EXTERNAL);
-      locations.push_back(add("location"));
-      *add("offset") = std::to_string(data.add(tensor.data));
-      *add("length") = std::to_string(tensor.data.bytes());
-    });
+  void name_data_file(const std::string& location) {
+    for (std::string* field : locations_) *field = location;
   }
 
  private:
-  bool too_large_ = false;
-};
+  void place_outside(const Tensor& tensor, TensorProto& message) {
+    const auto add = [&](const char* key) {
+      auto* entry = message.add_external_data();
+      entry->set_key(key);
+      return entry->mutable_value();
+    };
+    message.set_data_location(TensorProto::EXTERNAL);
+    locations_.push_back(add("location"));
+    *add("offset") = std::to_string(data_.add(tensor));
+    *add("length") = std::to_string(tensor.bytes());
+  }
 
-ModelProto self_contained(const Model& model) {
-  require(!Layout(model).too_large(), "the model is over 2 GB, which needs external data; write it to a path");
-  return to_proto(model, &place_inside);
-}
+  // On the heap, a large graph's message is millions of small blocks, which scatter all that is allocated after them.
+  pb::Arena arena_;
+  ModelProto& proto_ = *pb::Arena::CreateMessage<ModelProto>(&arena_);
+  DataFile data_;
+  std::vector<std::string*> locations_;
+};
 
 std::string print(ModelProto& proto) {
   const size_t bytes = proto.ByteSizeLong();
@@ -111,12 +124,11 @@ void check_takes_data_file(const fs::path& path) {
 }  // namespace
 
 std::vector<fs::path> save(const Model& model, const fs::path& path) {
-  DataFile data;
-  std::vector<std::string*> locations;
-  ModelProto proto = Layout(model).split(model, data, locations);
+  Layout layout(model);
+  const DataFile& data = layout.data();
   if (data.empty()) {
     check_replaceable(model, path);
-    write_file(proto, path);
+    write_file(layout.proto(), path);
     return {path};
   }
   check_writable(path);
@@ -126,8 +138,8 @@ std::vector<fs::path> save(const Model& model, const fs::path& path) {
   const std::vector<fs::path> chain = link_chain(path);
   const bool in_place = !model.source_path.empty() && link_chain(model.source_path).back() == chain.back();
   const fs::path data_path = data.save(path, in_place, others, [&](const std::string& location) {
-    for (std::string* field : locations) *field = location;
-    write_file(proto, path);
+    layout.name_data_file(location);
+    write_file(layout.proto(), path);
   });
   // Spelled as the caller spelled the model's folder.
   return {path, path.parent_path() / data_path.lexically_relative(chain.front().parent_path())};
@@ -141,9 +153,9 @@ void check_replaceable(const Model& source, const fs::path& path) {
 
 void check_room(const Model& model, const fs::path& path) {
   check_replaceable(model, path);
-  DataFile data;
-  std::vector<std::string*> locations;
-  const ModelProto proto = Layout(model).split(model, data, locations);
+  Layout layout(model);
+  const DataFile& data = layout.data();
+  const ModelProto& proto = layout.proto();
   if (!data.empty()) check_takes_data_file(path);
   if (std::error_code error; fs::is_other(path, error)) return;
   std::string text;
@@ -160,18 +172,15 @@ std::vector<fs::path> files_of(const Model& model) {
   return files;
 }
 
-std::string to_bytes(const Model& model) { return self_contained(model).SerializeAsString(); }
-
-std::string to_text(const Model& model) {
-  ModelProto proto = self_contained(model);
-  return print(proto);
+std::string to_bytes(const Model& model) {
+  return Layout(model, Layout::Form::SelfContained).proto().SerializeAsString();
 }
 
+std::string to_text(const Model& model) { return print(Layout(model, Layout::Form::SelfContained).proto()); }
+
 uint64_t stored_bytes(const Model& model) {
-  DataFile data;
-  std::vector<std::string*> locations;
-  const ModelProto proto = Layout(model).split(model, data, locations);
-  return proto.ByteSizeLong() + data.bytes();
+  Layout layout(model);
+  return layout.proto().ByteSizeLong() + layout.data().bytes();
 }
 
 }  // namespace burnish::onnx

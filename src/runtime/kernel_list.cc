@@ -54,6 +54,8 @@ KernelList::KernelList(const GraphSchedule& schedule, const Sizes& sizes, Runtim
 
 void KernelList::compile_kernels(const GraphSchedule& schedule, const Sizes& sizes, Runtime& runtime,
                                  const KernelList* sibling) {
+  std::vector<std::unique_ptr<Kernel>> packed_first;
+  if (sibling == nullptr) packed_first = pack_largest_first(schedule, sizes, runtime);
   calls_.reserve(schedule.operations.size());
   for (const ScheduledOperation& scheduled : schedule.operations) {
     const size_t index = calls_.size();
@@ -65,7 +67,7 @@ void KernelList::compile_kernels(const GraphSchedule& schedule, const Sizes& siz
       const Operation operation = scheduled.with(sizes);
       OperationConstants constants(schedule, scheduled, runtime);
       calls_.push_back({.kernel = scheduled.body != nullptr ? compile_scan(operation, *scheduled.body, sizes, runtime)
-                                                            : device_.compile(operation, constants),
+                                                            : constants.compile(operation),
                         .origin = operation.origin,
                         .packed_slots = constants.packed_slots(),
                         .flops = count_flops(operation),

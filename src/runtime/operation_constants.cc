@@ -1,15 +1,39 @@
 #include "runtime/operation_constants.h"
 
+#include <map>
+
+#include "base/deferred.h"
 #include "base/hash.h"
 #include "graph/walk.h"
-#include "runtime/deferred_weights.h"
 #include "runtime/shared_memory.h"
+#include "runtime/table_rows.h"
 
 namespace burnish {
+namespace {
+
+/// Frees the stored tensors that a packed constant is made of.
+void let_go_of_sources(Value constant, Op reader) {
+  // Filters are packed in other ways for other sizes of image, which should not need the file again.
+  if (reader == Op::Conv || reader == Op::ConvInputGrad || reader == Op::IntegerConv) return;
+  for (const Node* node : nodes_behind({constant}, [](Value value) { return value.tensor() != nullptr; })) {
+    if (node->op == Op::Constant) let_go(node->attrs<ConstantAttrs>().tensor);
+  }
+}
+
+}  // namespace
 
 BufferPtr constant_buffer(Value constant, Runtime& runtime) {
   return runtime.constants().find_or_make(constant.key(),
                                           [&] { return runtime.device().upload(evaluate_constant(constant)); });
+}
+
+std::unique_ptr<Kernel> OperationConstants::compile(const Operation& operation) {
+  std::unique_ptr<Kernel> kernel = runtime_.device().compile(operation, *this);
+  if (operation.op != Op::Gather || !is_constant(0)) return kernel;
+  const Value table = schedule_.storages[operation_.inputs[0].at.storage].value;
+  if (!reads_by_rows(operation, table, runtime_.device())) return kernel;
+  packed_slots_ |= 1;
+  return reading_by_rows(std::move(kernel), operation, table, runtime_);
 }
 
 bool OperationConstants::is_constant(size_t slot) const {
@@ -36,6 +60,25 @@ BufferPtr OperationConstants::packed(size_t slot, const std::string& format, siz
     let_go_of_sources(constant, operation_.op);
     return target;
   });
+}
+
+std::vector<std::unique_ptr<Kernel>> pack_largest_first(const GraphSchedule& schedule, const Sizes& sizes,
+                                                        Runtime& runtime) {
+  constexpr int64_t kSmallestThatMatters = 16 << 20;
+  std::multimap<int64_t, const ScheduledOperation*, std::greater<>> by_bytes;
+  for (const ScheduledOperation& operation : schedule.operations) {
+    int64_t bytes = 0;
+    for (const Place& input : operation.inputs) {
+      const Storage* storage = input.at.storage >= 0 ? &schedule.storages[input.at.storage] : nullptr;
+      if (storage != nullptr && storage->kind == Storage::Kind::Constant) bytes += sizes(storage->bytes);
+    }
+    if (bytes >= kSmallestThatMatters && operation.body == nullptr) by_bytes.emplace(bytes, &operation);
+  }
+  std::vector<std::unique_ptr<Kernel>> kernels;
+  for (const auto& [bytes, operation] : by_bytes) {
+    kernels.push_back(OperationConstants(schedule, *operation, runtime).compile(operation->with(sizes)));
+  }
+  return kernels;
 }
 
 }  // namespace burnish

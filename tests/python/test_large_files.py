@@ -3,6 +3,7 @@
 import os
 import pickle
 import resource
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -246,3 +247,38 @@ def test_large_and_small_parts_of_a_file_keep_their_order_and_contents(seed):
     session = burnish.InferenceSession("model.onnx")
     np.testing.assert_array_equal(session.run(None, {"x": np.zeros((1, 1), np.float32)})[0][:, 0], want)
     assert onnx.load_from_string(session.__getstate__()["_session"][0]) == source
+
+
+@pytest.mark.parametrize("stored_as", ["FLOAT", "FLOAT16", "BFLOAT16", "INT4"])
+def test_a_large_table_is_read_by_rows(stored_as):
+    """The table is a hole in its file, but for its first rows and its last."""
+    kind, width, known = getattr(TensorProto, stored_as), 33, 2000
+    row_pair = {"FLOAT": 8, "FLOAT16": 4, "BFLOAT16": 4, "INT4": 1}[stored_as] * width
+    count = 2 * (BALLAST // row_pair)
+    values = RNG.integers(-8, 8, (2, known, width))
+    nodes = [node("Cast", "table", "wide", to=TensorProto.INT8 if stored_as == "INT4" else TensorProto.FLOAT)]
+    source = model([*nodes, node("Gather", "wide ids")], [rows("ids", TensorProto.INT64, ["count"])])
+    move_out(
+        source.graph.initializer.add(name="table", data_type=kind, dims=[count, width]),
+        "weights",
+        count // 2 * row_pair,
+    )
+    with open("weights", "r+b") as file:
+        for first, part in zip((0, count - known), values, strict=True):
+            file.seek(1 + first // 2 * row_pair)
+            file.write(numpy_helper.from_array(part.astype(helper.tensor_dtype_to_np_dtype(kind))).raw_data)
+    Path("model.onnx").write_bytes(source.SerializeToString())
+    session = burnish.InferenceSession("model.onnx")
+
+    def look_up(seed):
+        ids = np.random.default_rng(seed).integers(-known, known, 2 + seed)
+        np.testing.assert_array_equal(session.run(None, {"ids": ids})[0], np.concatenate(values)[ids])
+
+    with ThreadPoolExecutor(3) as pool:
+        list(pool.map(look_up, range(12)))
+    with pytest.raises(burnish.Error, match="out of range"):
+        session.run(None, {"ids": np.array([0, count])})
+    os.truncate("weights", 10)
+    look_up(3)
+    with pytest.raises(burnish.Error, match=CHANGED):
+        session.run(None, {"ids": np.array([0, count // 2])})
