@@ -229,6 +229,16 @@ OperandB BlockedGemm::pack_b(Matrix b, const Grid::Block& block, Range depth, fl
   own += b_offset_;
   const Range columns = panels_.columns(block.panels);
   const Panels panels(columns.size());
+  if (shape_.packing == Packing::Gathered && shape_.paired) {
+    const OperandB packed{.data = own, .panels = panels, .packed_rows = depth.size(), .factors = factors};
+    for (int64_t panel = 0; panel < panels.count(); ++panel) {
+      const Range part = panels.columns(panel);
+      (*gather)(block.repeat / splits_, depth, {columns.begin + part.begin, columns.begin + part.end},
+                own + part.begin * depth.size(), panels.width(panel));
+    }
+    balance_piece(packed, 0, Zeros::InRuns, factors);
+    return packed;
+  }
   if (shape_.packing == Packing::Gathered) {
     const int64_t stride = spread_stride(columns.size());
     (*gather)(block.repeat / splits_, depth, columns, own, stride);

@@ -27,7 +27,7 @@ class BlockedGemm {
     Packing packing;
     /// Only with Prepacked and PerBlock.
     bool bf16 = false;
-    /// Likewise. The factors of a prepacked B follow its panels.
+    /// Not with InPlace. The factors of a prepacked B follow its panels.
     bool paired = false;
   };
 

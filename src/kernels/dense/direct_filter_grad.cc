@@ -14,11 +14,13 @@ class DirectFilterGrad : public Gemm {
         pool_(options.pool),
         filters_(shape, ConvPass::FilterGrad),
         window_floats_(filters_.partial_row_floats()),
+        paired_(options.pairs && shape.groups == 1 &&
+                pairing_pays(filters_.outputs(), window_floats_, shape.batch * shape.y.height * shape.y.width, false)),
         gemm_({filters_.bundles(), filters_.outputs(), window_floats_, shape.batch * shape.y.height * shape.y.width,
-               false, BlockedGemm::Packing::Gathered},
+               false, BlockedGemm::Packing::Gathered, false, paired_},
               pool_) {}
 
-  std::string name() const override { return "direct"; }
+  std::string name() const override { return paired_ ? "direct paired" : "direct"; }
   int64_t scratch_floats() const override { return gemm_.scratch_floats() + filters_.partial_floats(); }
 
   void run(const float* dy, const float* x, const Output& output, float* scratch) const override {
@@ -100,6 +102,7 @@ class DirectFilterGrad : public Gemm {
   ThreadPool& pool_;
   Filters filters_;
   int64_t window_floats_;
+  bool paired_;
   BlockedGemm gemm_;
 };
 

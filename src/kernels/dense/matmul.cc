@@ -37,7 +37,10 @@ Packing choose_packing(const MatMulShape& shape, const GemmOptions& options, boo
                              shape.b_strides[shape.batch.size()] != 0;
   const bool is_narrow = shape.b_strides[shape.batch.size()] == shape.columns &&
                          (shape.columns <= 80 || (shape.columns <= 256 && shape.rows <= 48));
-  return whole_vectors && (shape.rows <= 3 * TileShape::kMr || is_narrow) ? Packing::InPlace : Packing::PerBlock;
+  // Only the widest panels of a B that is in the cache can be read in place a third time.
+  const bool is_cheap = tile_shape().lanes == 16 && shape.columns * shape.depth <= 8 * cache_floats();
+  return whole_vectors && (shape.rows <= (is_cheap ? 3 : 2) * TileShape::kMr || is_narrow) ? Packing::InPlace
+                                                                                           : Packing::PerBlock;
 }
 
 bool uses_bf16(const MatMulShape& shape, const GemmOptions& options) {
@@ -91,7 +94,7 @@ class MatMul : public Gemm {
     pool_.run_ranges(paired_ ? items * balance.pieces() : 0, 1, [&](int64_t begin, int64_t end, int) {
       for (int64_t i = begin; i < end; ++i) {
         const auto [item, piece] = std::div(i, balance.pieces());
-        choose_depth_factors(pack_piece(item, piece, sample), balance, piece, factors(item));
+        choose_depth_factors(pack_piece(item, piece, sample), balance, piece, zeros_, factors(item));
       }
     });
     // A group of panels stays in the cache until it is balanced, and a group's rows are long enough for the prefetcher.

@@ -81,6 +81,15 @@ HWY_INLINE void add_single(Accumulators<kRows, kVectors>& sums, const float* con
   });
 }
 
+/// Undoes the balancing. Each row has its factor at column `k`.
+template <int kRows, int kVectors>
+HWY_INLINE void apply_factors(Accumulators<kRows, kVectors>& sums, const float* const (&a)[kRows], int64_t k,
+                              const float* column_factors) {
+  for_each_factor(sums, a, k, column_factors, [](Floats& sum, Floats of_row, Floats of_column) BURNISH_INLINE_LAMBDA {
+    sum *= of_row * of_column;
+  });
+}
+
 /// Prefetches one contiguous range and then the runs of another, spread evenly over so many steps.
 class PrefetchWalk {
  public:
@@ -118,17 +127,30 @@ class PrefetchWalk {
   int64_t run_stride_;
 };
 
-HWY_INLINE PrefetchWalk plan_prefetches(const MicrokernelArgs& args, const PrefetchRange& also_prefetched,
-                                        int64_t tiles) {
-  const int64_t steps = tiles * (args.a.depth / 3);
-  if (tiles > 1) return {args.prefetch_range, also_prefetched, steps, 4};
-  // A single tile reads its weights as one stream. A row alone gains a little from fetching that a page ahead; with
-  // more rows, any prefetch only disturbs the hardware's.
-  constexpr int64_t kPageFloats = 1024;
-  return {{args.panel + kPageFloats, args.a.depth * args.panel_stride},
-          {},
-          steps,
-          args.a.rows == 1 && args.prefetch_range.floats > 0 ? 15 : 0};
+/// A single row waits only for its weights, so it takes plain steps, and fetches the weights a page ahead.
+template <int kVectors>
+HWY_NOINLINE void multiply_row(const MicrokernelArgs& args, const float* column_factors) {
+  constexpr int64_t kWidth = kVectors * kLanes;
+  constexpr int64_t kStepsAhead = 16;
+  const float* const a[] = {args.a.matrix.data};
+  const int64_t depth = args.a.depth;
+  Accumulators<1, kVectors> sums;
+  sums.clear();
+  int64_t k = 0;
+  const auto add_fetching = [&](int64_t end, const float* ahead) BURNISH_INLINE_LAMBDA {
+    for (; k < end; ++k, ahead += kWidth) {
+      BURNISH_UNROLL
+      for (int j = 0; j < kWidth; j += 16) prefetch(ahead + j);
+      sums.template add_step<FloatMultiplyAdd>(a, k, args.panel + k * kWidth);
+    }
+  };
+  if (args.prefetch_range.floats > 0) {
+    add_fetching(depth - kStepsAhead, args.panel + kStepsAhead * kWidth);
+    add_fetching(depth, args.prefetch_range.data);
+  }
+  for (; k < depth; ++k) sums.template add_step<FloatMultiplyAdd>(a, k, args.panel + k * kWidth);
+  apply_factors(sums, a, row_factors_offset(depth), column_factors);
+  sums.write(args.output, 0, args.columns);
 }
 
 struct PairedCall {
@@ -171,9 +193,7 @@ HWY_NOINLINE void sweep_paired_tiles(PairedCall& call, Range rows) {
     }
     if (depth % 3 == 2) add_pair(sums, a, k, b);
     if (depth % 3 == 1) add_single(sums, a, k, b);
-    for_each_factor(sums, a, factors, call.column_factors,
-                    [](Floats& sum, Floats of_row, Floats of_column)
-                        BURNISH_INLINE_LAMBDA { sum *= of_row * of_column; });
+    apply_factors(sums, a, factors, call.column_factors);
     sums.write(args.output, row, args.columns);
   }
   call.walk.address = address;
@@ -196,10 +216,13 @@ HWY_INLINE void sweep_paired_panel(const MicrokernelArgs& args, const float* col
       return sweep_paired_panel<kVectors - 1>(args, column_factors, also_prefetched);
   }
   const int64_t rows = args.a.rows;
+  if (rows == 1) return multiply_row<kVectors>(args, column_factors);
   const int64_t tiles = ceil_div(rows, paired_tile_rows(kVectors));
   const int64_t shorter = rows / tiles;
   const int64_t boundary = rows % tiles * (shorter + 1);
-  PairedCall call{args, column_factors, plan_prefetches(args, also_prefetched, tiles)};
+  // A single tile reads its weights as one stream, and prefetches would only disturb the hardware's.
+  PairedCall call{
+      args, column_factors, {args.prefetch_range, also_prefetched, tiles * (args.a.depth / 3), tiles > 1 ? 4 : 0}};
   if (boundary > 0) sweep_paired_tiles_of<kVectors>(shorter + 1, call, {0, boundary});
   sweep_paired_tiles_of<kVectors>(shorter, call, {boundary, rows});
 }

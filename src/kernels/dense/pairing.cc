@@ -157,7 +157,8 @@ HWY_INLINE float mean_exponent(const float* const* panels, const int64_t* widths
   return sum == 0 ? 0 : static_cast<float>(sum % kOneNumber) / static_cast<float>(sum / kOneNumber);
 }
 
-void choose_depth_factors_here(const OperandB& b, const Balance& balance, int64_t piece, float* factors) {
+void choose_depth_factors_here(const OperandB& b, const Balance& balance, int64_t piece, Zeros allowed,
+                               float* factors) {
   const Range rows = balance.rows(piece);
   const int64_t count = balance.sample().size();
   const float* panels[32];
@@ -170,7 +171,7 @@ void choose_depth_factors_here(const OperandB& b, const Balance& balance, int64_
   float* const for_b = factors + balance.reciprocals(piece);
   float largest = 0;
   for (int64_t k = 0; k < rows.size(); ++k) {
-    for_a[k] = mean_exponent(panels, widths, count, k);
+    for_a[k] = allowed == Zeros::InRuns ? 1 : mean_exponent(panels, widths, count, k);
     largest = std::max(largest, for_a[k]);
   }
   uint32_t signs = 0x96696996;  // the Thue–Morse sequence
@@ -230,7 +231,7 @@ class PanelPiece {
     }
     if (live_rows == 0) return false;
     const float eighth = static_cast<float>(live_rows * live_columns) / 8;
-    if (allowed == Zeros::Many) return is_finite && sum_of_lanes(counts) >= eighth;
+    if (allowed != Zeros::None) return is_finite && sum_of_lanes(counts) >= eighth;
     int64_t full_columns = 0;
     for_each([&](int j) BURNISH_INLINE_LAMBDA { full_columns += hn::CountTrue(FloatTag(), least[j] > zeros()); });
     return is_finite && full_columns == live_columns && sum_of_lanes(counts) >= 7 * eighth && !has_small_row;
@@ -327,8 +328,8 @@ void balance_rows(const OperandA& a, Range part, const float* depth_factors, flo
   HWY_DYNAMIC_DISPATCH(balance_rows_here)(a, part, depth_factors, target, target_stride);
 }
 
-void choose_depth_factors(const OperandB& b, const Balance& balance, int64_t piece, float* factors) {
-  HWY_DYNAMIC_DISPATCH(choose_depth_factors_here)(b, balance, piece, factors);
+void choose_depth_factors(const OperandB& b, const Balance& balance, int64_t piece, Zeros zeros, float* factors) {
+  HWY_DYNAMIC_DISPATCH(choose_depth_factors_here)(b, balance, piece, zeros, factors);
 }
 
 void balance_panel(const OperandB& b, const Balance& balance, int64_t piece, int64_t panel, Zeros zeros,
@@ -338,7 +339,7 @@ void balance_panel(const OperandB& b, const Balance& balance, int64_t piece, int
 
 void balance_piece(const OperandB& b, int64_t piece, Zeros zeros, float* factors) {
   const Balance balance(b.panels, b.packed_rows);
-  choose_depth_factors(b, balance, piece, factors);
+  choose_depth_factors(b, balance, piece, zeros, factors);
   for (int64_t panel = 0; panel < b.panels.count(); ++panel) balance_panel(b, balance, piece, panel, zeros, factors);
 }
 

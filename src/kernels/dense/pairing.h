@@ -25,6 +25,10 @@ enum class Zeros {
   None,
   /// For the activations in a weight's gradient, whose zeros are a ReLU's and fall by chance.
   Many,
+  /// For the windows of an image in a filter's gradient. Their padding can make any part of a row zero, so no sample
+  /// tells
+  /// a row's size, and the depth is not balanced.
+  InRuns,
 };
 
 /// A transposed A and a B that is no constant are the operands of a weight's gradient.
@@ -71,7 +75,7 @@ class Balance {
 inline bool is_balanced(const float* column_factors) { return column_factors[0] >= 0; }
 
 /// Chooses the factors of one piece's depth. Only the sample of `b` must have been packed.
-void choose_depth_factors(const OperandB& b, const Balance& balance, int64_t piece, float* factors);
+void choose_depth_factors(const OperandB& b, const Balance& balance, int64_t piece, Zeros zeros, float* factors);
 /// Then balances that piece of one packed panel in place.
 void balance_panel(const OperandB& b, const Balance& balance, int64_t piece, int64_t panel, Zeros zeros,
                    float* factors);

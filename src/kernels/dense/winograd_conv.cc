@@ -233,7 +233,10 @@ class WinogradConv : public Gemm {
         weights.panels = Panels(filters_.panels().padded_columns());
         multiply({{inputs.plane(plane), inputs.row_stride}, std::ssize(places), filters_.inputs()}, weights, some,
                  {products.plane(plane) - columns.begin, products.row_stride},
-                 {next_weights, next[plane % next.size()].hand_out(next.size() * some.size())}, own + balanced_offset_);
+                 {next_weights,
+                  next[plane % next.size()].hand_out(next.size() * some.size()),
+                  {inputs.plane(plane + 1), std::ssize(places) * inputs.row_stride}},
+                 own + balanced_offset_);
       }
       write_tiles({tiling_.tile(), places, tiling_.steps(Side::Output), columns.size()}, products,
                   output.at(0, columns.begin));

@@ -148,7 +148,7 @@ TEST(Conv, ShapesThatPair) {
   const Window same{3, 1, 1, 1, 1};
   const Window halving{3, 2, 1, 1, 1};
   const std::vector<ConvShape> shapes = {make_shape(1, {5, 6, 125}, 130, 1, same, same),
-                                         make_shape(1, {7, 6, 70}, 140, 1, halving, halving),
+                                         make_shape(2, {17, 14, 35}, 140, 1, halving, halving),
                                          make_shape(1, {1, 3, 550}, 100, 1, {}, same),
                                          make_shape(1, {1, 2, 70}, 530, 1, {}, same),
                                          make_shape(1, {1, 150, 112}, 112, 1, {}, same),
