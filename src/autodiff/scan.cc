@@ -1,5 +1,5 @@
-// A Scan's gradient is a Scan in the other direction. Each iteration computes the body again from the carries that
-// entered it, and then the body's gradient.
+// A Scan's gradient is a Scan in the other direction. Each iteration computes the body again, from the carries that
+// entered it and its small matrix products, and then the body's gradient.
 #include <algorithm>
 #include <map>
 
@@ -7,6 +7,7 @@
 #include "autodiff/autodiff.h"
 #include "autodiff/rules.h"
 #include "graph/rewriter.h"
+#include "graph/walk.h"
 
 namespace burnish::autodiff {
 namespace {
@@ -26,17 +27,45 @@ struct BackwardBody {
   Values seeds;
   /// By the body's input; absent where none is made.
   Values gradients;
+  /// The products that are cheaper to keep than to compute again: each in the body, and in this graph.
+  std::vector<std::pair<Value, Value>> products;
 };
 
-BackwardBody differentiate_body(const Graph& body, const std::vector<bool>& active, const std::vector<bool>& seeded) {
+/// A recurrent layer's gates, with what is added to them. They take no more memory than the Scan's operands do,
+/// roughly.
+Values products_to_keep(const ScanAttrs& attrs) {
+  const Graph& body = *attrs.body;
+  Dim room = 0;
+  for (int slot = 0; slot < attrs.carries + attrs.sequences; ++slot) room += 2 * body.inputs()[slot].size();
+  const Readers readers(body);
+  Values products;
+  for (const Node& node : body.nodes()) {
+    Value sum = node.outputs[0];
+    if (node.op != Op::MatMul || node.is_constant || !readers.is_needed(node) || sum.size() > room) continue;
+    const Node* reader = readers.sole(sum);
+    if (reader != nullptr && reader->outputs[0].is(Fn::Add) && reader->outputs[0].size() == sum.size())
+      sum = reader->outputs[0];
+    if (std::ranges::find(products, sum) != products.end()) continue;
+    room -= sum.size();
+    products.push_back(sum);
+  }
+  return products;
+}
+
+BackwardBody differentiate_body(const ScanAttrs& attrs, const std::vector<bool>& active,
+                                const std::vector<bool>& seeded) {
+  const Graph& body = *attrs.body;
   BackwardBody step{std::make_shared<Graph>(body.folder()), Values(seeded.size()), Values(body.inputs().size())};
   Values arguments;
   Values targets;
+  Rewriter rewriter(body, *step.graph);
   for (const Value input : body.inputs()) {
     arguments.push_back(step.graph->input("", input.dtype(), input.shape()));
+    rewriter.bind(input, arguments.back());
     if (active[input.id()]) targets.push_back(arguments.back());
   }
-  const Values results = inline_graph(body, *step.graph, arguments);
+  const Values results = rewriter.copy(body.outputs());
+  for (const Value product : products_to_keep(attrs)) step.products.emplace_back(product, rewriter[product]);
   for (size_t i = 0; i < results.size(); ++i) {
     if (seeded[i]) step.seeds[i] = step.graph->input("", gradient_dtype(results[i].dtype()), results[i].shape());
   }
@@ -56,7 +85,7 @@ BackwardBody backward_body(const Backward& at) {
   for (size_t index = 0; index < at.node().outputs.size(); ++index) seeded.push_back(static_cast<bool>(at.dy(index)));
   const std::vector<bool> active = active_body_values(attrs, wanted);
   while (true) {
-    BackwardBody step = differentiate_body(*attrs.body, active, seeded);
+    BackwardBody step = differentiate_body(attrs, active, seeded);
     const std::vector<bool> before = seeded;
     for (int carry = 0; carry < attrs.carries; ++carry) seeded[carry] = seeded[carry] || step.gradients[carry];
     if (seeded == before) return step;
@@ -74,28 +103,21 @@ Value history_from_results(const Node& node, int carry) {
   return attrs.reverse ? concat({rest, initial}, 0) : concat({initial, rest}, 0);
 }
 
-/// The stacked values with which the `needed` carries enter each step. What is not at hand takes a second forward Scan.
-Values carry_histories(const Node& node, const std::vector<int>& needed) {
-  Values histories;
-  std::vector<size_t> missing;
-  for (const int carry : needed) {
-    histories.push_back(history_from_results(node, carry));
-    if (!histories.back()) missing.push_back(histories.size() - 1);
-  }
-  if (missing.empty()) return histories;
+/// Stacks these values of the body over all steps. `merge_scans` lets this Scan take the place of the first.
+Values record(const Node& node, const Values& wanted) {
+  if (wanted.empty()) return {};
   const auto& attrs = node.attrs<ScanAttrs>();
   const size_t first_invariant = attrs.carries + attrs.sequences;
   const Values results =
       scan(node.outputs[0].graph(), attrs.length, part(node.inputs, 0, attrs.carries),
            part(node.inputs, attrs.carries, first_invariant), part(node.inputs, first_invariant, node.inputs.size()),
            attrs.reverse, [&](Graph& body, const Values& carries, const Values& entries, const Values& invariants) {
-             Values outputs = inline_graph(*attrs.body, body, joined({carries, entries, invariants}));
-             outputs.resize(attrs.carries);
-             for (const size_t i : missing) outputs.push_back(carries[needed[i]]);
-             return outputs;
+             const Values arguments = joined({carries, entries, invariants});
+             Rewriter rewriter(*attrs.body, body);
+             for (size_t i = 0; i < arguments.size(); ++i) rewriter.bind(attrs.body->inputs()[i], arguments[i]);
+             return rewriter.copy(joined({attrs.body->outputs(), wanted}));
            });
-  for (size_t i = 0; i < missing.size(); ++i) histories[missing[i]] = results[attrs.carries + i];
-  return histories;
+  return part(results, node.outputs.size(), results.size());
 }
 
 /// Builds the backward Scan. Each of its operands stands for an input of the step, and each result for a value in it.
@@ -130,8 +152,16 @@ class BackwardScan {
     }
   }
 
-  /// For each node of the step, whether what was asked for needs it.
-  std::vector<bool> needed(const Graph& step) const { return needed_nodes(step, joined({next_, stacked_})); }
+  /// Those of `given` that are read for what was asked for, if none of them needs computing.
+  Values needed(const Values& given) const {
+    std::map<int, bool> is_read;
+    for (const Value value : given) is_read[value.id()] = false;
+    nodes_behind(joined({next_, stacked_}),
+                 [&](Value value) { return is_read.contains(value.id()) && (is_read[value.id()] = true); });
+    Values found;
+    std::ranges::copy_if(given, std::back_inserter(found), [&](Value value) { return is_read[value.id()]; });
+    return found;
+  }
 
   void build(const Graph& step, bool reverse) {
     results_ = scan(graph_, length_, carries_.operands, sequences_.operands, invariants_.operands, reverse,
@@ -169,7 +199,13 @@ class BackwardScan {
     return value.is(Op::Reshape) || value.is(Op::Transpose) || value.is(Op::Slice) || value.is(Op::Pad) ||
            value.is(Op::Concat) || value.is(Fn::Add);
   }
-  static bool is_matrix_product(Value value) { return value.is(Op::MatMul) && value.rank() == 2; }
+  static bool is_matrix_product(Value value) {
+    const auto is_whole = [&](Value operand) {
+      return operand.rank() == value.rank() &&
+             std::equal(value.shape().begin(), value.shape().end() - 2, operand.shape().begin());
+    };
+    return value.is(Op::MatMul) && is_whole(value.operand(0)) && is_whole(value.operand(1));
+  }
 
   Value make_total(Value value) {
     if (value.uniform() == 0.0) return zero_gradient(graph_, value.type());
@@ -179,7 +215,11 @@ class BackwardScan {
       return rebuild(graph_, value.node(), operands)[0];
     }
     if (!is_matrix_product(value)) return results_[sums_.at(value.id())];
-    const auto all_rows = [&](Value rows) { return reshape(stacked(rows), {length_ * rows.dim(0), rows.dim(1)}); };
+    const auto all_rows = [&](Value rows) {
+      Dims shape = rows.shape();
+      shape[shape.size() - 2] *= length_;
+      return reshape(move_axis(stacked(rows), 0, -3), shape);
+    };
     return matmul(transposed(all_rows(transposed(value.operand(0)))), all_rows(value.operand(1)));
   }
 
@@ -196,24 +236,30 @@ class BackwardScan {
   Values results_;
 };
 
-/// Gives the backward Scan those of the forward one's operands and carries that it reads.
-void add_forward_operands(const Node& node, const Graph& step, BackwardScan& backward) {
+/// Gives the backward Scan those of the forward one's operands, carries and products that it reads.
+void add_forward_operands(const Node& node, const BackwardBody& step, BackwardScan& backward) {
   const auto& attrs = node.attrs<ScanAttrs>();
-  const std::vector<bool> needed = backward.needed(step);
-  std::vector<int> carries;
-  for (int slot = 0; slot < node.inputs.size(); ++slot) {
-    const Value input = step.inputs()[slot];
-    if (!needed[input.node().id]) continue;
-    if (slot < attrs.carries) {
-      carries.push_back(slot);
+  Values given = part(step.graph->inputs(), 0, node.inputs.size());
+  for (const auto& product : step.products) given.push_back(product.second);
+  const Values needed = backward.needed(given);
+  Values in_body;
+  Values in_step;
+  for (size_t slot = 0; slot < given.size(); ++slot) {
+    const Value input = given[slot];
+    if (std::ranges::find(needed, input) == needed.end()) continue;
+    const bool is_product = slot >= node.inputs.size();
+    const Value history = slot < attrs.carries ? history_from_results(node, static_cast<int>(slot)) : Value();
+    if (is_product || (slot < attrs.carries && !history)) {
+      in_body.push_back(is_product ? step.products[slot - node.inputs.size()].first : attrs.body->inputs()[slot]);
+      in_step.push_back(input);
     } else if (slot < attrs.carries + attrs.sequences) {
-      backward.add_sequence(input, node.inputs[slot]);
+      backward.add_sequence(input, history ? history : node.inputs[slot]);
     } else {
       backward.add_invariant(input, node.inputs[slot]);
     }
   }
-  const Values histories = carry_histories(node, carries);
-  for (size_t i = 0; i < carries.size(); ++i) backward.add_sequence(step.inputs()[carries[i]], histories[i]);
+  const Values histories = record(node, in_body);
+  for (size_t i = 0; i < in_step.size(); ++i) backward.add_sequence(in_step[i], histories[i]);
 }
 
 }  // namespace
@@ -236,7 +282,7 @@ void scan_gradient(const Backward& at) {
     const Value gradient = step.gradients[slot];
     if (gradient) slot < first_invariant ? backward.want_stacked(gradient) : backward.want_total(gradient);
   }
-  add_forward_operands(at.node(), *step.graph, backward);
+  add_forward_operands(at.node(), step, backward);
   backward.build(*step.graph, !attrs.reverse);
 
   for (int slot = 0; slot < step.gradients.size(); ++slot) {

@@ -10,6 +10,7 @@
 #include "cpu/operations.h"
 #include "cpu/weight_memory.h"
 #include "graph/quantized.h"
+#include "kernels/dense/block.h"
 #include "runtime/program.h"
 #include "runtime/view.h"
 
@@ -62,6 +63,7 @@ class CpuDevice final : public Device {
   void finish() override {}
 
   bool has_integer_kernels() const override { return true; }
+  Caches caches() const override { return {kernels::dense::cache_floats(), pool_.size()}; }
 
   bool can_write(const Operation& operation) const override {
     if (operation.op == Op::IntegerConv || operation.op == Op::IntegerMatMul)
@@ -93,6 +95,7 @@ class CpuDevice final : public Device {
       case Op::BatchNormGrad: return compile_batch_norm(request);
       case Op::LayerNorm:
       case Op::LayerNormGrad: return compile_layer_norm(request);
+      case Op::Chain: return compile_chain(request);
       case Op::Softmax: return compile_softmax(request);
       case Op::Attention:
       case Op::AttentionGrad: return compile_attention(request);

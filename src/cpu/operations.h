@@ -37,6 +37,7 @@ KernelPtr compile_batch_norm(const Request& request);
 KernelPtr compile_layer_norm(const Request& request);
 KernelPtr compile_attention(const Request& request);
 KernelPtr compile_softmax(const Request& request);
+KernelPtr compile_chain(const Request& request);
 /// IntegerConv and IntegerMatMul, with constant weights.
 KernelPtr compile_integer_layer(const Request& request);
 KernelPtr compile_dynamic_quantize(const Request& request);

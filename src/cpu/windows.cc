@@ -1,7 +1,8 @@
 // The operations that slide a window over each channel on its own: pools and depthwise convolutions.
+#include "cpu/windows.h"
+
 #include "cpu/function_kernel.h"
 #include "kernels/int8/elements.h"
-#include "kernels/stream/depthwise.h"
 #include "kernels/stream/pool.h"
 
 namespace burnish::cpu {
@@ -25,15 +26,14 @@ KernelPtr compile_filter_gradient(const Request& request) {
                      });
 }
 
-/// Null unless they are constant.
-BufferPtr packed_filters(const Request& request, const Depthwise& kernel) {
-  if (!request.constants.is_constant(1)) return nullptr;
+}  // namespace
+
+BufferPtr packed_filters(const Request& request, size_t slot, const Depthwise& kernel) {
+  if (!request.constants.is_constant(slot)) return nullptr;
   return request.constants.packed(
-      1, "depthwise " + to_string(kernel.column_order()), kernel.packed_bytes(),
+      slot, "depthwise " + to_string(kernel.column_order()), kernel.packed_bytes(),
       [&](Address source, Address target) { kernel.pack(source.as<float>(), target.as<float>(), request.pool); });
 }
-
-}  // namespace
 
 KernelPtr compile_depthwise(const Request& request) {
   const Operation& operation = request.operation;
@@ -44,7 +44,7 @@ KernelPtr compile_depthwise(const Request& request) {
   const Depthwise kernel(forward ? sliding_of(attrs, operation.inputs[0], operation.outputs[0])
                                  : sliding_of(attrs, operation.outputs[0], operation.inputs[0]),
                          forward ? Depthwise::Direction::Forward : Depthwise::Direction::InputGradient, pool.size());
-  const BufferPtr packed = packed_filters(request, kernel);
+  const BufferPtr packed = packed_filters(request, 1, kernel);
   const size_t packing_bytes = packed ? 0 : kernel.packed_bytes();
   const Epilogue epilogue = attrs.epilogue;
   const auto run = [=, &pool](Addresses in, Addresses out, std::byte* scratch) {

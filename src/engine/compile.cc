@@ -8,7 +8,9 @@ namespace burnish::engine {
 GraphPtr new_graph() { return std::make_shared<Graph>(cpu::fold); }
 
 std::shared_ptr<const Program> compile(const Graph& graph, Runtime& runtime, std::span<const InPlace> in_place) {
-  return std::make_shared<const Program>(*passes::fuse(graph, runtime.device().has_integer_kernels()), runtime,
+  const Device& device = runtime.device();
+  const auto [floats, threads] = device.caches();
+  return std::make_shared<const Program>(*passes::fuse(graph, device.has_integer_kernels(), floats, threads), runtime,
                                          in_place);
 }
 

@@ -2,6 +2,7 @@
 
 #include <bit>
 
+#include "base/chain.h"
 #include "base/hash.h"
 
 namespace burnish {
@@ -69,12 +70,16 @@ class Hasher {
   void add_one(const Epilogue& a) { add(a.activation, a.backward_activation, a.saves_preactivation); }
   void add_one(const ConvAttrs& a) { add(a.rows, a.columns, a.groups, a.height, a.width, a.epilogue); }
   void add_one(const PoolAttrs& a) { add(a.kind, a.rows, a.columns, a.height, a.width); }
-  void add_one(const NormAttrs& a) { add(a.epsilon, a.centered, a.activation); }
+  void add_one(const NormAttrs& a) { add(a.epsilon, a.centered, a.activation, a.groups); }
   void add_one(const SoftmaxAttrs& a) { add(a.log); }
   void add_one(const AttentionAttrs& a) { add(a.scale); }
   void add_one(const IntegerAttrs& a) { add(a.rows, a.columns, a.groups, a.epilogue); }
   void add_one(const ByteArithmeticAttrs& a) { add(a.a, a.b, a.result, a.activation, a.multiplies); }
   void add_one(const HostCallAttrs& a) { add(hash_text(a.name), a.results); }
+  void add_one(const ChainStep& s) {
+    add(s.kind, s.operands, s.results, s.activation, s.backward_activation, s.epsilon, s.rows, s.columns, s.groups);
+  }
+  void add_one(const ChainAttrs& a) { add(a.chain->values, a.chain->outputs, a.chain->steps, a.chain->band_floats); }
   void add_one(const ScanAttrs& a) { add(a.body->key(), a.length, a.carries, a.sequences, a.reverse); }
 
   uint64_t hash_ = 0;

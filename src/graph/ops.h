@@ -121,6 +121,8 @@ Value pool(Value x, PoolAttrs attrs);
 Values batch_norm(Value x, Value scale, Value bias, float epsilon);
 /// `scale` and `bias` may be absent.
 Value layer_norm(Value x, Value scale, Value bias, float epsilon, bool centered = true);
+/// Of float32 [N, pixels..., C]. Its `scale` and `bias` may be absent too.
+Value group_norm(Value x, Value scale, Value bias, float epsilon, int64_t groups);
 Value softmax(Value x, int64_t axis);
 Value log_softmax(Value x, int64_t axis);
 

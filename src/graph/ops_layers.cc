@@ -90,6 +90,12 @@ Value layer_norm(Value x, Value scale, Value bias, float epsilon, bool centered)
   return bias ? y + bias : y;
 }
 
+Value group_norm(Value x, Value scale, Value bias, float epsilon, int64_t groups) {
+  require(x.rank() > 2 && groups > 0 && x.dim(-1) % groups == 0, "{} does not split into {} groups of channels",
+          to_string(x.shape()), groups);
+  return x.graph().add(Op::LayerNorm, NormAttrs{.epsilon = epsilon, .groups = groups}, {x, scale, bias})[0];
+}
+
 Value softmax(Value x, int64_t axis) { return softmax_along(x, axis, false); }
 
 Value log_softmax(Value x, int64_t axis) { return softmax_along(x, axis, true); }

@@ -17,6 +17,7 @@ namespace burnish {
 
 class Graph;
 class Sizes;
+struct Chain;
 
 struct Type {
   DType dtype = DType::Float32;
@@ -65,7 +66,7 @@ enum class Op {
   /// (dy, x, scale, bias, mean, variance), NormAttrs → dx, dscale, dbias. With an activation, dy is first multiplied by
   /// its derivative, for which the forward pass (without a residual) is computed again.
   BatchNormGrad,
-  LayerNorm,      ///< (x, scale?, bias?), NormAttrs → y. Over the last axis.
+  LayerNorm,      ///< (x, scale?, bias?), NormAttrs → y. Over the last axis, or over groups.
   LayerNormGrad,  ///< (dy, x, scale?, residual?), NormAttrs → dx + residual, dscale, dbias
   Softmax,        ///< (x), SoftmaxAttrs. Over the last axis.
   /// (q [B, S, H, D], k [B, T, H, D], v [B, T, H, E], mask?), AttentionAttrs → softmax(scale·q·kᵀ + mask)·v as
@@ -91,6 +92,8 @@ enum class Op {
   /// (x...), HostCallAttrs → results, through which no gradient flows. For work that is no arithmetic on whole
   /// tensors, such as matching a detector's candidates to objects.
   HostCall,
+
+  Chain,  ///< (x...), ChainAttrs → the chain's outputs. Made by fusion, for the CPU.
 
   Scan,  ///< (carries..., sequences..., invariants...), ScanAttrs → final carries..., stacked results...
 };
@@ -244,6 +247,9 @@ struct NormAttrs {
   bool centered = true;
   /// BatchNorm: set by fusion.
   Activation activation{};
+  /// LayerNorm, centered: if not 0, x is [N, pixels..., C], and each sample's channels fall into so many groups. A mean
+  /// and a variance cover one group at all pixels.
+  int64_t groups = 0;
 };
 
 struct SoftmaxAttrs {
@@ -262,6 +268,11 @@ struct HostCallAttrs {
   std::vector<Type> results;
 };
 
+/// See base/chain.h.
+struct ChainAttrs {
+  std::shared_ptr<const Chain> chain;
+};
+
 /// Runs `body` `length` times. Its inputs are the carries, one entry along axis 0 of each sequence, and the invariants;
 /// its outputs are the next carries and the results to stack along a new axis 0.
 struct ScanAttrs {
@@ -276,7 +287,7 @@ struct ScanAttrs {
 using Attributes = std::variant<std::monostate, InputAttrs, ConstantAttrs, SizeTableAttrs, RandomAttrs, ShapeAttrs,
                                 AxisAttrs, AxesAttrs, SliceAttrs, CombineAttrs, MapAttrs, PointwiseAttrs, TopKAttrs,
                                 Epilogue, ConvAttrs, PoolAttrs, NormAttrs, SoftmaxAttrs, AttentionAttrs, IntegerAttrs,
-                                ByteArithmeticAttrs, HostCallAttrs, ScanAttrs>;
+                                ByteArithmeticAttrs, HostCallAttrs, ChainAttrs, ScanAttrs>;
 
 bool has_open_sizes(const Attributes& attributes);
 /// With every Dim fixed, but for those in a Scan's body.

@@ -44,7 +44,8 @@ const char* name_of(Op op) {
       "ConvInputGrad", "ConvFilterGrad",  "Pool",          "PoolGrad",      "BatchNorm",
       "BatchNormGrad", "LayerNorm",       "LayerNormGrad", "Softmax",       "Attention",
       "AttentionGrad", "DynamicQuantize", "IntegerConv",   "IntegerMatMul", "Lookup",
-      "ByteMap",       "Requantize",      "ByteSum",       "HostCall",      "Scan"};
+      "ByteMap",       "Requantize",      "ByteSum",       "HostCall",      "Chain",
+      "Scan"};
   static_assert(std::size(kNames) == static_cast<size_t>(Op::Scan) + 1);
   return kNames[static_cast<size_t>(op)];
 }

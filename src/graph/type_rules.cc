@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/chain.h"
 #include "base/error.h"
 #include "base/numbers.h"
 #include "graph/quantized.h"
@@ -262,6 +263,12 @@ Type integer_layer_type(Op op, const IntegerAttrs& attrs, const Values& in) {
 
 // Norms and attention.
 
+Types chain_types(const Chain& chain) {
+  Types types;
+  for (int output = 0; output < chain.outputs; ++output) types.push_back(floats(chain.values[chain.inputs + output]));
+  return types;
+}
+
 Types norm_types(Op op, const Values& in) {
   expect_floats(in[0], 1, kMaxRank, "a norm's input");
   const Type x = in[0].type();
@@ -345,6 +352,7 @@ size_t operand_slots(Op op) {
     case Op::Map:
     case Op::Pointwise:
     case Op::HostCall:
+    case Op::Chain:
     case Op::Scan: return 0;
     case Op::Pad:
     case Op::Gather:
@@ -437,6 +445,7 @@ std::vector<Type> infer_types(Op op, const Attributes& attributes, const Values&
       return {{std::get<ByteArithmeticAttrs>(attributes).result ? DType::UInt8 : DType::Float32, in[0].shape()}};
     case Op::ByteSum: return {floats({in[0].dim(0), 1, in[0].dim(2)})};
     case Op::HostCall: return std::get<HostCallAttrs>(attributes).results;
+    case Op::Chain: return chain_types(*std::get<ChainAttrs>(attributes).chain);
     case Op::Scan: break;
   }
   return scan_types(std::get<ScanAttrs>(attributes), in);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdio>
 #include <cstdlib>
+#include <functional>
 
 #include "graph/quantized.h"
 #include "graph/rewriter.h"
@@ -16,7 +17,8 @@ constexpr double kFewKeptElements = 32e6;
 
 struct Stage {
   const char* name;
-  GraphPtr (*run)(const Graph&);
+  /// Null if it changes nothing.
+  std::function<GraphPtr(const Graph&)> run;
 };
 
 GraphPtr run_stages(const Graph& graph, std::initializer_list<Stage> stages) {
@@ -25,7 +27,7 @@ GraphPtr run_stages(const Graph& graph, std::initializer_list<Stage> stages) {
     current = rewrite(graph, [&](Graph& target, const Node& node, const Values& operands) {
       if (node.op != Op::Scan) return Values();
       ScanAttrs attrs = node.attrs<ScanAttrs>();
-      attrs.body = run_stages(*attrs.body, stages);
+      if (GraphPtr body = run_stages(*attrs.body, stages)) attrs.body = std::move(body);
       return target.add(Op::Scan, attrs, operands);
     });
   }
@@ -74,13 +76,20 @@ GraphPtr simplify(const Graph& graph) {
       {{"sink_transposes", sink_transposes}, {"recognize_patterns", recognize_patterns}, {"skip_unread", skip_unread}});
 }
 
-GraphPtr fuse(const Graph& graph, bool integer_kernels) {
-  const GraphPtr lowered = has_quantized_nodes(graph) ? lower_quantization(graph, integer_kernels) : nullptr;
-  return run_stages(
-      lowered ? *lowered : graph,
-      {{"fuse_epilogues", fuse_epilogues},
-       {"recompute_activations", [](const Graph& fused) { return recompute_activations(fused, kFewKeptElements); }},
-       {"fuse_pointwise", fuse_pointwise}});
+GraphPtr fuse(const Graph& graph, bool integer_kernels, int64_t cached_floats, int threads) {
+  GraphPtr current = has_quantized_nodes(graph) ? lower_quantization(graph, integer_kernels) : nullptr;
+  const auto apply = [&](std::initializer_list<Stage> stages) {
+    if (GraphPtr next = run_stages(current ? *current : graph, stages)) current = std::move(next);
+  };
+  // These read the bodies of Scans, so they come before any is fused.
+  apply({{"merge_scans", merge_scans},
+         cached_floats > 0 ? Stage{"pack_scan_weights", pack_scan_weights}
+                           : Stage{"expand_group_norms", expand_group_norms}});
+  apply({{"fuse_epilogues", fuse_epilogues},
+         {"form_chains", [=](const Graph& fused) { return form_chains(fused, cached_floats, threads); }},
+         {"recompute_activations", [](const Graph& fused) { return recompute_activations(fused, kFewKeptElements); }},
+         {"fuse_pointwise", fuse_pointwise}});
+  return current;
 }
 
 }  // namespace burnish::passes

@@ -19,8 +19,8 @@ GraphPtr vectorize(const Graph& graph, const std::vector<bool>& batched, int64_t
 
 /// After differentiation: forms epilogues and pointwise chains, and computes cheap activations again instead of
 /// keeping them for the backward pass. What is quantized becomes integer operations, or without `integer_kernels`
-/// ordinary arithmetic.
-GraphPtr fuse(const Graph& graph, bool integer_kernels = false);
+/// ordinary arithmetic. The last two are as in `Device::caches`.
+GraphPtr fuse(const Graph& graph, bool integer_kernels = false, int64_t cached_floats = 0, int threads = 1);
 
 /// Prints the text if BURNISH_DUMP_GRAPHS is set.
 void dump(const std::string& title, FunctionRef<std::string()> text);

@@ -43,7 +43,7 @@ Value compute_again(const Node& node) {
   const Values& in = node.inputs;
   // Without the extra axis the graph would merge this node with the original, which it already has.
   if (node.op == Op::LayerNorm)
-    return squeeze(layer_norm(unsqueeze(x, 0), in[1], in[2], attrs.epsilon, attrs.centered), 0);
+    return squeeze(x.graph().add(Op::LayerNorm, attrs, {unsqueeze(x, -2), in[1], in[2]})[0], -2);
   const Value scale = in[1] / sqrt(node.outputs[2] + attrs.epsilon);
   return activate((x - node.outputs[1]) * scale + in[2], attrs.activation);
 }

@@ -63,8 +63,10 @@ std::optional<Parts> operand_parts(const Node& node, const Part& part) {
       }
       return std::nullopt;
     }
-    case Op::IntegerMatMul:
     case Op::LayerNorm:
+      if (node.attrs<NormAttrs>().groups > 0) return std::nullopt;
+      [[fallthrough]];
+    case Op::IntegerMatMul:
     case Op::Softmax: parts[0] = part; return from_end < -1 ? std::optional(parts) : std::nullopt;
     case Op::MatMul:
       parts[0] = broadcast_part(node.inputs[0], from_end, part);

@@ -26,8 +26,20 @@ GraphPtr form_byte_arithmetic(const Graph& graph);
 /// Whether such a device runs this quantized node as it is. Its layers need constant weights.
 bool has_integer_kernel(const Node& node);
 
+// Each of these three may return null, if it changes nothing.
+
+/// Replaces a Scan by the copy of it that also stacks values for the backward pass.
+GraphPtr merge_scans(const Graph& graph);
+/// Cuts the learning weights of a Scan into panels beforehand, which the CPU then reads in place at each step.
+GraphPtr pack_scan_weights(const Graph& graph);
+/// Spells out the norms that have groups.
+GraphPtr expand_group_norms(const Graph& graph);
+
 /// Fuses the additions and activations that follow a MatMul, a convolution or a norm into that node.
 GraphPtr fuse_epilogues(const Graph& graph);
+/// Joins the convolutions and norms around images that the threads' caches cannot hold into Chains. Null if there are
+/// none, or no caches.
+GraphPtr form_chains(const Graph& graph, int64_t cached_floats, int threads);
 /// Activation checkpointing: where a backward pass keeps many activations, trades a few percent of its time for memory.
 /// Otherwise returns null.
 GraphPtr recompute_activations(const Graph& graph, double min_kept_elements);

@@ -137,6 +137,13 @@ class Device {
 
   /// Whether it compiles the primitives of quantized models.
   virtual bool has_integer_kernels() const { return false; }
+  /// How many floats of an image each of its threads keeps in a cache of its own, and how many threads it has. A device
+  /// that gives no floats never sees a Chain, or a LayerNorm with groups.
+  struct Caches {
+    int64_t floats = 0;
+    int threads = 1;
+  };
+  virtual Caches caches() const { return {}; }
   /// Whether the operation's kernel can write its outputs with these strides, so that a Concat needs no copy.
   virtual bool can_write(const Operation& /*operation*/) const { return false; }
   virtual std::unique_ptr<Kernel> compile(const Operation& operation, ConstantOperands& constants) = 0;

@@ -81,6 +81,8 @@ CASES = [
     case("BatchNormalization", w(3, 2, 4), w(2), w(2), f32(0.1, -0.2), f32(0.5, 2)),
     case("InstanceNormalization", IMAGE, w(4), w(4)),
     case("GroupNormalization", IMAGE, w(4), w(4), num_groups=2),
+    case("InstanceNormalization", w(2, 9, 7), w(9), w(9)),
+    case("GroupNormalization", w(2, 12, 3, 2), w(12), w(12), num_groups=3),
     case("LayerNormalization", IMAGE, w(5, 6), w(5, 6), axis=2, outputs="y mean deviation"),
     case("RMSNormalization", w(2, 3, 8), w(8), opset=23),
     case("MeanVarianceNormalization", IMAGE),
@@ -199,3 +201,23 @@ def test_gradient(op_type, operands, options):
     stored = {f"x{i}": array for i, array in enumerate(arrays) if array is not None}
     source = model(nodes, feeds, {"sum": feeds["zeros"]}, single.opset_import[0].version, **stored)
     assert_gradients(source, feeds, weights, forward, np.random.default_rng(1))
+
+
+@pytest.mark.parametrize(("channels", "groups"), [(12, 1), (12, 4), (4, 2), (9, 2)])
+def test_a_group_norm_as_pytorch_writes_it(channels, groups):
+    rng = np.random.default_rng(0)
+    feeds = {"x": rng.normal(size=(2, channels, 4, 5)).astype(np.float32)}
+    nodes = [
+        node("Reshape", "x split", "rows"),
+        node("InstanceNormalization", "rows ones shifts", "normalized"),
+        node("Reshape", "normalized whole", "image"),
+        node("Mul", "image scale", "y"),
+    ]
+    stored = {
+        "split": np.int64([0, groups, -1]),
+        "whole": np.int64(feeds["x"].shape),
+        "ones": np.ones(groups, np.float32),
+        "shifts": np.arange(groups, dtype=np.float32),
+        "scale": rng.normal(size=(channels, 1, 1)).astype(np.float32),
+    }
+    assert_as_onnxruntime(model(nodes, feeds, {"y": feeds["x"]}, 17, **stored), feeds)

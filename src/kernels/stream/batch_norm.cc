@@ -8,148 +8,185 @@
 namespace burnish::kernels {
 namespace {
 
-/// The scratch memory: the channels' terms, then each part's sums and origin.
-class Workspace {
- public:
-  Workspace(const BatchNorm& norm, int threads, void* memory)
-      : rows_(norm.rows), pitch_(round_up(norm.channels, 16)), threads_(threads), floats_(static_cast<float*>(memory)) {
-    // A part is small beside the last-level cache, and has enough rows to repay the merging of its sums.
-    constexpr int64_t kLargePart = int64_t{1} << 18;
-    constexpr int64_t kMinRows = 64;
-    const int64_t elements = norm.rows * norm.channels;
-    const int64_t wanted = std::max(task_count(elements, threads), elements / kLargePart);
-    parts_ = std::clamp<int64_t>(norm.rows / kMinRows, 1, wanted);
-    if (parts_ > threads) parts_ -= parts_ % threads;
-  }
+constexpr int64_t kTermVectors = 5;
+constexpr int64_t kPartVectors = 8;
 
-  size_t bytes() const { return (kTermVectors + parts_ * kPartVectors) * pitch_ * sizeof(float); }
-  bool is_large() const { return bypasses_cache(rows_ * pitch_, threads_); }
-  int64_t parts() const { return parts_; }
-  Range rows_of(int64_t part) const { return share_of(rows_, part, parts_); }
+/// A part is small beside the last-level cache, and has enough rows to repay the merging of its sums.
+int64_t part_count(const BatchNorm& norm, int threads) {
+  constexpr int64_t kLargePart = int64_t{1} << 18;
+  constexpr int64_t kMinRows = 64;
+  const int64_t elements = norm.rows * norm.channels;
+  const int64_t wanted = std::max(task_count(elements, threads), elements / kLargePart);
+  const int64_t parts = std::clamp<int64_t>(norm.rows / kMinRows, 1, wanted);
+  return parts > threads ? parts - parts % threads : parts;
+}
 
-  ChannelTerms cleared_terms() const {
-    std::memset(floats_, 0, kTermVectors * pitch_ * sizeof(float));
-    return {vector(0), vector(1), vector(2), vector(3), vector(4)};
-  }
-  float* origin(int64_t part) const { return vector(kTermVectors + part * kPartVectors); }
-  ChannelSums sums(int64_t part) const {
-    float* start = origin(part);
-    return {reinterpret_cast<double*>(start + pitch_), reinterpret_cast<double*>(start + 3 * pitch_),
-            start + 5 * pitch_, start + 6 * pitch_};
-  }
-
-  /// Runs the first pass. Each thread takes its parts last to first: it begins with the rows that the kernel before
-  /// wrote last, and ends with those that the second pass needs first, and both are then in the cache.
-  void sum_parts(ThreadPool& pool, FunctionRef<void(int64_t part)> sum) const {
-    const int64_t each = std::max<int64_t>(parts_ / threads_, 1);
-    pool.run(parts_, [&](int64_t index, int) {
-      const int64_t part = index / each * each + (each - 1 - index % each);
-      std::memset(origin(part), 0, kPartVectors * pitch_ * sizeof(float));
-      sum(part);
-    });
-  }
-
- private:
-  static constexpr int64_t kTermVectors = 5;
-  static constexpr int64_t kPartVectors = 7;
-
-  float* vector(int64_t index) const { return floats_ + index * pitch_; }
-
-  int64_t rows_;
-  int64_t pitch_;
-  int threads_;
-  float* floats_;
-  int64_t parts_;
-};
+/// Runs the first pass. Each thread takes its parts last to first: it begins with the rows that the kernel before
+/// wrote last, and ends with those that the second pass needs first, and both are then in the cache.
+void sum_parts(const BatchNorm& norm, const BatchNormPasses& passes, ThreadPool& pool,
+               FunctionRef<void(int64_t part, Range rows)> sum) {
+  const int64_t parts = part_count(norm, pool.size());
+  const int64_t each = std::max<int64_t>(parts / pool.size(), 1);
+  pool.run(parts, [&](int64_t index, int) {
+    const int64_t part = index / each * each + (each - 1 - index % each);
+    passes.clear(part);
+    sum(part, share_of(norm.rows, part, parts));
+  });
+}
 
 float inverse_deviation(const BatchNorm& norm, float variance) { return 1 / std::sqrt(variance + norm.epsilon); }
 
-/// Both directions take their terms from here, so that they agree to the last bit on where an activation is flat.
-void set_terms(const ChannelTerms& terms, int64_t c, float mean, float inverse_deviation, float scale, float bias) {
-  terms.mean[c] = mean;
-  terms.factor[c] = scale * inverse_deviation;
-  terms.bias[c] = bias;
-}
-
-/// Moves every part's sums to the first part's origin, and adds them to its sums.
-void merge_moments(const Workspace& work, Range channels) {
-  const ChannelSums total = work.sums(0);
-  const float* origin = work.origin(0);
-  for (int64_t part = 1; part < work.parts(); ++part) {
-    const ChannelSums sums = work.sums(part);
-    const float* own_origin = work.origin(part);
-    const auto rows = static_cast<double>(work.rows_of(part).size());
-    for (int64_t c = channels.begin; c < channels.end; ++c) {
-      const double shift = static_cast<double>(own_origin[c]) - origin[c];
-      total.first[c] += sums.first[c] + rows * shift;
-      total.second[c] += sums.second[c] + shift * (2 * sums.first[c] + rows * shift);
-    }
-  }
-}
-
-void merge_gradients(const Workspace& work, Range channels) {
-  const ChannelSums total = work.sums(0);
-  for (int64_t part = 1; part < work.parts(); ++part) {
-    const ChannelSums sums = work.sums(part);
-    for (int64_t c = channels.begin; c < channels.end; ++c) {
-      total.first[c] += sums.first[c];
-      total.second[c] += sums.second[c];
-    }
-  }
-}
-
-int64_t channel_grain(const Workspace& work) { return round_up(grain_for(8 * (work.parts() + 4)), 16); }
-
 }  // namespace
 
-size_t BatchNorm::scratch_bytes(int threads) const { return Workspace(*this, threads, nullptr).bytes(); }
+// The memory has vectors with an entry for each channel: the terms, and then each part's origin, sums and row count.
+struct BatchNormPasses::Part {
+  float* origin;
+  ChannelSums sums;
+  int64_t& rows;
+};
 
-void BatchNorm::forward(const Forward& operands, void* scratch, ThreadPool& pool) const {
-  const Workspace work(*this, pool.size(), scratch);
-  work.sum_parts(pool, [&](int64_t part) {
-    sum_moments(*this, operands.x, work.rows_of(part), work.origin(part), work.sums(part));
-  });
-  const ChannelTerms terms = work.cleared_terms();
-  const ChannelSums total = work.sums(0);
-  const double per_row = 1 / static_cast<double>(rows);
-  pool.run_ranges(channels, channel_grain(work), [&](int64_t begin, int64_t end, int) {
-    merge_moments(work, {begin, end});
+size_t BatchNormPasses::bytes() const { return (kTermVectors + parts_ * kPartVectors) * pitch_ * sizeof(float); }
+
+ChannelTerms BatchNormPasses::terms() const {
+  return {floats_, floats_ + pitch_, floats_ + 2 * pitch_, floats_ + 3 * pitch_, floats_ + 4 * pitch_};
+}
+
+ChannelTerms BatchNormPasses::cleared_terms() const {
+  std::memset(floats_, 0, kTermVectors * pitch_ * sizeof(float));
+  return terms();
+}
+
+BatchNormPasses::Part BatchNormPasses::part_at(int64_t part) const {
+  float* start = floats_ + (kTermVectors + part * kPartVectors) * pitch_;
+  return {start,
+          {reinterpret_cast<double*>(start + pitch_), reinterpret_cast<double*>(start + 3 * pitch_), start + 5 * pitch_,
+           start + 6 * pitch_},
+          *reinterpret_cast<int64_t*>(start + 7 * pitch_)};
+}
+
+int64_t BatchNormPasses::merging_grain() const { return round_up(grain_for(8 * (parts_ + 4)), 16); }
+
+void BatchNormPasses::clear(int64_t part) const {
+  std::memset(part_at(part).origin, 0, (kPartVectors - 1) * pitch_ * sizeof(float) + sizeof(int64_t));
+}
+
+void BatchNormPasses::add_moments(int64_t part, const float* x, int64_t rows) const {
+  const Part own = part_at(part);
+  if (own.rows == 0) choose_origin(norm_, x, rows, own.origin);
+  own.rows += rows;
+  sum_moments(norm_, x, rows, own.origin, own.sums);
+}
+
+template <typename Real>
+void BatchNormPasses::merge_moments(Real* mean, Real* variance, ThreadPool& pool) const {
+  const Part total = part_at(0);
+  const double per_row = 1 / static_cast<double>(norm_.rows);
+  pool.run_ranges(norm_.channels, merging_grain(), [&](int64_t begin, int64_t end, int) {
+    // Every part's sums move to the first part's origin.
+    for (int64_t part = 1; part < parts_; ++part) {
+      const Part own = part_at(part);
+      const auto rows = static_cast<double>(own.rows);
+      for (int64_t c = begin; c < end; ++c) {
+        const double shift = static_cast<double>(own.origin[c]) - total.origin[c];
+        total.sums.first[c] += own.sums.first[c] + rows * shift;
+        total.sums.second[c] += own.sums.second[c] + shift * (2 * own.sums.first[c] + rows * shift);
+      }
+    }
     for (int64_t c = begin; c < end; ++c) {
-      const double shift = total.first[c] * per_row;
-      operands.mean[c] = static_cast<float>(work.origin(0)[c] + shift);
-      operands.variance[c] = static_cast<float>(std::max(total.second[c] * per_row - shift * shift, 0.0));
-      set_terms(terms, c, operands.mean[c], inverse_deviation(*this, operands.variance[c]), operands.scale[c],
-                operands.bias[c]);
+      const double shift = total.sums.first[c] * per_row;
+      mean[c] = static_cast<Real>(total.origin[c] + shift);
+      variance[c] = static_cast<Real>(std::max(total.sums.second[c] * per_row - shift * shift, 0.0));
     }
   });
+}
+
+template void BatchNormPasses::merge_moments(float*, float*, ThreadPool&) const;
+template void BatchNormPasses::merge_moments(double*, double*, ThreadPool&) const;
+
+// Both directions take their terms from here, so that they agree to the last bit on where an activation is flat.
+void BatchNormPasses::set_terms(const float* scale, const float* bias, const float* mean, const float* variance) const {
+  const ChannelTerms to = cleared_terms();
+  std::copy_n(mean, norm_.channels, to.mean);
+  std::copy_n(bias, norm_.channels, to.bias);
+  for (int64_t c = 0; c < norm_.channels; ++c) to.factor[c] = scale[c] * inverse_deviation(norm_, variance[c]);
+}
+
+void BatchNormPasses::normalize(const float* x, const float* residual, float* y, int64_t rows, bool streams) const {
+  normalize_channels(norm_, {x, residual, y, rows, streams}, terms());
+}
+
+void BatchNormPasses::add_gradients(int64_t part, const float* dy, const float* x, float* g, int64_t rows) const {
+  sum_gradients(norm_, {x, dy, g, rows, false}, terms(), part_at(part).sums);
+}
+
+ChannelSums BatchNormPasses::total_gradients(ThreadPool& pool) const {
+  const ChannelSums total = part_at(0).sums;
+  pool.run_ranges(norm_.channels, merging_grain(), [&](int64_t begin, int64_t end, int) {
+    for (int64_t part = 1; part < parts_; ++part) {
+      const ChannelSums sums = part_at(part).sums;
+      for (int64_t c = begin; c < end; ++c) {
+        total.first[c] += sums.first[c];
+        total.second[c] += sums.second[c];
+      }
+    }
+  });
+  return total;
+}
+
+void BatchNormPasses::merge_gradients(const float* variance, float* dscale, float* dbias, ThreadPool& pool) const {
+  const ChannelSums total = total_gradients(pool);
+  for (int64_t c = 0; c < norm_.channels; ++c) {
+    dbias[c] = static_cast<float>(total.first[c]);
+    dscale[c] = static_cast<float>(total.second[c] * inverse_deviation(norm_, variance[c]));
+  }
+}
+
+void BatchNormPasses::set_gradient_terms(const float* variance, const float* dscale, const float* dbias) const {
+  const ChannelTerms to = terms();
+  const double per_row = 1 / static_cast<double>(norm_.rows);
+  for (int64_t c = 0; c < norm_.channels; ++c) {
+    const double factor = -to.factor[c] * per_row;
+    to.deviation_factor[c] = static_cast<float>(factor * dscale[c] * inverse_deviation(norm_, variance[c]));
+    to.offset[c] = static_cast<float>(factor * dbias[c]);
+  }
+}
+
+void BatchNormPasses::differentiate(const float* dy, const float* x, float* dx, int64_t rows, bool streams) const {
+  differentiate_channels(norm_, {x, dy, dx, rows, streams}, terms());
+}
+
+size_t BatchNorm::scratch_bytes(int threads) const {
+  return BatchNormPasses(*this, part_count(*this, threads), nullptr).bytes();
+}
+
+void BatchNorm::forward(const Forward& operands, void* scratch, ThreadPool& pool) const {
+  const BatchNormPasses passes(*this, part_count(*this, pool.size()), scratch);
+  sum_parts(*this, passes, pool,
+            [&](int64_t part, Range own) { passes.add_moments(part, operands.x + own.begin * channels, own.size()); });
+  passes.merge_moments(operands.mean, operands.variance, pool);
+  passes.set_terms(operands.scale, operands.bias, operands.mean, operands.variance);
+  const bool streams = bypasses_cache(rows * channels, pool.size());
   pool.run_ranges(rows, grain_for(channels), [&](int64_t begin, int64_t end, int) {
-    normalize(*this, operands, terms, {begin, end}, work.is_large());
+    const int64_t first = begin * channels;
+    passes.normalize(operands.x + first, operands.residual != nullptr ? operands.residual + first : nullptr,
+                     operands.y + first, end - begin, streams);
   });
 }
 
 void BatchNorm::backward(const Backward& operands, void* scratch, ThreadPool& pool) const {
-  const Workspace work(*this, pool.size(), scratch);
-  const ChannelTerms terms = work.cleared_terms();
-  for (int64_t c = 0; c < channels; ++c) {
-    set_terms(terms, c, operands.mean[c], inverse_deviation(*this, operands.variance[c]), operands.scale[c],
-              operands.bias[c]);
-  }
-  work.sum_parts(pool,
-                 [&](int64_t part) { sum_gradients(*this, operands, terms, work.rows_of(part), work.sums(part)); });
-  const ChannelSums total = work.sums(0);
-  const double per_row = 1 / static_cast<double>(rows);
-  pool.run_ranges(channels, channel_grain(work), [&](int64_t begin, int64_t end, int) {
-    merge_gradients(work, {begin, end});
-    for (int64_t c = begin; c < end; ++c) {
-      const double inverse = inverse_deviation(*this, operands.variance[c]);
-      operands.dbias[c] = static_cast<float>(total.first[c]);
-      operands.dscale[c] = static_cast<float>(total.second[c] * inverse);
-      terms.deviation_factor[c] = static_cast<float>(-terms.factor[c] * total.second[c] * inverse * inverse * per_row);
-      terms.offset[c] = static_cast<float>(-terms.factor[c] * total.first[c] * per_row);
-    }
+  const BatchNormPasses passes(*this, part_count(*this, pool.size()), scratch);
+  passes.set_terms(operands.scale, operands.bias, operands.mean, operands.variance);
+  sum_parts(*this, passes, pool, [&](int64_t part, Range own) {
+    const int64_t first = own.begin * channels;
+    passes.add_gradients(part, operands.dy + first, operands.x + first, operands.dx + first, own.size());
   });
+  passes.merge_gradients(operands.variance, operands.dscale, operands.dbias, pool);
+  passes.set_gradient_terms(operands.variance, operands.dscale, operands.dbias);
+  const float* dy = keeps_gradient(activation.kind) ? operands.dx : operands.dy;
+  const bool streams = bypasses_cache(rows * channels, pool.size());
   pool.run_ranges(rows, grain_for(channels), [&](int64_t begin, int64_t end, int) {
-    differentiate(*this, operands, terms, {begin, end}, work.is_large());
+    const int64_t first = begin * channels;
+    passes.differentiate(dy + first, operands.x + first, operands.dx + first, end - begin, streams);
   });
 }
 

@@ -25,17 +25,27 @@ struct ChannelSums {
   float* second_run;
 };
 
-/// Sets `origin` to a value near each channel's mean, and sums x - origin and its square: squares of x itself would
-/// cancel where the mean is large.
-void sum_moments(const BatchNorm& norm, const float* x, Range rows, float* origin, const ChannelSums& sums);
-/// `is_large` is `bypasses_cache` of the whole result.
-void normalize(const BatchNorm& norm, const BatchNorm::Forward& operands, const ChannelTerms& terms, Range rows,
-               bool is_large);
+/// The rows of one call. `other` is the residual, which may be null, or dy. The result may be the memory of `other`.
+struct NormRows {
+  const float* x;
+  const float* other;
+  float* result;
+  int64_t count;
+  bool streams;
+};
 
-/// Sums g and g·(x - mean). Where the derivative is expensive, g is left in dx for `differentiate`.
-void sum_gradients(const BatchNorm& norm, const BatchNorm::Backward& operands, const ChannelTerms& terms, Range rows,
-                   const ChannelSums& sums);
-void differentiate(const BatchNorm& norm, const BatchNorm::Backward& operands, const ChannelTerms& terms, Range rows,
-                   bool is_large);
+constexpr bool keeps_gradient(Activation::Kind kind) {
+  return kind != Activation::Kind::None && kind != Activation::Kind::Clamp;
+}
+
+/// Finds a value near each channel's mean.
+void choose_origin(const BatchNorm& norm, const float* x, int64_t rows, float* origin);
+/// Sums x - origin and its square: squares of x itself would cancel where the mean is large.
+void sum_moments(const BatchNorm& norm, const float* x, int64_t rows, const float* origin, const ChannelSums& sums);
+void normalize_channels(const BatchNorm& norm, const NormRows& rows, const ChannelTerms& terms);
+
+/// Sums g and g·(x - mean). Under `keeps_gradient`, g is the result.
+void sum_gradients(const BatchNorm& norm, const NormRows& rows, const ChannelTerms& terms, const ChannelSums& sums);
+void differentiate_channels(const BatchNorm& norm, const NormRows& rows, const ChannelTerms& terms);
 
 }  // namespace burnish::kernels

@@ -11,36 +11,58 @@
 
 namespace burnish::kernels {
 
-/// Visits the tiles of target rows, keeping their table of sources in a worker's memory.
+namespace {
+
+constexpr int64_t kMostTileRows = 4;
+
+/// Cuts the rows evenly into rows of tiles.
+template <typename Visit>
+void for_each_tile_row(Range rows, int64_t most, const Visit& visit) {
+  const int64_t count = ceil_div(rows.size(), most);
+  for (int64_t i = 0; i < count; ++i) {
+    const Range own = share_of(rows.size(), i, count);
+    visit(Range{rows.begin + own.begin, rows.begin + own.end});
+  }
+}
+
+}  // namespace
+
+/// Visits the tiles of target rows, keeping their tables of sources in a worker's memory.
 class Depthwise::RowWalker {
  public:
-  RowWalker(const Depthwise& kernel, const float* source, const float* target, Range channels, std::byte* memory)
-      : kernel_(kernel),
-        source_(source),
-        target_(target),
-        filter_rows_(reinterpret_cast<int64_t*>(memory)),
-        filter_offsets_(filter_rows_ + kernel.sliding_.rows.size),
-        source_rows_(reinterpret_cast<const float**>(filter_offsets_ + kernel.sliding_.rows.size)),
-        table_(source_rows_ + kernel.sliding_.rows.size) {
-    tile_.filter_offsets = filter_offsets_;
-    tile_.sources = table_;
+  RowWalker(const Depthwise& kernel, Rows rows, Range channels, const float* source, std::byte* memory)
+      : kernel_(kernel), source_(source), like_source_(rows.like_source), like_target_(rows.like_target) {
+    const int64_t size = kernel.sliding_.rows.size;
+    for (int64_t i = 0; i < kMostTileRows; ++i) {
+      auto* words = reinterpret_cast<int64_t*>(memory + i * kernel.table_bytes() / kMostTileRows);
+      auto** pointers = reinterpret_cast<const float**>(words + 2 * size);
+      tables_[i] = {words, words + size, pointers, pointers + size};
+    }
     tile_.block_size = kernel.taps() * kFilterBlock;
     tile_.first_channel = channels.begin;
     tile_.end_channel = channels.end;
     tile_.pixel_stride = kernel.target_step_ * kernel.sliding_.channels;
   }
 
-  /// Calls `visit(loops, tile, offset of its first pixel)`. Rows are counted through all images.
+  /// Calls `visit(loops, tile, offset of its first pixel)` for a row of tiles. Rows are counted through all images.
   template <typename Visit>
-  void walk(int64_t row, const Visit& visit) {
-    find_rows(row / kernel_.target_height_, row % kernel_.target_height_);
+  void walk(Range rows, const Visit& visit) {
     const int64_t channels = kernel_.sliding_.channels;
-    const bool prefetches = kernel_.prefetches_ && tile_.rows > 0;
-    int64_t next_target = (row + 1) * kernel_.target_width_ * channels;
+    const int64_t line = kernel_.target_width_ * channels;
+    const int64_t count = rows.size();
+    tile_.rows = {rows_, static_cast<size_t>(count)};
+    for (int64_t i = 0; i < count; ++i) {
+      const int64_t filter_rows = find_rows(rows.begin + i, count, tables_[i]);
+      rows_[i] = {filter_rows, tables_[i].filter_offsets, tables_[i].sources, i * line, nullptr, nullptr};
+    }
+    int64_t next_target = rows.end * line;
     for (const Phase& phase : kernel_.phases_) {
       tile_.shape = phase.shape;
-      for (int64_t i = 0; i < tile_.rows; ++i) {
-        filter_offsets_[i] = (filter_rows_[i] * kernel_.sliding_.columns.size + phase.first_tap) * kFilterBlock;
+      for (int64_t i = 0; i < count; ++i) {
+        const Table& table = tables_[i];
+        for (int64_t k = 0; k < rows_[i].filter_rows; ++k)
+          table.filter_offsets[k] =
+              (table.filter_rows[k] * kernel_.sliding_.columns.size + phase.first_tap) * kFilterBlock;
       }
       bool table_is_inside = false;
       for (int64_t pixel = 0; pixel < phase.count; pixel += phase.shape.pixels) {
@@ -50,24 +72,39 @@ class Depthwise::RowWalker {
         if (inside && table_is_inside) {
           tile_.shift += phase.shape.pixels * kernel_.source_step_ * channels;
         } else {
-          fill_table(phase, advance);
+          for (int64_t i = 0; i < count; ++i) fill_table(phase, advance, rows_[i].filter_rows, tables_[i]);
+          tile_.shift = 0;
         }
         table_is_inside = inside;
         tile_.valid = static_cast<int>(std::min<int64_t>(phase.shape.pixels, phase.count - pixel));
-        tile_.source_ahead = prefetches ? next_source_ + advance * kernel_.source_step_ * channels : nullptr;
-        tile_.target_ahead = prefetches && target_ != nullptr ? target_ + next_target : nullptr;
+        for (int64_t i = 0; i < count && like_source_ != nullptr; ++i)
+          rows_[i].source_ahead = like_source_ + tables_[i].next_source + advance * kernel_.source_step_ * channels;
+        for (int64_t i = 0; i < count && like_target_ != nullptr; ++i)
+          rows_[i].target_ahead = like_target_ + next_target + i * line;
         next_target += tile_.valid * channels;
-        visit(phase.loops, tile_,
-              (row * kernel_.target_width_ + phase.first + pixel * kernel_.target_step_) * channels);
+        visit(phase.loops, tile_, rows.begin * line + (phase.first + pixel * kernel_.target_step_) * channels);
       }
     }
   }
 
  private:
-  void find_rows(int64_t image, int64_t target_row) {
+  /// What a TileRow points to, and what that is made from.
+  struct Table {
+    int64_t* filter_rows;
+    int64_t* filter_offsets;
+    const float** source_rows;
+    const float** sources;
+    /// The offset of the source row to prefetch.
+    int64_t next_source = 0;
+  };
+
+  /// Returns how many filter rows meet the image.
+  int64_t find_rows(int64_t overall_row, int64_t tile_rows, Table& table) const {
+    const int64_t target_row = overall_row % kernel_.target_height_;
+    const int64_t top = overall_row / kernel_.target_height_ * kernel_.source_height_;
     const Window& window = kernel_.sliding_.rows;
     const int64_t line = kernel_.source_width_ * kernel_.sliding_.channels;
-    tile_.rows = 0;
+    int64_t count = 0;
     for (int64_t k = 0; k < window.size; ++k) {
       int64_t row = window_start(window, target_row) + k * window.dilation;
       if (kernel_.is_transposed()) {
@@ -75,36 +112,34 @@ class Depthwise::RowWalker {
         row = window.stride == 1 ? start : start % window.stride == 0 ? start / window.stride : -1;
       }
       if (row < 0 || row >= kernel_.source_height_) continue;
-      filter_rows_[tile_.rows] = k;
-      source_rows_[tile_.rows++] = source_ + (image * kernel_.source_height_ + row) * line;
+      table.filter_rows[count] = k;
+      table.source_rows[count++] = source_ + (top + row) * line;
     }
-    // The row after the last that the window covers; past the image's end, that is one of the next image.
-    const int64_t next = kernel_.is_transposed() ? (target_row + window.pad_before) / window.stride + 1
-                                                 : window_start(window, target_row) + window.span();
-    next_source_ = source_ + (image * kernel_.source_height_ + next) * line;
+    // What its counterpart in the next row of tiles adds; past the image's end, that is a row of the next image.
+    const int64_t last = target_row + tile_rows - 1;
+    const int64_t next = kernel_.is_transposed() ? (last + window.pad_before) / window.stride + 1
+                                                 : window_start(window, last) + window.span();
+    table.next_source = (top + next) * line;
+    return count;
   }
 
-  void fill_table(const Phase& phase, int64_t advance) {
+  void fill_table(const Phase& phase, int64_t advance, int64_t rows, const Table& table) const {
     const auto count = std::ssize(phase.columns);
-    const int64_t rows = tile_.rows;
     const float* zeros = kernel_.zeros_.data();
     for (int64_t j = 0; j < count; ++j) {
       const int64_t column = phase.columns[j] + advance;
       const bool inside = column >= 0 && column < kernel_.source_width_;
       const int64_t offset = column * kernel_.sliding_.channels;
-      for (int64_t i = 0; i < rows; ++i) table_[i * count + j] = inside ? source_rows_[i] + offset : zeros;
+      for (int64_t i = 0; i < rows; ++i) table.sources[i * count + j] = inside ? table.source_rows[i] + offset : zeros;
     }
-    tile_.shift = 0;
   }
 
   const Depthwise& kernel_;
   const float* source_;
-  const float* target_;
-  int64_t* filter_rows_;
-  int64_t* filter_offsets_;
-  const float** source_rows_;
-  const float** table_;
-  const float* next_source_ = nullptr;
+  const float* like_source_;
+  const float* like_target_;
+  Table tables_[kMostTileRows];
+  TileRow rows_[kMostTileRows];
   DepthwiseTile tile_{};
 };
 
@@ -173,6 +208,11 @@ void Depthwise::split_work() {
   prefetches_ = groups_ == 1 && pixels * sliding_.channels > 2 * dense::cache_floats() * threads_;
 }
 
+Depthwise::Rows Depthwise::rows_of(int64_t band, const float* source, const float* target) const {
+  return {share_of(sliding_.batch * target_height_, band, bands_), prefetches_ ? source : nullptr,
+          prefetches_ ? target : nullptr};
+}
+
 Range Depthwise::channels_of(int64_t group) const {
   const Range blocks = share_of(ceil_div(sliding_.channels, kFilterBlock), group, groups_);
   return {blocks.begin * kFilterBlock, std::min(blocks.end * kFilterBlock, sliding_.channels)};
@@ -181,7 +221,8 @@ Range Depthwise::channels_of(int64_t group) const {
 size_t Depthwise::table_bytes() const {
   size_t sources = 0;
   for (const Phase& phase : phases_) sources = std::max(sources, phase.columns.size());
-  return round_up(static_cast<int64_t>((3 + sources) * sliding_.rows.size * sizeof(int64_t)), 2 * kAlignment);
+  return kMostTileRows *
+         round_up(static_cast<int64_t>((3 + sources) * sliding_.rows.size * sizeof(int64_t)), 2 * kAlignment);
 }
 
 size_t Depthwise::scratch_bytes() const {
@@ -204,33 +245,58 @@ void Depthwise::pack(const float* filters, float* packed, ThreadPool& pool) cons
   pool.run_ranges(ceil_div(sliding_.channels, kFilterBlock), grain_for(2 * size * kFilterBlock), pack_blocks);
 }
 
-void Depthwise::convolve(const float* source, const float* packed, const DepthwiseEpilogue& epilogue, float* result,
-                         std::byte* scratch, ThreadPool& pool) const {
+void Depthwise::unpack(const float* packed, float* filters) const {
+  const int64_t size = taps();
+  for (int64_t c = 0; c < sliding_.channels; c += kFilterBlock) {
+    const Plane block{std::min(kFilterBlock, sliding_.channels - c), size, 1, kFilterBlock, size, 1};
+    copy_plane(sizeof(float), packed + c * size, filters + c * size, block);
+  }
+}
+
+void Depthwise::convolve_block(Rows rows, Range channels, const float* source, const float* packed,
+                               const DepthwiseEpilogue& epilogue, float* result, bool streams, std::byte* table) const {
   const Activation& activation = epilogue.activation;
   const bool clamps = activation.kind == Activation::Kind::Clamp && epilogue.z == nullptr;
   const bool activates_later = epilogue.z != nullptr || (activation && !clamps);
   float* sums = epilogue.z != nullptr ? epilogue.z : result;
-  const bool streams = groups_ == 1 && !activates_later && !epilogue.backward_activation &&
-                       bypasses_cache(sliding_.batch * target_height_ * target_width_ * sliding_.channels, threads_);
+  streams = streams && !activates_later && !epilogue.backward_activation;
+  if (streams) rows.like_target = nullptr;
+  RowWalker walker(*this, rows, channels, source, table);
+  for_each_tile_row(rows.range, streams ? 1 : kMostTileRows, [&](Range tile_rows) {
+    walker.walk(tile_rows, [&](const TileLoops& loops, const DepthwiseTile& tile, int64_t offset) {
+      const float* residual = epilogue.residual != nullptr ? epilogue.residual + offset : nullptr;
+      loops.convolve(tile, packed,
+                     {epilogue.bias, residual, sums + offset, streams, clamps, activation.alpha, activation.beta});
+    });
+    const Patch patch{tile_rows.size() * target_width_, channels.size(), sliding_.channels};
+    const int64_t start = tile_rows.begin * target_width_ * sliding_.channels + channels.begin;
+    if (activates_later) activate(activation, sums + start, result + start, patch);
+    if (epilogue.backward_activation)
+      activate_grad(epilogue.backward_activation, result + start, epilogue.saved_activation + start, result + start,
+                    patch);
+  });
+  if (streams) finish_streaming();
+}
+
+void Depthwise::convolve(const float* source, const float* packed, const DepthwiseEpilogue& epilogue, float* result,
+                         std::byte* scratch, ThreadPool& pool) const {
+  const bool streams =
+      groups_ == 1 && bypasses_cache(sliding_.batch * target_height_ * target_width_ * sliding_.channels, threads_);
   const size_t table = table_bytes();
   pool.run(bands_ * groups_, [&](int64_t task, int worker) {
-    const Range rows = share_of(sliding_.batch * target_height_, task / groups_, bands_);
-    const Range channels = channels_of(task % groups_);
-    const Patch patch{target_width_, channels.size(), sliding_.channels};
-    RowWalker walker(*this, source, streams ? nullptr : sums, channels, scratch + worker * table);
-    for (int64_t row = rows.begin; row < rows.end; ++row) {
-      walker.walk(row, [&](const TileLoops& loops, const DepthwiseTile& tile, int64_t offset) {
-        const float* residual = epilogue.residual != nullptr ? epilogue.residual + offset : nullptr;
-        loops.convolve(tile, packed,
-                       {epilogue.bias, residual, sums + offset, streams, clamps, activation.alpha, activation.beta});
-      });
-      const int64_t start = row * target_width_ * sliding_.channels + channels.begin;
-      if (activates_later) activate(activation, sums + start, result + start, patch);
-      if (epilogue.backward_activation)
-        activate_grad(epilogue.backward_activation, result + start, epilogue.saved_activation + start, result + start,
-                      patch);
-    }
-    if (streams) finish_streaming();
+    convolve_block(rows_of(task / groups_, source, epilogue.z != nullptr ? epilogue.z : result),
+                   channels_of(task % groups_), source, packed, epilogue, result, streams, scratch + worker * table);
+  });
+}
+
+void Depthwise::correlate_block(Rows rows, Range channels, const float* x, const float* dy, float* packed,
+                                std::byte* table) const {
+  std::fill(packed + channels.begin * taps(), packed + round_up(channels.end, kFilterBlock) * taps(), 0.F);
+  RowWalker walker(*this, rows, channels, x, table);
+  for_each_tile_row(rows.range, kMostTileRows, [&](Range tile_rows) {
+    walker.walk(tile_rows, [&](const TileLoops& loops, const DepthwiseTile& tile, int64_t offset) {
+      loops.correlate(tile, dy + offset, packed);
+    });
   });
 }
 
@@ -239,24 +305,12 @@ void Depthwise::filter_gradient(const float* x, const float* dy, float* dfilters
   const size_t table = table_bytes();
   auto* sums = reinterpret_cast<float*>(scratch + threads_ * table);
   const auto band_floats = static_cast<int64_t>(packed_bytes() / sizeof(float));
-  const int64_t size = taps();
   pool.run(bands_ * groups_, [&](int64_t task, int worker) {
-    const Range rows = share_of(sliding_.batch * target_height_, task / groups_, bands_);
-    const Range channels = channels_of(task % groups_);
-    float* own = sums + task / groups_ * band_floats;
-    std::fill(own + channels.begin * size, own + round_up(channels.end, kFilterBlock) * size, 0.F);
-    RowWalker walker(*this, x, dy, channels, scratch + worker * table);
-    for (int64_t row = rows.begin; row < rows.end; ++row) {
-      walker.walk(row, [&](const TileLoops& loops, const DepthwiseTile& tile, int64_t offset) {
-        loops.correlate(tile, dy + offset, own);
-      });
-    }
+    correlate_block(rows_of(task / groups_, x, dy), channels_of(task % groups_), x, dy,
+                    sums + task / groups_ * band_floats, scratch + worker * table);
   });
   add_parts(sums, bands_, band_floats, pool);
-  for (int64_t c = 0; c < sliding_.channels; c += kFilterBlock) {
-    const Plane block{std::min(kFilterBlock, sliding_.channels - c), size, 1, kFilterBlock, size, 1};
-    copy_plane(sizeof(float), sums + c * size, dfilters + c * size, block);
-  }
+  unpack(sums, dfilters);
 }
 
 }  // namespace burnish::kernels

@@ -39,6 +39,25 @@ class Depthwise {
                 std::byte* scratch, ThreadPool& pool) const;
   void filter_gradient(const float* x, const float* dy, float* dfilters, std::byte* scratch, ThreadPool& pool) const;
 
+  /// Some rows of the target, counted through all images, for the calling thread. They need `table_bytes` of scratch.
+  /// Only the source rows that they meet are read.
+  struct Rows {
+    Range range;
+    /// Tensors of the source's and the target's shapes, whose next row is prefetched with each row. Either may be null.
+    const float* like_source;
+    const float* like_target;
+  };
+  size_t table_bytes() const;
+  void convolve_rows(Rows rows, const float* source, const float* packed, const DepthwiseEpilogue& epilogue,
+                     float* result, std::byte* table) const {
+    convolve_block(rows, {0, sliding_.channels}, source, packed, epilogue, result, false, table);
+  }
+  /// Writes those rows' share of the filters' gradient, packed.
+  void correlate_rows(Rows rows, const float* x, const float* dy, float* packed, std::byte* table) const {
+    correlate_block(rows, {0, sliding_.channels}, x, dy, packed, table);
+  }
+  void unpack(const float* packed, float* filters) const;
+
  private:
   class RowWalker;
 
@@ -58,8 +77,12 @@ class Depthwise {
   bool is_transposed() const { return direction_ == Direction::InputGradient; }
   void add_phase(int64_t first, const std::vector<int64_t>& taps, const std::vector<int64_t>& columns);
   void split_work();
-  size_t table_bytes() const;
+  Rows rows_of(int64_t band, const float* source, const float* target) const;
   Range channels_of(int64_t group) const;
+  void convolve_block(Rows rows, Range channels, const float* source, const float* packed,
+                      const DepthwiseEpilogue& epilogue, float* result, bool streams, std::byte* table) const;
+  void correlate_block(Rows rows, Range channels, const float* x, const float* dy, float* packed,
+                       std::byte* table) const;
 
   SlidingWindow sliding_;
   Direction direction_;

@@ -57,17 +57,17 @@ HWY_INLINE void load_pixels(const DepthwiseTile& tile, const float* from, Lanes 
 
 /// kWhole promises that all pixels exist and that there is no residual, and needs `lines`.
 template <bool kWhole, int kPixels>
-HWY_INLINE void store_sums(const DepthwiseTile& tile, const TileOutput& output, int64_t channel, Lanes lanes,
-                           Floats (&sums)[kPixels], LineWriter* lines = nullptr) {
+HWY_INLINE void store_sums(const DepthwiseTile& tile, const TileOutput& output, int64_t offset, int64_t channel,
+                           Lanes lanes, Floats (&sums)[kPixels], LineWriter* lines = nullptr) {
   if (!kWhole && output.residual != nullptr) {
     Floats residuals[kPixels];
-    load_pixels(tile, output.residual + channel, lanes, residuals);
+    load_pixels(tile, output.residual + offset + channel, lanes, residuals);
     BURNISH_UNROLL for (int p = 0; p < kPixels; ++p) sums[p] = sums[p] + residuals[p];
   }
   if (output.clamps) {
     BURNISH_UNROLL for (int p = 0; p < kPixels; ++p) sums[p] = clamp(sums[p], output.low, output.high);
   }
-  float* to = output.result + channel;
+  float* to = output.result + offset + channel;
   if (kWhole && output.streams) {
     BURNISH_UNROLL for (int p = 0; p < kPixels; ++p, to = opaque(to + tile.pixel_stride)) {
       lines[p].write(sums[p], channel, to);
@@ -87,19 +87,21 @@ HWY_NOINLINE void convolve_any(const DepthwiseTile& tile, const float* filters, 
   const TileShape shape = tile.shape;
   for (int64_t c = tile.first_channel; c < tile.end_channel; c += kLanes) {
     const Lanes lanes(tile.end_channel - c);
-    Floats sums[kPixels];
-    start_sums(output, c, lanes, sums);
-    for (int64_t row = 0; row < tile.rows; ++row) {
-      const float* weights = filters + filter_offset(tile, c) + tile.filter_offsets[row];
-      for (int64_t k = 0; k < shape.taps; ++k) {
-        const Floats weight = load(weights + k * kFilterBlock);
-        const float* const* source = tile.sources + row * shape.sources() + k * shape.tap_step;
-        BURNISH_UNROLL for (int p = 0; p < kPixels; ++p, source += shape.pixel_step) {
-          sums[p] = hn::MulAdd(lanes.load(*source + tile.shift + c), weight, sums[p]);
+    for (const TileRow& row : tile.rows) {
+      Floats sums[kPixels];
+      start_sums(output, c, lanes, sums);
+      for (int64_t i = 0; i < row.filter_rows; ++i) {
+        const float* weights = filters + filter_offset(tile, c) + row.filter_offsets[i];
+        for (int64_t k = 0; k < shape.taps; ++k) {
+          const Floats weight = load(weights + k * kFilterBlock);
+          const float* const* source = row.sources + i * shape.sources() + k * shape.tap_step;
+          BURNISH_UNROLL for (int p = 0; p < kPixels; ++p, source += shape.pixel_step) {
+            sums[p] = hn::MulAdd(lanes.load(*source + tile.shift + c), weight, sums[p]);
+          }
         }
       }
+      store_sums<false>(tile, output, row.offset, c, lanes, sums);
     }
-    store_sums<false>(tile, output, c, lanes, sums);
   }
 }
 
@@ -108,17 +110,19 @@ HWY_NOINLINE void correlate_any(const DepthwiseTile& tile, const float* pixels, 
   const TileShape shape = tile.shape;
   for (int64_t c = tile.first_channel; c < tile.end_channel; c += kLanes) {
     const Lanes lanes(tile.end_channel - c);
-    Floats own[kPixels];
-    load_pixels(tile, pixels + c, lanes, own);
-    for (int64_t row = 0; row < tile.rows; ++row) {
-      float* totals = filters + filter_offset(tile, c) + tile.filter_offsets[row];
-      for (int64_t k = 0; k < shape.taps; ++k) {
-        const float* const* source = tile.sources + row * shape.sources() + k * shape.tap_step;
-        Floats sum = zeros();
-        BURNISH_UNROLL for (int p = 0; p < kPixels; ++p, source += shape.pixel_step) {
-          sum = hn::MulAdd(lanes.load(*source + tile.shift + c), own[p], sum);
+    for (const TileRow& row : tile.rows) {
+      Floats own[kPixels];
+      load_pixels(tile, pixels + row.offset + c, lanes, own);
+      for (int64_t i = 0; i < row.filter_rows; ++i) {
+        float* totals = filters + filter_offset(tile, c) + row.filter_offsets[i];
+        for (int64_t k = 0; k < shape.taps; ++k) {
+          const float* const* source = row.sources + i * shape.sources() + k * shape.tap_step;
+          Floats sum = zeros();
+          BURNISH_UNROLL for (int p = 0; p < kPixels; ++p, source += shape.pixel_step) {
+            sum = hn::MulAdd(lanes.load(*source + tile.shift + c), own[p], sum);
+          }
+          store(sum + load(totals + k * kFilterBlock), totals + k * kFilterBlock);
         }
-        store(sum + load(totals + k * kFilterBlock), totals + k * kFilterBlock);
       }
     }
   }
@@ -165,32 +169,32 @@ void convolve(const DepthwiseTile& shared_tile, const float* filters, const Tile
   for (int64_t c = tile.first_channel; c < end; c += kLanes) {
     const Lanes lanes(kMasksAreFree ? end - c : kLanes);
     const float* block = filters + filter_offset(tile, c);
-    const float* const* sources = tile.sources;
-    prefetch_share<kPixels * kStride * kStride>(tile.source_ahead, c);
-    prefetch_share<kPixels>(tile.target_ahead, c);
-    Floats sums[kPixels];
-    start_sums(output, c, lanes, sums);
-    const auto add_row = [&](int64_t row) BURNISH_INLINE_LAMBDA {
-      const float* filter_row = opaque(block + tile.filter_offsets[row]);
-      Floats weights[kTaps];
-      BURNISH_UNROLL for (int k = 0; k < kTaps; ++k) weights[k] = load(filter_row + k * kFilterBlock);
-      for_each_product<kPixels, kTaps, kStride>(sources, tile.shift + c, lanes,
-                                                [&](Floats source, int p, int k) BURNISH_INLINE_LAMBDA {
-                                                  sums[p] = hn::MulAdd(source, weights[k], sums[p]);
-                                                });
-      sources += (kPixels - 1) * kStride + kTaps;
-    };
-    // When unrolled, each load instruction walks along the channels of one pixel, a pattern that the hardware
-    // prefetcher follows.
-    if (kTaps == 3 && tile.rows == 3) {
-      BURNISH_UNROLL for (int row = 0; row < 3; ++row) add_row(row);
-    } else {
-      for (int64_t row = 0; row < tile.rows; ++row) add_row(row);
-    }
-    if (HWY_LIKELY(is_whole)) {
-      store_sums<true>(tile, output, c, lanes, sums, lines);
-    } else {
-      store_sums<false>(shared_tile, shared_output, c, lanes, sums);
+    for (const TileRow& row : tile.rows) {
+      const float* const* sources = row.sources;
+      prefetch_share<kPixels * kStride * kStride>(row.source_ahead, c);
+      prefetch_share<kPixels>(row.target_ahead, c);
+      Floats sums[kPixels];
+      start_sums(output, c, lanes, sums);
+      const auto add_filter_row = [&](int64_t i) BURNISH_INLINE_LAMBDA {
+        const float* filter_row = opaque(block + row.filter_offsets[i]);
+        Floats weights[kTaps];
+        BURNISH_UNROLL for (int k = 0; k < kTaps; ++k) weights[k] = load(filter_row + k * kFilterBlock);
+        for_each_product<kPixels, kTaps, kStride>(sources, tile.shift + c, lanes,
+                                                  [&](Floats source, int p, int k) BURNISH_INLINE_LAMBDA {
+                                                    sums[p] = hn::MulAdd(source, weights[k], sums[p]);
+                                                  });
+        sources += (kPixels - 1) * kStride + kTaps;
+      };
+      if (kTaps == 3 && row.filter_rows == 3) {
+        BURNISH_UNROLL for (int i = 0; i < 3; ++i) add_filter_row(i);
+      } else {
+        for (int64_t i = 0; i < row.filter_rows; ++i) add_filter_row(i);
+      }
+      if (HWY_LIKELY(is_whole)) {
+        store_sums<true>(tile, output, row.offset, c, lanes, sums, lines);
+      } else {
+        store_sums<false>(shared_tile, shared_output, row.offset, c, lanes, sums);
+      }
     }
   }
   if (end < tile.end_channel) convolve_any<kPixels>(from_channel(shared_tile, end), filters, shared_output);
@@ -203,20 +207,22 @@ void correlate(const DepthwiseTile& shared_tile, const float* pixels, float* fil
   for (int64_t c = tile.first_channel; c < end; c += kLanes) {
     const Lanes lanes(kMasksAreFree ? end - c : kLanes);
     float* block = filters + filter_offset(tile, c);
-    const float* const* sources = tile.sources;
-    prefetch_share<kPixels * kStride * kStride>(tile.source_ahead, c);
-    prefetch_share<kPixels>(tile.target_ahead, c);
-    Floats own[kPixels];
-    load_pixels(tile, pixels + c, lanes, own);
-    for (int64_t row = 0; row < tile.rows; ++row, sources += (kPixels - 1) * kStride + kTaps) {
-      Floats sums[kTaps];
-      for_each_product<kPixels, kTaps, kStride>(
-          sources, tile.shift + c, lanes, [&](Floats source, int p, int k) BURNISH_INLINE_LAMBDA {
-            sums[k] = p == 0 ? source * own[p] : hn::MulAdd(source, own[p], sums[k]);
-          });
-      float* totals = opaque(block + tile.filter_offsets[row]);
-      BURNISH_UNROLL for (int k = 0; k < kTaps; ++k)
-          store(sums[k] + load(totals + k * kFilterBlock), totals + k * kFilterBlock);
+    for (const TileRow& row : tile.rows) {
+      const float* const* sources = row.sources;
+      prefetch_share<kPixels * kStride * kStride>(row.source_ahead, c);
+      prefetch_share<kPixels>(row.target_ahead, c);
+      Floats own[kPixels];
+      load_pixels(tile, pixels + row.offset + c, lanes, own);
+      for (int64_t i = 0; i < row.filter_rows; ++i, sources += (kPixels - 1) * kStride + kTaps) {
+        Floats sums[kTaps];
+        for_each_product<kPixels, kTaps, kStride>(
+            sources, tile.shift + c, lanes, [&](Floats source, int p, int k) BURNISH_INLINE_LAMBDA {
+              sums[k] = p == 0 ? source * own[p] : hn::MulAdd(source, own[p], sums[k]);
+            });
+        float* totals = opaque(block + row.filter_offsets[i]);
+        BURNISH_UNROLL for (int k = 0; k < kTaps; ++k)
+            store(sums[k] + load(totals + k * kFilterBlock), totals + k * kFilterBlock);
+      }
     }
   }
   if (end < tile.end_channel) correlate_any<kPixels>(from_channel(shared_tile, end), pixels, filters);

@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "lower/arrays.h"
 #include "lower/spatial.h"
 #include "lower/walker.h"
@@ -62,26 +64,51 @@ ElementType batch_normalization_types(const NodeInfo& node, size_t output) {
   return node.input_type(output == 0 ? 0 : 3);
 }
 
+bool stashes_float64(const Context& node) {
+  return type_attribute(node, "stash_type", ElementType::Float32) == ElementType::Float64;
+}
+
 /// layer_norm, in float64 where stash_type asks for that. A type that is narrower than the data's is not followed.
 Value normalize_rows(const Context& node, Value rows, Value scale, Value bias, bool centered) {
-  const bool widens = type_attribute(node, "stash_type", ElementType::Float32) == ElementType::Float64;
+  const bool widens = stashes_float64(node);
   const auto stashed = [&](Value x) { return x && widens ? cast(x, DType::Float64) : x; };
   return cast(layer_norm(stashed(rows), stashed(scale), stashed(bias), epsilon(node), centered), rows.dtype());
 }
 
+/// An entry for each channel, from one for each of as many or fewer parts. Absent if all are `neutral`.
+Value per_channel(Value vector, Dim channels, float neutral) {
+  const Tensor* known = vector.dtype() == DType::Float32 ? vector.tensor() : nullptr;
+  if (known != nullptr && std::ranges::count(known->values<float>(), neutral) == known->size()) return {};
+  return flatten(repeat_on_new_axis(vector, 1, channels / std::max<int64_t>(vector.size(), 1)));
+}
+
 /// Scale and bias are given for each channel, or for each group.
 Value normalize_groups(const Context& node, int64_t groups) {
-  const Value x = node.input(0);
+  constexpr int64_t kFewestChannels = 8;
+  Value x = node.input(0);
   require(x.dim(1) % groups == 0, "{} channels do not split into {} groups", x.dim(1), groups);
-  const Value rows = reshape(x, {x.dim(0), groups, element_count(x.shape(), 1, x.rank()) / groups});
-  const Value y = reshape(normalize_rows(node, rows, {}, {}, true), x.shape());
-  const auto per_channel = [&](size_t index) {
-    const int64_t count = node.input(index).size() == groups ? Dim(groups) : x.dim(1);
-    const Value vector =
-        repeat_on_new_axis(channel_vector(node, index, count), 1, x.dim(1) / std::max<int64_t>(count, 1));
-    return along_axis(vector, 1, x.rank());
+  const auto vector = [&](size_t index) {
+    return channel_vector(node, index, node.input(index).size() == groups ? Dim(groups) : node.input(0).dim(1));
   };
-  return y * per_channel(1) + per_channel(2);
+  // PyTorch writes a group norm as an instance norm of the image, reshaped to a row for each group.
+  if (x.is(Op::Reshape) && x.dim(1) == groups) {
+    const Value image = x.operand(0);
+    if (image.rank() > 2 && is_surely_equal(image.dim(0), x.dim(0)) && !image.dim(1).is_open() &&
+        image.dim(1) % groups == 0)
+      x = image;
+  }
+  const Value scale = per_channel(vector(1), x.dim(1), 1);
+  const Value bias = per_channel(vector(2), x.dim(1), 0);
+  // With the channels last, as the convolutions around it have them, unless they are too few to fill a vector.
+  if (x.dtype() == DType::Float32 && !stashes_float64(node) && x.rank() > 2 && x.dim(1) >= kFewestChannels &&
+      x.size() > 0)
+    return reshape(channels_first(group_norm(channels_last(x), scale, bias, epsilon(node), groups)),
+                   node.input(0).shape());
+
+  const Value rows = reshape(x, {x.dim(0), groups, element_count(x.shape(), 1, x.rank()) / groups});
+  Value y = reshape(normalize_rows(node, rows, {}, {}, true), x.shape());
+  if (scale) y = y * along_axis(scale, 1, x.rank());
+  return reshape(bias ? y + along_axis(bias, 1, x.rank()) : y, node.input(0).shape());
 }
 
 Value lower_instance_normalization(const Context& node) {

@@ -143,6 +143,27 @@ TEST_F(Passes, RecomputedActivationsGiveTheSameGradientsInLessMemory) {
   EXPECT_LT(Program(*recomputed, *runtime).arena_bytes(), Program(*kept, *runtime).arena_bytes());
 }
 
+TEST_F(Passes, ARecurrentLayerMultipliesOnceInEachDirectionOfTime) {
+  // Both directions of a layer, with columns that fill no whole panel.
+  const Values weights = {input({2, 3, 50}), input({5, 2, 3, 100}), input({2, 50, 100})};
+  const auto step = [](Graph&, const Values& states, const Values& entries, const Values& matrices) -> Values {
+    const Value gates = matmul(states[0], matrices[0]) + entries[0];
+    const Value state = sigmoid(slice(gates, -1, 0, 50)) * tanh(slice(gates, -1, 50, 50));
+    return {state, state};
+  };
+  const Value y = scan(*graph, 5, {weights[0]}, {weights[1]}, {weights[2] * 0.2}, false, step)[1];
+  Values outputs = autodiff::gradients({y}, {input(y.shape())}, weights);
+  outputs.push_back(y);
+  graph->set_outputs(outputs);
+  const GraphPtr result = passes::fuse(*graph, true, 1 << 16);
+  expect_same_results(Program(*result, *engine::open_runtime({.threads = 2})).run(feeds), 1e-5);
+  EXPECT_EQ(count(*result, Op::Scan), 2);
+  for (const Node& node : result->nodes()) {
+    if (node.op != Op::Scan) continue;
+    EXPECT_EQ(count(*node.attrs<ScanAttrs>().body, Op::MatMul), 1);
+  }
+}
+
 TEST_F(Passes, AnUpdateWithTwoResultsAndASumIsOnePass) {
   const Value weight = input({6, 7});
   const Value velocity = input({6, 7}) * 0.9 + input({6, 7});

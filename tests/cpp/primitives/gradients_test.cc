@@ -2,6 +2,7 @@
 
 #include "autodiff/autodiff.h"
 #include "base/numbers.h"
+#include "passes/passes.h"
 #include "primitives/cases.h"
 #include "support/reference.h"
 #include "support/tensors.h"
@@ -152,8 +153,11 @@ TEST_F(Backpropagation, ARecurrentWeightTakesOneProductAndNoSecondForwardScan) {
                               const Value next = tanh(entries[0] + matmul(state[0], weights[0]));
                               return {next, next};
                             })[1];
-  EXPECT_TRUE(gradients(states, {w})[0].is(Op::MatMul));
-  EXPECT_EQ(count(Op::Scan), 2);
+  const Value gradient = gradients(states, {w})[0];
+  EXPECT_TRUE(gradient.is(Op::MatMul));
+  o.graph().set_outputs({states, gradient});
+  const GraphPtr fused = passes::fuse(o.graph());
+  EXPECT_EQ(std::ranges::count(fused->nodes(), Op::Scan, &Node::op), 2);
 }
 
 TEST_F(Backpropagation, NamesEveryNodeWithoutARule) {

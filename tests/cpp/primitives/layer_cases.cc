@@ -77,6 +77,10 @@ void add_norms(Cases& cases) {
                        return {softmax(-o.input(shape, -5, 5), -1), log_softmax(o.input(shape, 80, 100), -1)};
                      }});
   }
+  cases.push_back({"group_norm", Case::Smooth, [](Operands& o) -> Values {
+                     return {group_norm(o.input({2, 3, 2, 6}, -1, 3), o.weight({6}), o.weight({6}), 1e-3F, 2),
+                             group_norm(o.input({1, 5, 4}, -1, 3), {}, {}, 1e-3F, 1)};
+                   }});
   for (const NamedActivation& named : all_activations()) {
     cases.push_back({"batch_norm_" + named.name, Case::ForwardOnly, [=](Operands& o) {
                        return fused_batch_norm(o, {3, 7, 11}, named.activation);

@@ -161,6 +161,20 @@ TEST(LayerNorm, FollowsItsDefinitionBothWays) {
   });
 }
 
+TEST(GroupNorm, FollowsItsDefinitionBothWays) {
+  for_each_seed(40, [](Draw& draw) {
+    const NormAttrs attrs{.groups = draw.among({1, 2, 5, 32})};
+    const Shape shape{draw.between(1, 5), draw.among({7, 50, 300}), attrs.groups * draw.among({1, 3, 8})};
+    const double mean = draw.among({0.0, 1000.0});
+    const Tensor x = draw.tensor(shape, mean - 1, mean + 1);
+    const Tensor scale = perhaps(draw, {shape[2]});
+    OperationTrial{Op::LayerNorm, attrs, {x, scale, perhaps(draw, {shape[2]})}}.check(draw.threads(), kTolerance);
+    OperationTrial backward{Op::LayerNormGrad, attrs, {draw.tensor(shape), x, scale, perhaps(draw, shape)}};
+    if (draw.one_in(2)) backward.aliases = {{0, 0}};
+    backward.check(draw.threads(), 4 * kTolerance);
+  });
+}
+
 TEST(Softmax, FollowsItsDefinition) {
   for_each_seed(80, [](Draw& draw) {
     const double center = draw.among({-500.0, 0.0, 500.0});

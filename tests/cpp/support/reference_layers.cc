@@ -118,13 +118,15 @@ void for_each_pool_term(const PoolAttrs& attrs, const Array& x, const Shape& ima
   });
 }
 
-/// The elements that one mean and variance cover: a channel for BatchNorm, a row for LayerNorm.
+/// The elements that one mean and variance cover: a channel for BatchNorm, a row or a group for LayerNorm.
 struct Group {
   int64_t first;
   int64_t step;
   int64_t count;
+  /// So many neighbours lie at each step.
+  int64_t run = 1;
 
-  int64_t operator[](int64_t i) const { return first + i * step; }
+  int64_t operator[](int64_t i) const { return first + i / run * step + i % run; }
   double mean(FunctionRef<double(int64_t)> of) const {
     double sum = 0;
     for (int64_t i = 0; i < count; ++i) sum += of((*this)[i]);
@@ -199,8 +201,11 @@ void run_norm(Op op, const NormAttrs& attrs, const Arrays& x, Arrays& y) {
     norm.variance = x[5][c];
     norm.backward(x[0], none, y);
   }
-  for (int64_t row = 0; row < rows; ++row) {
-    const Group group{row * width, 1, width};
+  const int64_t pixels = attrs.groups > 0 ? rows / x[0].shape()[0] : 1;
+  const int64_t groups = std::max<int64_t>(attrs.groups, 1);
+  const int64_t run = width / groups;
+  for (int64_t index = 0; index < rows / pixels * groups; ++index) {
+    const Group group{index / groups * pixels * width + index % groups * run, width, pixels * run, run};
     if (op == Op::LayerNorm) Norm(attrs, x[0], x[1], x[2], group).forward(none, y[0]);
     if (op == Op::LayerNormGrad) Norm(attrs, x[1], x[2], none, group).backward(x[0], x[3], y);
   }
