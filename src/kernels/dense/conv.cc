@@ -66,10 +66,9 @@ class CostModel {
     const double depth = static_cast<double>(taps * filters_.inputs());
     const bool pairs = pairs_ && pairing_pays(static_cast<int64_t>(rows), filters_.outputs(), taps * filters_.inputs(),
                                               !packs_each_run_);
-    const double arithmetic = (narrows ? 0.5
-                               : pairs ? 0.85
-                                       : 1) *
-                              planes * std::max(rows, 4.) * output_vectors_ * (depth + kIdleSteps) / 2;
+    const double float_time = pairs ? 0.85 : 1;
+    const double arithmetic =
+        (narrows ? 0.5 : float_time) * planes * std::max(rows, 4.) * output_vectors_ * (depth + kIdleSteps) / 2;
     const double traffic =
         (narrows ? 0.5 : 1) * planes * output_vectors_ * depth * lanes_ * sizeof(float) / bytes_per_cycle;
     // Reading constant weights overlaps the arithmetic. Other weights must be packed first, so the two times add up.

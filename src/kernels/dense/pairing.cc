@@ -154,7 +154,8 @@ HWY_INLINE float mean_exponent(const float* const* panels, const int64_t* widths
     }
   }
   const uint32_t sum = hn::GetLane(hn::SumOfLanes(BitsTag(), sums));
-  return sum == 0 ? 0 : static_cast<float>(sum % kOneNumber) / static_cast<float>(sum / kOneNumber);
+  const uint32_t numbers = sum / kOneNumber;
+  return numbers == 0 ? 0 : static_cast<float>(sum % kOneNumber) / static_cast<float>(numbers);
 }
 
 void choose_depth_factors_here(const OperandB& b, const Balance& balance, int64_t piece, Zeros allowed,
