@@ -11,7 +11,8 @@ namespace burnish::engine {
 Plan::Plan(const Graph& lowered, Runtime& runtime, Symbols* symbols)
     : runtime_(runtime),
       large_constants_(large_constants(lowered)),
-      graph_(passes::fuse(*passes::simplify(lowered), runtime.device().has_integer_kernels())),
+      graph_(passes::fuse(*passes::simplify(lowered), runtime.device().has_integer_kernels(),
+                          runtime.device().caches().floats, runtime.device().caches().threads)),
       schedule_(make_schedule(*graph_, runtime.device(), {})),
       for_examples_(std::make_shared<Program>(schedule_, Sizes(), runtime, nullptr)) {
   if (lowered.has_open_sizes()) {

@@ -414,8 +414,7 @@ GraphPtr form_chains(const Graph& graph, int64_t cached_floats, int threads) {
   StepFinder steps(graph, cached_floats * std::max(threads, 2));
   if (std::ranges::count(steps.is_covered, true) < 2) return nullptr;
   auto target = std::make_shared<Graph>(graph.folder());
-  // A band passes through its images one or two at a time, so together they may take twice the room of one.
-  const ChainBuilder builder(graph, steps, *target, 2 * cached_floats);
+  const ChainBuilder builder(graph, steps, *target, cached_floats);
   return target;
 }
 

@@ -13,6 +13,7 @@ import onnx
 import onnxruntime
 import pytest
 
+import small_graphs
 import toys
 from toys import COMMAND, command, command_json
 
@@ -220,6 +221,22 @@ def test_bench_profiles_the_shape_asked_for(mode):
     assert 0 < result["min_ms"] <= result["median_ms"]
     assert sum(kernel["flops"] for kernel in result["profile"]["kernels"]) >= 2 * 4 * 8 * 27 * 16 * 16
     assert result["profile"]["limits"]["flops_per_second"] > 0
+
+
+def test_a_session_chains_the_layers_of_a_large_image(tmp_path):
+    rng = np.random.default_rng(0)
+    feeds = {"x": rng.normal(size=(1, 8, 96, 96)).astype(np.float32)}
+    nodes = [
+        small_graphs.node("Conv", "x expansion", "wide"),
+        small_graphs.node("Conv", "wide filters", "y", group=32, pads=[1] * 4),
+    ]
+    weights = {"expansion": rng.normal(size=(32, 8, 1, 1)), "filters": rng.normal(size=(32, 1, 3, 3))}
+    stored = {name: array.astype(np.float32) for name, array in weights.items()}
+    block = small_graphs.model(nodes, feeds, {"y": np.zeros((1, 32, 96, 96), np.float32)}, 17, **stored)
+    small_graphs.assert_as_onnxruntime(block, feeds)
+    (tmp_path / "block.onnx").write_bytes(block.SerializeToString())
+    result = command_json("bench", tmp_path / "block.onnx", "--runs", 1, "--threads", 2, "--profile")
+    assert "chain conv, depthwise" in [kernel["kernel"] for kernel in result["profile"]["kernels"]]
 
 
 def test_bench_counts_its_own_memory_and_not_its_callers():

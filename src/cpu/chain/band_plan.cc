@@ -22,13 +22,16 @@ bool repeats_products(const Chain& chain) {
          std::any_of(product + 1, chain.steps.end(), std::mem_fn(&ChainStep::has_window));
 }
 
-/// As many as let a band of all images stay in the cache, but leave a GEMM enough rows to repay reading its weights.
+/// As many as let a band stay in the cache, but leave a GEMM enough rows to repay reading its weights. Inputs and
+/// outputs only pass through, and count half.
 int64_t wanted_bands(const Chain& chain) {
   constexpr int64_t kWeightsPerPixel = 256;
   std::vector<int64_t> floats(chain.values.size());
   int64_t most = INT64_MAX;
   for (const ChainStep& step : chain.steps) {
-    const auto count = [&](int value) { floats[value] = element_count(chain.values[value], 1, 4); };
+    const auto count = [&](int value) {
+      floats[value] = element_count(chain.values[value], 1, 4) / (chain.is_inner(value) ? 1 : 2);
+    };
     for (size_t slot = 0; slot < step.operands.size(); ++slot) {
       if (step.reads_image(slot)) count(step.operands[slot]);
     }
@@ -37,7 +40,7 @@ int64_t wanted_bands(const Chain& chain) {
     const int64_t pixels = element_count(chain.domain_of(step), 1, 3);
     most = std::min(most, ceil_div(pixels * kWeightsPerPixel, element_count(chain.filters_of(step))));
   }
-  return std::min(most, ceil_div(std::reduce(floats.begin(), floats.end()), chain.band_floats));
+  return std::clamp<int64_t>(ceil_div(std::reduce(floats.begin(), floats.end()), chain.band_floats), 1, most);
 }
 
 Range hull(Range a, Range b) {

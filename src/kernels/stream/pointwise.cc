@@ -205,7 +205,7 @@ Pointwise::Pointwise(const PointwiseProblem& problem, int threads)
 
   const int64_t least = min_tile(loops_, inputs);
   for (const int64_t limit : {kPlainTile, kBufferedTile}) {
-    choose_tile(least, std::max(least, limit));
+    choose_tile(inputs, least, std::max(least, limit));
     for (int k = 0; k < inputs; ++k) operands_[k].access = access_of(k);
     for (size_t k = first_reduced_; k < operands_.size(); ++k) {
       const int source = results[k - inputs];
@@ -236,12 +236,18 @@ Pointwise::Pointwise(const PointwiseProblem& problem, int threads)
   lay_out_memory();
 }
 
-void Pointwise::choose_tile(int64_t least, int64_t limit) {
-  // Rows that are long and a whole number of strips need no buffer to join them, unless it is to reduce them.
+void Pointwise::choose_tile(int inputs, int64_t least, int64_t limit) {
+  // Rows that are long and a whole number of strips need no buffer to join them, unless it is to reduce them. Shorter
+  // ones will do for each input that is a slice, as a recurrent layer's gates are, since it would be copied for each
+  // tile.
+  const int last = loops_.rank() - 1;
+  int64_t strips = 4;
+  for (int k = 0; k < inputs && last > 0 && strips > 1; ++k)
+    strips -= loops_.stride(last, k) == 1 && loops_.stride(last - 1, k) > loops_.size(last) ? 1 : 0;
   const auto stands_alone = [&](int64_t count) {
-    return !reducer_ && count >= std::max<int64_t>(least, 4 * kMaxStrip) && count % kMaxStrip == 0;
+    return !reducer_ && count >= std::max<int64_t>(least, strips * kMaxStrip) && count % kMaxStrip == 0;
   };
-  axis_ = loops_.rank() - 1;
+  axis_ = last;
   entry_ = 1;
   while (axis_ > 0 && 2 * entry_ * loops_.size(axis_) <= limit && !stands_alone(entry_ * loops_.size(axis_))) {
     entry_ *= loops_.size(axis_--);

@@ -55,7 +55,7 @@ class Pointwise {
     int source = 0;
   };
 
-  void choose_tile(int64_t least, int64_t limit);
+  void choose_tile(int inputs, int64_t least, int64_t limit);
   Access access_of(int input) const;
   void split_reduction(int threads);
   void add_prefetches();
