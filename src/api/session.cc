@@ -27,6 +27,8 @@ std::vector<Tensor> Session::run(const TensorMap& feeds, const std::vector<std::
 
 int SessionAccess::threads(const Session& session) { return session.impl_->options.threads; }
 
+uint64_t SessionAccess::lowerings(const Session& session) { return session.impl_->runner.lowerings(); }
+
 std::vector<KernelProfile> SessionAccess::profile(const Session& session, const TensorMap& feeds) {
   std::vector<KernelProfile> kernels;
   session.impl_->runner.run(feeds, {}, {.profile = &kernels});

@@ -47,6 +47,7 @@ class CpuDevice final : public Device {
   CpuDevice(int threads, Precision precision) : pool_(threads), precision_(precision) {}
 
   std::string name() const override { return "cpu"; }
+  bool is_host() const override { return true; }
   size_t alignment() const override { return kAlignment; }
   size_t largest_buffer() const override { return size_t{1} << 60; }
 

@@ -1,6 +1,7 @@
 #include "burnish/session.h"
 
 #include "api/model_access.h"
+#include "api/session_access.h"
 #include "data/formats/labels.h"
 #include "onnx/config_files.h"
 #include "python/binding.h"
@@ -179,6 +180,7 @@ void bind_session(nb::module_& module) {
       .def("predict_texts", predict_each_text)
       .def("takes_texts", [](const Session& session) { return data::takes_texts(session.model()); })
       .def("pack", pack_session)
+      .def("lowerings", SessionAccess::lowerings)
       .def("inputs", [](const Session& session) { return describe(session.model().inputs()); })
       .def("outputs", [](const Session& session) { return describe(session.model().outputs()); })
       .def("labels", [](const Session& session) { return session.model().labels(); });

@@ -116,6 +116,8 @@ class Device {
 
   /// "cpu" or "opencl:N".
   virtual std::string name() const = 0;
+  /// Whether its kernels work on the host's memory, wherever that is.
+  virtual bool is_host() const { return false; }
   virtual size_t alignment() const = 0;
   virtual size_t largest_buffer() const = 0;
 

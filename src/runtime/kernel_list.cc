@@ -2,6 +2,7 @@
 
 #include <chrono>
 #include <map>
+#include <utility>
 
 #include "base/deferred.h"
 #include "base/error.h"
@@ -18,8 +19,10 @@ KernelList::KernelList(const GraphSchedule& schedule, const Sizes& sizes, Runtim
     : device_(runtime.device()), large_constants_(schedule.large_constants), buffers_(schedule.storages.size()) {
   const ReadingInTurn reading;
   compile_kernels(schedule, sizes, runtime, sibling);
+  prepare(schedule, sizes, runtime, sibling);
   std::vector<size_t> scratch_bytes;
-  for (const Call& call : calls_) scratch_bytes.push_back(call.kernel->scratch_bytes());
+  scratch_bytes.reserve(calls_.size());
+  for (const Call& call : calls_) scratch_bytes.push_back(call.is_done ? 0 : call.kernel->scratch_bytes());
   const MemoryPlan plan = plan_memory(schedule, sizes, scratch_bytes, device_);
   arena_bytes_ = plan.bytes;
 
@@ -43,6 +46,7 @@ KernelList::KernelList(const GraphSchedule& schedule, const Sizes& sizes, Runtim
   operands_.reserve(sibling != nullptr ? sibling->operands_.size() : 0);
   for (size_t index = 0; index < calls_.size(); ++index) {
     const ScheduledOperation& operation = schedule.operations[index];
+    if (operation.prepares) continue;
     for (uint64_t packed = calls_[index].packed_slots; const Place& input : operation.inputs) {
       operands_.push_back((packed & 1) != 0 ? Operand() : locate(input.at));
       packed >>= 1;
@@ -78,23 +82,59 @@ void KernelList::compile_kernels(const GraphSchedule& schedule, const Sizes& siz
   }
 }
 
+void KernelList::prepare(const GraphSchedule& schedule, const Sizes& sizes, Runtime& runtime,
+                         const KernelList* sibling) {
+  std::vector<Address> addresses;
+  for (int index = 0; index < calls_.size(); ++index) {
+    const ScheduledOperation& operation = schedule.operations[index];
+    Call& call = calls_[index];
+    call.is_done = operation.prepares;
+    if (!call.is_done) continue;
+    const auto address_of = [&](const Location& at) {
+      if (at.storage < 0 || sizes(schedule.storages[at.storage].bytes) == 0) return Address();
+      return Address{buffer_of(schedule.storages[at.storage], at.storage, sizes, runtime, sibling),
+                     static_cast<size_t>(sizes(at.offset))};
+    };
+    addresses.clear();
+    for (uint64_t packed = call.packed_slots; const Place& input : operation.inputs) {
+      addresses.push_back((packed & 1) != 0 ? Address() : address_of(input.at));
+      packed >>= 1;
+    }
+    for (const Place& output : operation.outputs) addresses.push_back(address_of(output.at));
+    const BufferPtr scratch =
+        call.kernel->scratch_bytes() > 0 ? device_.allocate(call.kernel->scratch_bytes()) : nullptr;
+    addresses.push_back({scratch.get()});
+    start(call, addresses, {});
+    device_.finish();
+    for (const auto& [at, view] : operation.inputs) {
+      if (!view || buffers_[at.storage] == nullptr) continue;
+      const Storage& storage = schedule.storages[at.storage];
+      if (storage.kind == Storage::Kind::Constant || storage.last_reader > index) continue;
+      prepared_bytes_ -= std::exchange(buffers_[at.storage], nullptr)->bytes();
+    }
+  }
+}
+
 Buffer* KernelList::buffer_of(const Storage& storage, size_t index, const Sizes& sizes, Runtime& runtime,
                               const KernelList* sibling) {
   BufferPtr& buffer = buffers_[index];
   if (buffer != nullptr) return buffer.get();
-  if (storage.kind == Storage::Kind::SizeTable) {
-    buffer = device_.upload(contents_of(std::get<SizeTableAttrs>(with_sizes(storage.value.node().attributes, sizes))));
-    table_bytes_ += buffer->bytes();
-  } else {
+  if (storage.kind == Storage::Kind::Constant) {
     const bool is_lent = sibling != nullptr && sibling->buffers_[index] != nullptr;
     buffer = is_lent ? sibling->buffers_[index] : constant_buffer(storage.value, runtime);
+    return buffer.get();
   }
+  buffer =
+      storage.kind == Storage::Kind::Prepared
+          ? device_.allocate(sizes(storage.bytes))
+          : device_.upload(contents_of(std::get<SizeTableAttrs>(with_sizes(storage.value.node().attributes, sizes))));
+  prepared_bytes_ += buffer->bytes();
   return buffer.get();
 }
 
 size_t KernelList::own_bytes() const {
   constexpr size_t kBytesOfCall = 768;
-  return calls_.size() * kBytesOfCall + table_bytes_;
+  return calls_.size() * kBytesOfCall + prepared_bytes_;
 }
 
 std::vector<size_t> KernelList::calls_until_complete(size_t outputs) const {
@@ -103,7 +143,7 @@ std::vector<size_t> KernelList::calls_until_complete(size_t outputs) const {
   std::vector<size_t> counts(outputs);
   const Operand* operand = operands_.data();
   for (size_t index = 0; index < calls_.size(); ++index) {
-    for (size_t i = 0; i <= calls_[index].inputs + calls_[index].outputs; ++i, ++operand) {
+    for (size_t i = 0; !calls_[index].is_done && i <= calls_[index].inputs + calls_[index].outputs; ++i, ++operand) {
       if (operand->base == Operand::Output) counts[operand->index] = index + 1;
     }
   }
@@ -129,6 +169,8 @@ void KernelList::run(std::span<const Address> inputs, std::span<const Address> o
   std::vector<Address> many;
   const Operand* operand = operands_.data();
   for (size_t done = 0; const Call& call : calls_) {
+    ++done;
+    if (call.is_done) continue;
     const size_t count = call.inputs + call.outputs + 1;
     if (count > kUsualOperands) many.resize(count);
     Address* addresses = count > kUsualOperands ? many.data() : usual;
@@ -139,7 +181,7 @@ void KernelList::run(std::span<const Address> inputs, std::span<const Address> o
     }
     if (hooks.may_stop) poll_interrupt();
     start(call, {addresses, count}, hooks);
-    announce(++done);
+    announce(done);
   }
 }
 

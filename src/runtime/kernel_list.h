@@ -40,22 +40,25 @@ class KernelList {
     /// It has that many of `operands_`, and then one for its scratch.
     uint32_t inputs = 0;
     uint32_t outputs = 0;
+    /// Whether it has run once and for all. Then it has no operands.
+    bool is_done = false;
   };
 
   void compile_kernels(const GraphSchedule& schedule, const Sizes& sizes, Runtime& runtime, const KernelList* sibling);
   Buffer* buffer_of(const Storage& storage, size_t index, const Sizes& sizes, Runtime& runtime,
                     const KernelList* sibling);
+  void prepare(const GraphSchedule& schedule, const Sizes& sizes, Runtime& runtime, const KernelList* sibling);
   /// For each of the program's outputs, how many calls must have run until it is complete.
   std::vector<size_t> calls_until_complete(size_t outputs) const;
   void start(const Call& call, std::span<const Address> operands, const RunHooks& hooks) const;
 
   Device& device_;
   std::shared_ptr<const std::vector<Tensor>> large_constants_;
-  /// By storage: the constants and size tables that some kernel reads as they are.
+  /// By storage: the constants, size tables and prepared values that some kernel reads as they are.
   std::vector<BufferPtr> buffers_;
   std::vector<Call> calls_;
   std::vector<Operand> operands_;
-  size_t table_bytes_ = 0;
+  size_t prepared_bytes_ = 0;
   size_t arena_bytes_ = 0;
 };
 

@@ -1,7 +1,6 @@
 #include "runtime/program.h"
 
 #include "base/error.h"
-#include "base/memory.h"
 #include "runtime/kernel_list.h"
 #include "runtime/shared_memory.h"
 
@@ -57,28 +56,30 @@ void Program::run(std::span<const Address> inputs, std::span<const Address> outp
 
 std::vector<Tensor> Program::run(const std::vector<Tensor>& inputs, const RunHooks& hooks) const {
   Device& device = impl_->runtime.device();
-  std::vector<BufferPtr> buffers;
+  std::vector<Tensor> results = impl_->runtime.results().take(output_types());
+  const size_t count = inputs.size() + results.size();
+  std::vector<Buffer> borrowed;
+  std::vector<BufferPtr> owned;
   std::vector<Address> addresses;
+  borrowed.reserve(count);
+  addresses.reserve(count);
+  const auto add = [&](const Tensor& tensor, bool is_input) {
+    addresses.push_back(
+        {device.is_host()
+             ? &borrowed.emplace_back(tensor.bytes(), const_cast<void*>(tensor.data()))
+             : owned.emplace_back(is_input ? device.upload(tensor) : device.allocate(tensor.bytes())).get()});
+  };
   for (size_t i = 0; i < inputs.size(); ++i) {
     const Type& type = input_types().at(i);
     require(inputs[i].dtype() == type.dtype && std::ranges::equal(inputs[i].shape(), type.shape, {}, {}, &Dim::example),
             "input {} does not fit the program", i);
-    addresses.push_back({buffers.emplace_back(device.upload(inputs[i])).get()});
+    add(inputs[i], true);
   }
-  for (const Type& type : output_types()) {
-    addresses.push_back({buffers.emplace_back(device.allocate(element_count(type.shape) * size_of(type.dtype))).get()});
-  }
+  for (const Tensor& result : results) add(result, false);
   run(std::span(addresses).first(inputs.size()), std::span(addresses).subspan(inputs.size()), hooks);
 
-  std::vector<Tensor> results;
-  for (const Type& type : output_types()) {
-    const BufferPtr& buffer = buffers[inputs.size() + results.size()];
-    if (buffer->host() != nullptr) {
-      results.emplace_back(type.dtype, type.shape, std::shared_ptr<void>(buffer, buffer->host()));
-      continue;
-    }
-    Tensor& result = results.emplace_back(uninitialized_tensor(type.dtype, type.shape));
-    if (result.size() > 0) device.read({buffer.get()}, result.data(), result.bytes());
+  for (size_t i = 0; i < results.size() && !device.is_host(); ++i) {
+    if (results[i].size() > 0) device.read(addresses[inputs.size() + i], results[i].data(), results[i].bytes());
   }
   device.finish();
   return results;

@@ -13,6 +13,7 @@ namespace burnish {
 
 class ArenaPool;
 class ConstantStore;
+class ResultPool;
 struct GraphSchedule;
 
 /// A device with what its programs share: computed and packed constants, and the memory that they run in.
@@ -24,6 +25,7 @@ class Runtime {
   Device& device() const { return *device_; }
   ConstantStore& constants() const { return *constants_; }
   ArenaPool& arenas() const { return *arenas_; }
+  ResultPool& results() const { return *results_; }
 
   /// Waits for the device, and copies a buffer to the host.
   Tensor download(Address source, const Type& type) const;
@@ -32,6 +34,7 @@ class Runtime {
   std::shared_ptr<Device> device_;
   std::unique_ptr<ConstantStore> constants_;
   std::unique_ptr<ArenaPool> arenas_;
+  std::shared_ptr<ResultPool> results_;
 };
 
 /// A promise that the caller gives one address for this output and this input, which is then updated in place.

@@ -97,7 +97,13 @@ class Scheduler {
   Place new_place(const Type& type, Storage::Kind kind = Storage::Kind::Temporary, size_t index = 0) {
     OpenView view = dense_view(type);
     schedule_.storages.push_back({kind, bytes_of(view), index});
+    first_writers_.push_back(INT_MAX);
     return {{static_cast<int>(schedule_.storages.size()) - 1}, std::move(view)};
+  }
+
+  /// For an operation to write the value to.
+  Place new_place(Value value) {
+    return new_place(value.type(), value.node().depends_on_input ? Storage::Kind::Temporary : Storage::Kind::Prepared);
   }
 
   Storage& storage_of(const Place& place) { return schedule_.storages[place.at.storage]; }
@@ -116,16 +122,15 @@ class Scheduler {
           std::make_shared<GraphSchedule>(make_schedule(*std::get<ScanAttrs>(added.attributes).body, device_, {}));
     }
     const int index = static_cast<int>(schedule_.operations.size()) - 1;
-    uses_.resize(schedule_.storages.size());
+    added.prepares = storage_of(outputs[0]).kind == Storage::Kind::Prepared;
     for (const Place& input : inputs) {
-      if (input.view) uses_[input.at.storage].last_reader = index;
+      if (input.view) storage_of(input).last_reader = index;
     }
     for (const Place& output : outputs) note_writer(output, index);
   }
 
   void note_writer(const Place& output, int index) {
-    uses_.resize(schedule_.storages.size());
-    int& first = uses_[output.at.storage].first_writer;
+    int& first = first_writers_[output.at.storage];
     first = std::min(first, index);
   }
 
@@ -159,7 +164,7 @@ class Scheduler {
     if (!value) return {};
     Place source = place(value);
     if (source.view.is_dense()) return {source.at, dense_view(value.type())};
-    const Place target = new_place(value.type());
+    const Place target = new_place(value);
     copy(source, target);
     return places_[value.id()] = target;
   }
@@ -188,7 +193,7 @@ class Scheduler {
       return;
     }
     std::vector<Place> outputs;
-    for (const Value output : node.outputs) outputs.push_back(places_[output.id()] = new_place(output.type()));
+    for (const Value output : node.outputs) outputs.push_back(places_[output.id()] = new_place(output));
     if (std::ranges::all_of(node.outputs, [](Value output) { return output.size() == 0; })) return;
 
     switch (node.op) {
@@ -282,10 +287,10 @@ class Scheduler {
     Value source = part;
     while (source.is(Op::Reshape) && readers_.sole(source) != nullptr) source = source.operand(0);
     const Op op = source.node().op;
-    if (readers_.sole(source) == nullptr || source.is_constant() || source.size() == 0) return false;
-    if (is_view(op) || source.node().inputs.empty() || op == Op::Pad || op == Op::Concat) return false;
+    if (readers_.sole(source) == nullptr || !source.node().depends_on_input || source.size() == 0) return false;
+    if (is_view(op) || op == Op::Input || op == Op::Pad || op == Op::Concat) return false;
 
-    const int writer = uses_[place(source).at.storage].first_writer;
+    const int writer = first_writers_[place(source).at.storage];
     ScheduledOperation changed = schedule_.operations[writer];
     Place& output = changed.outputs[source.index()];
     if (!target.view.is_dense()) {
@@ -316,8 +321,8 @@ class Scheduler {
 
   /// Whether the old contents of an input are no longer needed when `fresh` is first written.
   bool can_replace(int input, int fresh) const {
-    const int reader = uses_[input].last_reader;
-    if (reader != uses_[fresh].first_writer) return reader < uses_[fresh].first_writer;
+    const int reader = schedule_.storages[input].last_reader;
+    if (reader != first_writers_[fresh]) return reader < first_writers_[fresh];
     const ScheduledOperation& both = schedule_.operations[reader];
     return may_overwrite(both, std::ranges::find(both.inputs, input, storage_number) - both.inputs.begin(),
                          std::ranges::find(both.outputs, fresh, storage_number) - both.outputs.begin());
@@ -337,7 +342,6 @@ class Scheduler {
       }
       results.emplace_back(pair, source);
     }
-    uses_.resize(schedule_.storages.size());
     for (const auto& [pair, source] : results) {
       // Inputs have the first storages, in their order.
       if (fills_a_temporary(source) && can_replace(static_cast<int>(pair.input), source.at.storage)) {
@@ -349,18 +353,13 @@ class Scheduler {
     }
   }
 
-  /// Of a storage, as indices of operations.
-  struct Uses {
-    int first_writer = INT_MAX;
-    int last_reader = -1;
-  };
-
   const Graph& graph_;
   const Device& device_;
   std::span<const InPlace> in_place_;
   Readers readers_;
   std::vector<Place> places_;
-  std::vector<Uses> uses_;
+  /// By storage, as indices of operations.
+  std::vector<int> first_writers_;
   std::shared_ptr<const std::string> origin_ = graph_.origin();
   GraphSchedule schedule_;
 };

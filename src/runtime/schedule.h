@@ -13,7 +13,8 @@ namespace burnish {
 
 /// A stretch of memory that operations read or write, before it has an address.
 struct Storage {
-  enum class Kind { Temporary, Input, Output, Constant, SizeTable };
+  /// A Prepared one is computed from constants and size tables, once for all runs with the same sizes.
+  enum class Kind { Temporary, Input, Output, Constant, SizeTable, Prepared };
 
   Kind kind = Kind::Temporary;
   Dim bytes = 0;
@@ -21,6 +22,8 @@ struct Storage {
   size_t index = 0;
   /// What a Constant or a SizeTable holds.
   Value value;
+  /// The index of an operation, or -1.
+  int last_reader = -1;
 };
 
 /// Where an operand's first element is.
@@ -51,6 +54,8 @@ struct ScheduledOperation {
   std::shared_ptr<const GraphSchedule> body;
   /// Whether it rests on `Device::can_write`, which has only been asked about the example's sizes.
   bool writes_with_strides = false;
+  /// Whether it writes Prepared storage, and so is no part of a run.
+  bool prepares = false;
   /// Whether its kernel depends on an open size.
   bool is_open = false;
   /// The first operation that differs from it only in addresses, and so can lend it its kernel. Itself if there is

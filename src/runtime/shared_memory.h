@@ -1,6 +1,8 @@
 // The memory that the programs of one Runtime share.
 #pragma once
 
+#include <atomic>
+#include <deque>
 #include <memory>
 #include <unordered_map>
 #include <vector>
@@ -21,7 +23,7 @@ class ConstantStore {
   size_t sweep_at_ = 0;
 };
 
-/// Lends arenas to runs. It keeps as many as have been in use at once, each as large as its largest run.
+/// Lends arenas to runs. It keeps as many as have been in use at once, each a little larger than its largest run.
 class ArenaPool {
  public:
   struct Arena {
@@ -36,6 +38,28 @@ class ArenaPool {
  private:
   ForkSafeMutex mutex_;
   std::vector<Arena> idle_;
+};
+
+/// Takes back the memory of results that their caller has dropped. Fresh memory costs a page fault for each 4 KB, which
+/// is more than the copy that fills a decoder's growing cache. It keeps at most twice the results of its largest run.
+class ResultPool : public std::enable_shared_from_this<ResultPool> {
+ public:
+  std::vector<Tensor> take(const std::vector<Type>& types);
+
+ private:
+  struct Block {
+    std::shared_ptr<void> memory;
+    size_t bytes = 0;
+  };
+
+  std::shared_ptr<void> lend(size_t bytes);
+  void give_back(Block block);
+
+  ForkSafeMutex mutex_;
+  /// The oldest first.
+  std::deque<Block> idle_;
+  size_t idle_bytes_ = 0;
+  std::atomic<size_t> capacity_ = 0;
 };
 
 }  // namespace burnish
