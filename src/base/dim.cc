@@ -1,6 +1,7 @@
 #include "base/dim.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "base/error.h"
 #include "base/symbols.h"

@@ -80,30 +80,34 @@ Value Graph::input(std::string name, DType dtype, Dims shape) {
 
 Value Graph::constant(Tensor tensor) { return add(Op::Constant, ConstantAttrs{std::move(tensor)}, {})[0]; }
 
-Values Graph::add(Op op, Attributes attributes, Values inputs) {
+const Values& Graph::add(Op op, Attributes attributes, Values inputs) {
   if (inputs.size() < operand_slots(op)) inputs.resize(operand_slots(op));
   for (const Value input : inputs) {
     if (input && &input.graph() != this) fail("{} was given a value of another graph", name_of(op));
   }
   const uint64_t key = node_key(op, attributes, inputs);
-  if (const auto found = known_.find(key); found != known_.end()) return found->second;
+  if (const Values* found = known_.find(key)) return *found;
 
   std::vector<Type> types = infer_types(op, attributes, inputs);
   const Node& node = append(op, std::move(attributes), std::move(inputs), std::move(types), key);
-  Values results = node.outputs;
+  const Values* results = &node.outputs;
   if (folder_ != nullptr && folds_at_once(node)) {
     std::vector<Tensor> operands;
     for (const Value input : node.inputs) operands.push_back(input ? *input.tensor() : Tensor());
-    const std::vector<Tensor> tensors = folder_(node, operands);
-    for (size_t i = 0; i < results.size(); ++i) results[i] = constant(tensors[i]);
+    Values constants;
+    for (const Tensor& tensor : folder_(node, operands)) constants.push_back(constant(tensor));
+    results = &folded_.emplace_back(std::move(constants));
   } else if (const Value sizes = folder_ != nullptr && has_open_sizes_ ? folded_sizes(node) : Value()) {
-    results = {sizes};
+    results = &folded_.emplace_back(Values{sizes});
   }
-  return known_[key] = std::move(results);
+  known_.assign(key, results);
+  return *results;
 }
 
 const Node& Graph::append(Op op, Attributes attributes, Values inputs, std::vector<Type> types, uint64_t key) {
-  for (const Type& type : types) element_count(type.shape);  // may throw, so before anything changes
+  // These may throw, so they come before anything changes.
+  const Dim first_size = element_count(types.at(0).shape);
+  for (size_t i = 1; i < types.size(); ++i) element_count(types[i].shape);
   check_growth(nodes_.size() + 1);
   const bool is_open = burnish::has_open_sizes(attributes);
   has_open_sizes_ = has_open_sizes_ || is_open;
@@ -116,7 +120,7 @@ const Node& Graph::append(Op op, Attributes attributes, Values inputs, std::vect
       Node{op, std::move(attributes), std::move(inputs), {}, id, is_constant, depends_on_input, origin_});
   for (Type& type : types) {
     const int index = static_cast<int>(node.outputs.size());
-    const Dim size = element_count(type.shape);
+    const Dim size = index == 0 ? first_size : element_count(type.shape);
     values_.push_back(
         {this, &node, index, static_cast<int>(values_.size()), std::move(type), size, hash_combine(key, index)});
     node.outputs.emplace_back(&values_.back());

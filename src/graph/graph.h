@@ -7,6 +7,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "base/key_map.h"
 #include "graph/primitives.h"
 
 namespace burnish {
@@ -104,7 +105,7 @@ class Graph {
   Value constant(Tensor tensor);
   /// Checks the operands and infers the results' types, throwing Error where they do not fit. A node that is already
   /// there is not added again. Absent operands at the end may be left out.
-  Values add(Op op, Attributes attributes, Values inputs);
+  const Values& add(Op op, Attributes attributes, Values inputs);
 
   const std::deque<Node>& nodes() const { return nodes_; }
   size_t value_count() const { return values_.size(); }
@@ -128,7 +129,9 @@ class Graph {
   ConstantFolder folder_;
   std::deque<Node> nodes_;
   std::deque<Value::Record> values_;
-  std::unordered_map<uint64_t, Values> known_;
+  /// By key: a node's results, or what they were folded to.
+  KeyMap<const Values*> known_;
+  std::deque<Values> folded_;
   Values inputs_;
   Values outputs_;
   std::shared_ptr<const std::string> origin_;

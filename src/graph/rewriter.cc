@@ -25,10 +25,7 @@ Values rebuild(Graph& graph, const Node& node, Values in) {
   }
 }
 
-Value Rewriter::operator[](Value old) const {
-  const auto found = old ? replacements_.find(old.id()) : replacements_.end();
-  return found != replacements_.end() ? found->second : Value();
-}
+Value Rewriter::operator[](Value old) const { return old ? replacements_.find(old.id()) : Value(); }
 
 Values Rewriter::operator[](const Values& old) const {
   Values replacements;
@@ -39,7 +36,7 @@ Values Rewriter::operator[](const Values& old) const {
 
 void Rewriter::bind(Value old, Value replacement) {
   require(&old.graph() == &source_, "a value of another graph cannot be rewritten");
-  replacements_[old.id()] = replacement;
+  replacements_.assign(old.id(), replacement);
 }
 
 void Rewriter::copy_inputs() {
@@ -50,12 +47,12 @@ void Rewriter::copy_inputs() {
 
 Values Rewriter::copy(const Values& roots, Rule rule) {
   const std::shared_ptr<const std::string> origin = target_.origin();
-  for (const Node* node : nodes_behind(roots, [this](Value value) { return replacements_.contains(value.id()); })) {
+  for (const Node* node : nodes_behind(roots, [this](Value value) { return static_cast<bool>((*this)[value]); })) {
     target_.set_origin(node->origin->empty() ? origin : node->origin);
     Values operands = (*this)[node->inputs];
     Values results = rule(*node, operands);
     if (results.empty()) results = rebuild(target_, *node, std::move(operands));
-    for (const Value output : node->outputs) replacements_.try_emplace(output.id(), results[output.index()]);
+    for (const Value output : node->outputs) replacements_.insert(output.id(), results[output.index()]);
   }
   target_.set_origin(origin);
   return (*this)[roots];

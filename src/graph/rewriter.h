@@ -26,7 +26,8 @@ class Rewriter {
  private:
   const Graph& source_;
   Graph& target_;
-  std::unordered_map<int, Value> replacements_;
+  /// By id.
+  KeyMap<Value> replacements_;
 };
 
 /// A new graph with the same inputs and the rewritten outputs. Nodes that no output needs are left behind.

@@ -1,7 +1,6 @@
 #include "graph/walk.h"
 
 #include <algorithm>
-#include <unordered_set>
 
 #include "base/error.h"
 
@@ -9,15 +8,20 @@ namespace burnish {
 
 std::vector<const Node*> nodes_behind(const Values& roots, FunctionRef<bool(Value)> is_known) {
   std::vector<const Node*> found;
-  std::unordered_set<int> seen;
+  KeyMap<bool> seen;
   const auto visit = [&](const Values& values) {
     for (const Value value : values) {
-      if (value && !is_known(value) && seen.insert(value.node().id).second) found.push_back(&value.node());
+      if (value && !is_known(value) && seen.insert(value.node().id, true)) found.push_back(&value.node());
     }
   };
   visit(roots);
   for (size_t next = 0; next < found.size(); ++next) visit(found[next]->inputs);
-  std::ranges::sort(found, {}, &Node::id);
+  // Sorting the nodes themselves would fetch each from memory many times.
+  std::vector<std::pair<int, const Node*>> by_id;
+  by_id.reserve(found.size());
+  for (const Node* node : found) by_id.emplace_back(node->id, node);
+  std::ranges::sort(by_id);
+  std::ranges::transform(by_id, found.begin(), &std::pair<int, const Node*>::second);
   return found;
 }
 

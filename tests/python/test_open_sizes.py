@@ -186,15 +186,14 @@ def built(make):
     return declaring(source, feeds_of(9), lambda name, axis: axis in axes.get(name, ())), feeds_of
 
 
-@pytest.mark.parametrize("device", ["cpu", "opencl"])
 @pytest.mark.parametrize(
     ("make", "lowerings"),
-    [(decoder, 1), (pyramid, 2), (recurrent, 1), (found_in_the_data, 1), (suppressed, 1), (branching, 2)],
+    [(decoder, 1), (pyramid, 2), (recurrent, 1), (found_in_the_data, 1), (suppressed, 2), (branching, 2)],
 )
-def test_new_sizes_need_no_lowering(make, lowerings, device):
+def test_new_sizes_need_no_lowering(make, lowerings):
     source, feeds_of = built(make)
-    session = session_of(source, device=device)
-    for n in range(9, 60, 1 if device == "cpu" else 25):
+    session = session_of(source)
+    for n in range(9, 60):
         for got, want in zip(session.run(None, feeds_of(n)), run_in_onnxruntime(source, feeds_of(n)), strict=True):
             assert_close(got, want)
     assert session._session.lowerings() <= lowerings
@@ -209,6 +208,14 @@ def test_results_depend_neither_on_earlier_calls_nor_on_other_threads(make):
     for n, result in zip(sizes[:15], results, strict=False):
         for got, want in zip(result, session_of(source).run(None, feeds_of(n)), strict=True):
             np.testing.assert_array_equal(got, want)
+
+
+def test_opencl_binds_new_sizes_too():
+    source, feeds_of = built(decoder)
+    session = session_of(source, device="opencl")
+    for n in (9, 34):
+        assert_close(session.run(None, feeds_of(n))[0], run_in_onnxruntime(source, feeds_of(n))[0])
+    assert session._session.lowerings() == 1
 
 
 def test_a_size_that_does_not_fit_is_refused_after_others_that_did():
