@@ -17,6 +17,7 @@
 #include "burnish/quantize.h"
 #include "burnish/schedule.h"
 #include "burnish/session.h"
+#include "burnish/string_codes.h"
 #include "burnish/tensor.h"
 #include "burnish/text.h"
 #include "burnish/train.h"

@@ -25,3 +25,13 @@ def dense(value: ArrayLike, name: str) -> Array:
         held = type(value).__name__ if array.dtype == object and not array.ndim else array.dtype
         raise Error(f"{name} holds {held}; pass an array of bool, integers, float16, float32 or float64")
     return np.array(array, array.dtype.newbyteorder("="), order="C")
+
+
+def listed_strings(value: ArrayLike, name: str) -> tuple[tuple[int, ...], list[str]]:
+    """The shape and the elements of an input of strings. As in ONNX Runtime, any other object stands for its text."""
+    array = np.asarray(value) if isinstance(value, np.ndarray) else np.array(value, object)
+    if array.dtype.kind not in "OSUT":
+        raise Error(f'input "{name}" is {array.dtype}, but the model takes strings; convert it')
+    return array.shape, [
+        one.decode(errors="surrogateescape") if isinstance(one, bytes) else str(one) for one in array.ravel().tolist()
+    ]

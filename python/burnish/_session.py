@@ -1,11 +1,11 @@
 """Running a model."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
 from burnish import _core
-from burnish._arrays import Array, Feeds, ModelSource
+from burnish._arrays import ModelSource
 from burnish._images import ImageSource, each_image
 from burnish._texts import TextSource, each_text
 
@@ -44,7 +44,10 @@ class Detection(NamedTuple):
 
 
 def _described(values: list[tuple[str, str, list[int | str | None]]]) -> list[TensorInfo]:
-    return [TensorInfo(name, f"tensor({_ONNX_TYPE_NAMES.get(dtype, dtype)})", shape) for name, dtype, shape in values]
+    return [
+        TensorInfo(name, kind if "(" in kind else f"tensor({_ONNX_TYPE_NAMES.get(kind, kind)})", shape)
+        for name, kind, shape in values
+    ]
 
 
 class InferenceSession:
@@ -75,8 +78,11 @@ class InferenceSession:
         model, config = state["_session"]
         vars(self).update(state, _session=_core.unpack_session(model, config, state["_options"]))
 
-    def run(self, output_names: Sequence[str] | None, input_feed: Feeds) -> list[Array]:
-        """Returns the named outputs in that order, or all of the model's for None."""
+    def run(self, output_names: Sequence[str] | None, input_feed: Mapping[str, Any]) -> list[Any]:
+        """Returns the named outputs in that order, or all of the model's for None.
+
+        Each is an array, of objects for strings; that of a ZipMap is a list of dictionaries. A map is fed as one.
+        """
         return self._session.run(output_names, input_feed)
 
     def predict(

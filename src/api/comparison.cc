@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "api/boundary.h"
 #include "api/model_access.h"
 #include "api/sample_feeds.h"
 #include "base/error.h"
@@ -11,6 +12,7 @@
 #include "burnish/session.h"
 #include "edit/nodes.h"
 #include "edit/scope.h"
+#include "onnx/ml.h"
 #include "onnx/walk.h"
 
 namespace burnish {
@@ -20,6 +22,8 @@ using NodeTest = bool (*)(const onnx::Node&);
 
 /// Whether the least change of an operand can make a result jump.
 bool is_choice(const onnx::Node& node) {
+  if (node.domain == onnx::kMlDomain)
+    return !onnx::is_ml(node, {"ArrayFeatureExtractor", "Normalizer", "Scaler", "ZipMap"});
   if (edit::is(node, "Cast")) {
     const auto type = onnx::to_dtype(static_cast<onnx::ElementType>(edit::integer_attribute(node, "to", 0)));
     return type && !is_float(*type);
@@ -173,11 +177,13 @@ Comparison::Verdict Comparison::judge(const onnx::Model& edit, double tolerance,
 }
 
 Comparison::Verdict Comparison::judge(const TensorMap& got, double tolerance, double floor) const {
+  const Boundary boundary(source_);
   Verdict verdict;
   for (const TensorMap* wanted : {&outputs_, &pinned_}) {
     for (const auto& [name, want] : *wanted) {
       if (!got.contains(name)) continue;
-      const Difference difference = difference_of(name, want, got.at(name));
+      Difference difference = difference_of(name, want, got.at(name));
+      if (boundary.strings.contains(name)) difference = {name, difference.largest > 0 ? 1.0 : 0.0};
       const double allowed = is_float(want.dtype()) ? std::max(tolerance * difference.magnitude, floor) : 0;
       if (difference.largest > allowed && !verdict.failure) verdict.failure = difference;
       if (wanted == &outputs_) verdict.outputs.push_back(difference);

@@ -4,6 +4,7 @@
 
 #include "api/model_access.h"
 #include "base/error.h"
+#include "edit/estimators.h"
 #include "edit/gradient_stops.h"
 #include "edit/nodes.h"
 #include "edit/roles.h"
@@ -17,6 +18,7 @@ namespace {
 
 std::vector<std::string> training_obstacles(const onnx::Model& model, const Inspection& found) {
   if (!found.cannot_run.empty()) return {"what cannot run cannot train either"};
+  if (std::string reason = edit::why_estimator_cannot_train(model); !reason.empty()) return {std::move(reason)};
   const auto quantizes = [](const auto& entry) { return entry.first.ends_with("QuantizeLinear"); };
   if (std::any_of(found.operators.begin(), found.operators.end(), quantizes)) {
     return {"the model is quantized, and no gradient passes its rounding; train the float model that it was made from"};

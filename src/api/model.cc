@@ -11,15 +11,19 @@
 #include "edit/order.h"
 #include "onnx/config_files.h"
 #include "onnx/io.h"
+#include "onnx/ml.h"
 #include "onnx/outline.h"
 
 namespace burnish {
 namespace {
 
-TensorInfo describe(const onnx::ValueInfo& value) {
-  TensorInfo info{.name = value.name,
-                  .dtype = onnx::to_dtype(value.type).value_or(DType::Float32),
-                  .has_shape = value.shape.has_value()};
+TensorInfo describe(const onnx::ValueInfo& value, const std::optional<onnx::MapLayout>& map) {
+  if (map) return {value.name, map->dtype, {-1, map->keys.names.empty() ? -1 : std::ssize(map->keys.names)}, {"", ""}};
+  TensorInfo info{
+      .name = value.name,
+      .dtype =
+          onnx::to_dtype(value.type).value_or(value.type == onnx::ElementType::String ? DType::Int64 : DType::Float32),
+      .has_shape = value.shape.has_value()};
   if (!value.shape) return info;
   for (const auto& [size, name] : *value.shape) {
     info.shape.push_back(size);
@@ -86,14 +90,15 @@ std::vector<TensorInfo> Model::inputs() const {
   for (const onnx::StoredTensor& tensor : graph.initializers) stored.insert(tensor.name);
   std::vector<TensorInfo> infos;
   for (const onnx::ValueInfo& input : graph.inputs) {
-    if (!stored.contains(input.name)) infos.push_back(describe(input));
+    if (!stored.contains(input.name)) infos.push_back(describe(input, onnx::input_map(*impl_->model, input)));
   }
   return infos;
 }
 
 std::vector<TensorInfo> Model::outputs() const {
   std::vector<TensorInfo> infos;
-  for (const onnx::ValueInfo& output : impl_->model->graph.outputs) infos.push_back(describe(output));
+  for (const onnx::ValueInfo& output : impl_->model->graph.outputs)
+    infos.push_back(describe(output, onnx::output_map(*impl_->model, output)));
   return infos;
 }
 

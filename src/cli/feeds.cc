@@ -11,6 +11,7 @@
 #include "data/formats/arrays.h"
 #include "data/formats/folders.h"
 #include "data/formats/zip_tree.h"
+#include "data/string_arrays.h"
 #include "data/table/inputs.h"
 #include "onnx/io.h"
 
@@ -51,11 +52,13 @@ void add_array(TensorMap& arrays, const std::string& name, const Tensor& array) 
   if (!arrays.emplace(name, array).second) fail("\"{}\" is given twice; leave one out", name);
 }
 
-Tensor read_array(const fs::path& path) {
+Tensor read_array(const fs::path& path, const data::StringReader& strings) {
   if (!holds_one_array(path)) {
     fail("{} is not a .npy or .pb file; give images and .npz files without NAME=", path.native());
   }
-  return ending_of(path) == ".pb" ? onnx::load_tensor(path) : data::read_npy(path);
+  if (ending_of(path) == ".npy") return data::read_npy(path, strings);
+  require(!strings.needs_strings, "the model takes strings, which {} cannot give; use a .npy file", path.native());
+  return onnx::load_tensor(path);
 }
 
 /// The archive that a word leads into, or null for the disk.
@@ -120,14 +123,18 @@ Inputs read_inputs(const Model& model, const std::vector<std::string>& words, co
   require(columns.empty() || std::ranges::any_of(words, data::is_table),
           "--input-column is for a table, and no INPUT is one; leave it out");
   const std::vector<TensorInfo> declared = model.inputs();
+  data::StringReaders strings = data::string_input_readers(model);
   Inputs inputs;
   for (const std::string& word : words) {
     const size_t length = name_length(word, declared);
     inputs.files.emplace_back(length != word.npos ? word.substr(length + 1) : word);
     if (length != word.npos) {
-      add_array(inputs.arrays, word.substr(0, length), read_array(inputs.files.back()));
+      add_array(inputs.arrays, word.substr(0, length),
+                read_array(inputs.files.back(), strings[word.substr(0, length)]));
     } else if (ending_of(word) == ".npz") {
-      for (const auto& [name, array] : data::read_npz(word)) {
+      // Targets are passed over, so they may be names.
+      strings.try_emplace("target", [](const auto& names) { return Tensor(DType::UInt8, {std::ssize(names)}); });
+      for (const auto& [name, array] : data::read_npz(word, strings)) {
         if (name != "target" || has_input(declared, name)) add_array(inputs.arrays, name, array);
       }
     } else if (!holds_one_array(word)) {
@@ -135,7 +142,7 @@ Inputs read_inputs(const Model& model, const std::vector<std::string>& words, co
       require(inputs.rows.empty() || words.size() == 1, "the table {} holds all the inputs; give nothing beside it",
               word);
     } else if (declared.size() == 1) {
-      add_array(inputs.arrays, declared[0].name, read_array(word));
+      add_array(inputs.arrays, declared[0].name, read_array(word, strings[declared[0].name]));
     } else {
       fail("which input is {0}? Write NAME={0}, with one of {1}", word, names_of(declared));
     }

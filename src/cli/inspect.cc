@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <set>
 
+#include "api/boundary.h"
 #include "api/model_access.h"
 #include "api/session_access.h"
 #include "base/json.h"
@@ -55,6 +56,28 @@ std::string tensor_table(const std::vector<TensorInfo>& values) {
   Table table("<<<");
   for (const TensorInfo& value : values) table.add({value.name, std::string(name_of(value.dtype)), shape_text(value)});
   return table.text("  ");
+}
+
+/// Inputs or outputs, which may stand for strings or maps.
+std::string boundary_table(const std::vector<TensorInfo>& values, const Boundary& boundary) {
+  Table table("<<<");
+  for (const TensorInfo& value : values) {
+    const auto map = boundary.maps.find(value.name);
+    const std::string keys = map == boundary.maps.end() ? "" : ", as maps of " + listed(map->second.keys.names);
+    table.add({value.name, std::string(boundary.strings.contains(value.name) ? "string" : name_of(value.dtype)),
+               shape_text(value) + keys});
+  }
+  return table.text("  ");
+}
+
+Json boundary_json(const std::vector<TensorInfo>& values, const Boundary& boundary) {
+  Json list = Json::array();
+  for (const TensorInfo& value : values) {
+    Json& entry = list.emplace_back(value);
+    if (boundary.strings.contains(value.name)) entry["dtype"] = "string";
+    if (boundary.maps.contains(value.name)) entry["keys"] = boundary.maps.at(value.name).keys.names;
+  }
+  return list;
 }
 
 /// A transformer has hundreds of scalars, which are only counted.
@@ -153,10 +176,11 @@ class Inspect : public Command {
   }
 
   static void print_json(const Model& model, const Inspection& found, const std::vector<std::string>& on_cpu) {
+    const Boundary boundary(model);
     console().print_json({{"ir_version", found.ir_version},
                           {"opset", found.opset},
-                          {"inputs", found.inputs},
-                          {"outputs", found.outputs},
+                          {"inputs", boundary_json(found.inputs, boundary)},
+                          {"outputs", boundary_json(found.outputs, boundary)},
                           {"operators", found.operators},
                           {"weights", found.weights},
                           {"fixed", found.fixed},
@@ -177,8 +201,9 @@ class Inspect : public Command {
     text += section("Operators", operator_table(found.operators));
     text += section("Metadata", metadata_table(model.metadata()));
     text += section("From other tools", other_tools_table(model));
-    text += section("Inputs", tensor_table(found.inputs));
-    text += section("Outputs", tensor_table(found.outputs));
+    const Boundary boundary(model);
+    text += section("Inputs", boundary_table(found.inputs, boundary));
+    text += section("Outputs", boundary_table(found.outputs, boundary));
     text += section("Cannot run", lines(found.cannot_run));
     text += section("Cannot train", lines(found.cannot_train));
     text += section("Runs on the CPU instead", lines(on_cpu));

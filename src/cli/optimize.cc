@@ -69,7 +69,9 @@ class Optimize : public Command {
       text += fmt::format("Kept as float32, so that the outputs agree: {}.\n", printable(listed(result.spared)));
     }
     if (!result.differences.empty()) {
-      const auto share = [](const Difference& one) { return one.largest == 0 ? 0 : one.largest / one.magnitude; };
+      const auto share = [](const Difference& one) {
+        return one.magnitude == 0 && one.largest == 0 ? -1 : one.largest / one.magnitude;
+      };
       const Difference worst = std::ranges::max(result.differences, {}, share);
       text +=
           fmt::format("The largest difference on one random input is {:.2g}, in \"{}\", with values up to {:.3g}.\n",

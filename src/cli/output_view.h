@@ -8,6 +8,8 @@
 #include <string>
 #include <vector>
 
+#include "api/boundary.h"
+#include "burnish/string_codes.h"
 #include "cli/answer_writers.h"
 #include "data/formats/spool.h"
 
@@ -17,7 +19,7 @@ namespace burnish::cli {
 class OutputView final : public recipe::Sink {
  public:
   /// The values are kept in `spool_folder`. Without one, only a summary is.
-  explicit OutputView(std::optional<std::filesystem::path> spool_folder) : spool_folder_(std::move(spool_folder)) {}
+  OutputView(const Model& model, std::optional<std::filesystem::path> spool_folder);
 
   void add_outputs(const TensorMap& outputs) override;
 
@@ -35,6 +37,12 @@ class OutputView final : public recipe::Sink {
     double least = INFINITY, most = -INFINITY, sum = 0;
   };
 
+  /// An output of strings as NumPy stores it.
+  void spell_out(const data::SpooledArray& codes, data::SpooledArray& strings) const;
+
+  Boundary boundary_;
+  /// Only for a model that has strings there.
+  std::optional<StringCodes> codes_;
   std::optional<std::filesystem::path> spool_folder_;
   std::map<std::string, Output> outputs_;
 };

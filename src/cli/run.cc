@@ -153,7 +153,7 @@ class Run : public Command {
     if (writes_text()) file.emplace(output_);
     const Write to_file = [&](std::string_view text) { file->write(text); };
     const bool keeps_values = !output_.empty() || console().json;
-    OutputView outputs(keeps_values ? std::optional(data::spool_folder_for(output_)) : std::nullopt);
+    OutputView outputs(model, keeps_values ? std::optional(data::spool_folder_for(output_)) : std::nullopt);
     std::vector<std::unique_ptr<recipe::Sink>> writers;
     if (predictor.has_answers()) writers = answer_writers(to_file, inputs);
     std::vector<recipe::Sink*> sinks = {&outputs};

@@ -7,6 +7,7 @@
 #include "base/hash.h"
 #include "base/memory.h"
 #include "cpu/function_kernel.h"
+#include "graph/host_call.h"
 #include "kernels/stream/copy.h"
 #include "kernels/stream/indexing.h"
 #include "kernels/stream/pointwise.h"
@@ -198,10 +199,12 @@ KernelPtr compile_host_call(const Request& request) {
     return tensors;
   };
   const char* name = request.operation.attrs<HostCallAttrs>().name;
-  return make_kernel(name, 0, [=, operation = request.operation](Addresses in, Addresses out, std::byte*) {
-    std::vector<Tensor> results = borrowed(operation.outputs, out);
-    operation.attrs<HostCallAttrs>().function(borrowed(operation.inputs, in), results);
-  });
+  return make_kernel(name, 0,
+                     [=, operation = request.operation, &pool = request.pool](Addresses in, Addresses out, std::byte*) {
+                       host_call_pool = &pool;
+                       std::vector<Tensor> results = borrowed(operation.outputs, out);
+                       operation.attrs<HostCallAttrs>().function(borrowed(operation.inputs, in), results);
+                     });
 }
 
 KernelPtr compile_top_k(const Request& request) {

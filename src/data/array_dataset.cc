@@ -11,6 +11,8 @@
 #include "base/wording.h"
 #include "data/array_statistics.h"
 #include "data/formats/arrays.h"
+#include "data/string_arrays.h"
+#include "edit/estimators.h"
 #include "edit/nodes.h"
 #include "edit/sample_axis.h"
 #include "train/batching.h"
@@ -34,9 +36,13 @@ void require_names(const std::vector<std::string>& present, const Model& model, 
   }
 }
 
-/// Refuses NaN, and what converting to `dtype` would change by more than rounding.
-void check_values(const Tensor& array, DType dtype, bool may_be_infinite, const std::string& what) {
+enum class Floats { Finite, NoNan, Any };
+
+/// Refuses other floats than those allowed, and what converting to `dtype` would change by more than rounding.
+void check_values(const Tensor& array, DType dtype, Floats allowed, const std::string& what) {
   if (!is_float(array.dtype()) && (is_float(dtype) || array.dtype() == dtype)) return;
+  if (is_float(dtype) && allowed == Floats::Any) return;
+  const bool may_be_infinite = allowed == Floats::NoNan;
   std::vector<double> narrow, converted;  // the first has room for any type
   visit_blocks(array, [&](std::span<const double> block, int64_t first) {
     if (!is_float(dtype)) {
@@ -75,6 +81,16 @@ bool has_models_layout(const Shape& array, const Shape& declared, const Shape& t
   if (array.size() < 2 || array[0] == array[1]) return true;
   if (declared[0] > 0) return array[1] != declared[0];
   return targets[0] != array[0] || (output_is_time_major && targets.size() > 1 && targets[1] == array[1]);
+}
+
+Tensor class_indices(const std::vector<std::string>& targets, std::vector<std::string>& class_names) {
+  const std::set<std::string> names(targets.begin(), targets.end());
+  class_names.assign(names.begin(), names.end());
+  Tensor indices(DType::Int64, {std::ssize(targets)});
+  std::ranges::transform(targets, indices.values<int64_t>().begin(), [&](const std::string& name) {
+    return std::ranges::lower_bound(class_names, name) - class_names.begin();
+  });
+  return indices;
 }
 
 }  // namespace
@@ -137,8 +153,10 @@ std::shared_ptr<ArrayDataset> array_dataset(const TensorMap& arrays, const Model
       targets = swap_leading_axes(targets);
     }
   }
-  check_values(targets, DType::Float32, false, describe(kTargetName));
+  check_values(targets, DType::Float32, Floats::Finite, describe(kTargetName));
 
+  // An attention mask may hold -inf.
+  const Floats allowed = edit::takes_missing_values(*ModelAccess::unwrap(model)) ? Floats::Any : Floats::NoNan;
   std::vector<ArrayDataset::Input> inputs;
   for (TensorInfo input : declared) {
     const bool is_time_major = time_major.contains(input.name);
@@ -147,7 +165,7 @@ std::shared_ptr<ArrayDataset> array_dataset(const TensorMap& arrays, const Model
     Tensor array = arrays.at(input.name);
     check_shape(array, input, targets.shape()[0], must_swap ? 1 : 0, describe(input.name));
     if (must_swap) array = swap_leading_axes(array);
-    check_values(array, input.dtype, true, describe(input.name));  // an attention mask may hold -inf
+    check_values(array, input.dtype, allowed, describe(input.name));
     inputs.push_back({input.name, array, input.dtype, is_time_major});
   }
   // A target may leave out the output's axis of one step.
@@ -158,16 +176,27 @@ std::shared_ptr<ArrayDataset> array_dataset(const TensorMap& arrays, const Model
 }
 
 std::shared_ptr<ArrayDataset> read_array_dataset(const std::filesystem::path& path, const Model& model,
-                                                 const std::string& output) {
+                                                 const std::string& output, std::vector<std::string>& class_names) {
   const std::vector<std::string> wanted = wanted_names(model);
   std::vector<std::string> present;
   const auto is_wanted = [&](const std::string& name) {
     present.push_back(name);
     return std::ranges::count(wanted, name) > 0;
   };
-  const MappedArrays file = map_npz(path, is_wanted);
+  StringReaders strings = string_input_readers(model);
+  strings[kTargetName].encode = [&](const std::vector<std::string>& names) {
+    return class_indices(names, class_names);
+  };
+  MappedArrays file = map_npz(path, is_wanted, strings);
   require_names(present, model, path.string());
+  if (Tensor& targets = file.arrays.at(kTargetName); !class_names.empty()) {
+    require(!targets.shape().empty() && targets.shape()[0] == targets.size(),
+            "the names in \"{}\" of {} have the shape {}; give one for each sample", kTargetName, path.string(),
+            to_string(targets.shape()));
+    targets = targets.reshaped({targets.size()});
+  }
   const std::shared_ptr<ArrayDataset> dataset = array_dataset(file.arrays, model, output, path.string());
+  dataset->targets_are_classes = !class_names.empty();
   dataset->check_source = file.check_unchanged;
   return dataset;
 }

@@ -41,8 +41,9 @@ class ArrayDataset final : public Dataset {
 std::shared_ptr<ArrayDataset> array_dataset(const TensorMap& arrays, const Model& model, const std::string& output,
                                             const std::string& origin);
 
-/// The same from an .npz file, whose other arrays are not read.
+/// The same from an .npz file, whose other arrays are not read. Targets that are strings become indices into
+/// `class_names`.
 std::shared_ptr<ArrayDataset> read_array_dataset(const std::filesystem::path& path, const Model& model,
-                                                 const std::string& output);
+                                                 const std::string& output, std::vector<std::string>& class_names);
 
 }  // namespace burnish::data

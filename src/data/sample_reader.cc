@@ -47,7 +47,12 @@ DataSource SampleReader::read(const Part& part, const std::string& output, bool 
     context_.warn(spelled(kArraysAreNotPreprocessed));
   }
   if (is_table) return tables_.read_rows(part, output, is_training);
-  if (part.format == Part::Format::Npz) return all_of(read_array_dataset(part.path, model_, output), part.origin());
+  if (part.format == Part::Format::Npz) {
+    std::vector<std::string> class_names;
+    Samples samples = all_of(read_array_dataset(part.path, model_, output, class_names), part.origin());
+    samples.class_names = std::move(class_names);
+    return samples;
+  }
   return all_of(array_dataset(std::get<TensorMap>(*part.in_memory), model_, output, part.origin()), part.origin());
 }
 

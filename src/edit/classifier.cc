@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "base/numbers.h"
 #include "edit/nodes.h"
+#include "onnx/ml.h"
 
 namespace burnish::edit {
 namespace {
@@ -25,7 +26,7 @@ bool combines_elements(const onnx::Node& node) {
 }
 
 bool keeps_classes_apart(const onnx::Node& node) {
-  return is_elementwise(node) || is_reshaping(node) || combines_elements(node) ||
+  return is_elementwise(node) || is_reshaping(node) || combines_elements(node) || onnx::is_ml(node, {"ZipMap"}) ||
          is(node,
             {"Softmax", "LogSoftmax", "PRelu", "BatchNormalization", "Transpose", "Expand", "Resize", "Upsample",
              "MaxPool", "AveragePool", "GlobalMaxPool", "GlobalAveragePool", "ReduceMean", "ReduceMax", "ReduceSum"});

@@ -7,6 +7,7 @@
 
 #include "base/error.h"
 #include "base/hash.h"
+#include "edit/class_lists.h"
 #include "edit/classifier.h"
 #include "edit/foreign_labels.h"
 #include "edit/metadata.h"
@@ -251,10 +252,11 @@ Head replace_head(onnx::Model& model, const NewHead& wanted, const std::string& 
   finalize(edited);
   set_labels(edited, wanted.labels);
   disown_config_labels(edited, wanted.classes);
-  if (wanted.labels.empty() && !foreign_labels(edited).empty()) {
+  if (wanted.labels.empty() && !labels(edited).empty()) {
     std::vector<std::string> indices;
     for (int64_t index = 0; index < wanted.classes; ++index) indices.push_back(std::to_string(index));
     update_foreign_labels(edited, indices);
+    set_listed_classes(edited, indices);
   }
   model = std::move(edited);
   return find_head(model, output);

@@ -4,13 +4,16 @@
 #include "edit/probabilities.h"
 #include "edit/scope.h"
 #include "edit/storage.h"
+#include "onnx/ml.h"
 
 namespace burnish::edit {
 namespace {
 
 using Activation = Logits::Activation;
 
-bool keeps_order(const onnx::Node& node) { return is_reshaping(node) || is(node, {"Identity", "Cast"}); }
+bool keeps_order(const onnx::Node& node) {
+  return is_reshaping(node) || is(node, {"Identity", "Cast"}) || onnx::is_ml(node, {"ZipMap"});
+}
 
 // The first node behind a value that `skips` does not accept, or null. The loop is bounded in case the graph has a
 // cycle.

@@ -4,6 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/error.h"
+#include "edit/class_lists.h"
 #include "edit/foreign_labels.h"
 #include "onnx/config_files.h"
 
@@ -32,7 +33,7 @@ void erase_metadata(onnx::Model& model, std::string_view key) {
 
 std::vector<std::string> own_labels(const onnx::Model& model) {
   const std::optional<std::string> text = metadata(model, kLabelsKey);
-  if (!text) return {};
+  if (!text) return listed_classes(model);
   try {
     return nlohmann::json::parse(*text).get<std::vector<std::string>>();
   } catch (const nlohmann::json::exception&) {
@@ -53,6 +54,7 @@ void set_labels(onnx::Model& model, const std::vector<std::string>& names) {
   }
   set_metadata(model, kLabelsKey, nlohmann::json(names).dump());
   update_foreign_labels(model, names);
+  set_listed_classes(model, names);
 }
 
 void disown_config_labels(onnx::Model& model, int64_t classes) {

@@ -4,9 +4,11 @@
 #include <cmath>
 #include <functional>
 
+#include "edit/estimators.h"
 #include "edit/nodes.h"
 #include "edit/storage.h"
 #include "edit/value_patterns.h"
+#include "onnx/ml.h"
 
 namespace burnish::edit {
 namespace {
@@ -95,7 +97,7 @@ Bounds mapped_to_classes(const Bounds& probabilities, const Tensor& matrix, bool
 
 /// Each element of the result is one of the first input's, or a mean of some.
 bool picks_or_averages(const onnx::Node& node) {
-  return is_reshaping(node) || only_transposes(node) ||
+  return is_reshaping(node) || only_transposes(node) || onnx::is_ml(node, {"ArrayFeatureExtractor"}) ||
          is(node,
             {"Identity",      "Cast",       "CastLike",     "Dropout",        "Transpose",       "Expand",
              "Tile",          "Slice",      "Split",        "Gather",         "GatherElements",  "GatherND",
@@ -134,6 +136,13 @@ class BoundsFinder {
   Bounds of_result(const onnx::Node& node, size_t result) {
     const auto input = [&](size_t slot) { return of(input_of(node, slot)); };
     if (is(node, "Softmax") || is_normalized_by_its_sum(node) || is_pair_of_complements(node)) return kSoftmaxBounds;
+    if (onnx::is_ml(node, {"ZipMap"})) {
+      // scikit-learn's ensembles divide their votes by the total in more ways than can be followed.
+      const onnx::Node* last = scope_.producer(input_of(node, 0));
+      return last != nullptr && is(*last, "Div") ? kSoftmaxBounds : input(0);
+    }
+    if (const Probabilities kind = probabilities_of_estimator(node); kind != Probabilities::None && result == 1)
+      return {0, 1, kind};
     if (is(node, {"Sigmoid", "HardSigmoid"})) return {0, 1, Probabilities::Independent};
     if (is(node, {"Relu", "Softplus", "Abs"})) {
       return !is(node, "Softplus") && input(0).holds_probabilities() ? input(0) : Bounds{0, INFINITY};
@@ -248,6 +257,10 @@ class BoundsFinder {
       return sum != nullptr && is(*sum, {"ReduceSum", "ReduceL1"}) && is_magnitude_of(input_of(*sum, 0), x) &&
              of(x).low >= 0;
     };
+    if (onnx::is_ml(node, {"Normalizer"})) {
+      const onnx::Attribute* norm = node.find("norm");
+      return norm != nullptr && norm->strings == std::vector<std::string>{"L1"} && of(input_of(node, 0)).low >= 0;
+    }
     if (is(node, "LpNormalization")) return integer_attribute(node, "p", 2) == 1 && of(input_of(node, 0)).low >= 0;
     if (is(node, "Div")) return divides(input_of(node, 0), input_of(node, 1));
     for (size_t slot = 0; slot < 2 && is(node, "Mul"); ++slot) {

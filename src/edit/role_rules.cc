@@ -41,6 +41,11 @@ bool is_statistic(const Tensor& tensor, const TensorUse& use) {
          (use.has(kOnInput | kOutputStatistic) && !looks_fresh(tensor, use));
 }
 
+/// skl2onnx names the tensors of a network after its attributes. All others are those of the steps before it.
+bool is_scikit_learn_weight(std::string_view name) {
+  return name.starts_with("coefficient") || name.starts_with("intercepts");
+}
+
 /// A mask that hid nothing when it was exported. A fresh bias by position has an axis for the heads.
 bool is_empty_mask(const Tensor& tensor, const TensorUse& use) {
   const Shape& shape = tensor.shape();
@@ -74,6 +79,9 @@ void RoleRules::survey_storage(const onnx::Model& model) {
     if (is(node, "Constant")) in_nodes_.insert(node.outputs[0]);
   });
   is_from_pytorch_ = onnx::producer_name(model) == "pytorch";
+  is_scikit_learn_network_ =
+      onnx::producer_name(model) == "skl2onnx" &&
+      std::ranges::any_of(model.graph.initializers, is_scikit_learn_weight, &onnx::StoredTensor::name);
   int64_t layers_in_nodes = 0;
   int64_t initializers = 0;
   bool has_float_nodes = false;
@@ -162,6 +170,8 @@ Role RoleRules::role_of(size_t slot) const {
 }
 
 std::optional<Role> RoleRules::role_by_storage(const lower::Slot& slot, const TensorUse& use) const {
+  if (is_scikit_learn_network_)
+    return is_scikit_learn_weight(slot.name) ? Role::Weight : slot.stored.size() == 1 ? Role::Number : Role::Statistic;
   switch (record_.provenance(slot.name)) {
     case Provenance::Parameter: return Role::Weight;
     case Provenance::NoParameter: return slot.stored.size() == 1 ? Role::Number : Role::Buffer;

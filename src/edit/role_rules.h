@@ -39,6 +39,8 @@ class RoleRules {
   /// The tensors that the file has in Constant nodes.
   std::unordered_set<std::string> in_nodes_;
   bool is_from_pytorch_ = false;
+  /// Whether skl2onnx wrote it, and named the tensors of a network in it.
+  bool is_scikit_learn_network_ = false;
   /// Whether the file stores its weights as initializers, so that a Constant node is not a weight.
   bool keeps_weights_apart_ = false;
   /// Whether the file stores its constants in Constant nodes, so that an initializer is not a constant.

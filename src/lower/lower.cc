@@ -5,8 +5,25 @@
 namespace burnish::lower {
 namespace {
 
-ResolvedModel resolve_runnable(const onnx::Model& model) {
+void prepare_calls(Block& block) {
+  for (OperatorCall& call : block.calls) {
+    for (Block& inner : call.blocks) prepare_calls(inner);
+    try {
+      if (call.op->traits.prepare != nullptr) call.prepared = call.op->traits.prepare(NodeInfo(call));
+    } catch (const Error& error) {
+      fail<ModelError>("{} is malformed: {}; export the model again", *call.origin, error.what());
+    }
+  }
+}
+
+ResolvedModel resolve_and_prepare(const onnx::Model& model) {
   ResolvedModel resolved = resolve_model(model);
+  if (resolved.unsupported.empty()) prepare_calls(resolved.main);
+  return resolved;
+}
+
+ResolvedModel resolve_runnable(const onnx::Model& model) {
+  ResolvedModel resolved = resolve_and_prepare(model);
   if (resolved.unsupported.empty()) return resolved;
   std::string lines;
   for (const std::string& line : resolved.unsupported) lines += "\n  " + line;
@@ -35,7 +52,7 @@ Value as_declared(const ResolvedModel& resolved, int slot, const Item& item) {
     fail("output \"{}\" is declared as {} but computed as {}; correct its type, or add a Cast", declared.name,
          onnx::name_of(declared.type), name_of(item.tensor.dtype()));
   }
-  return cast(item.tensor, *onnx::to_dtype(declared.type));
+  return cast(item.tensor, onnx::to_dtype(declared.type).value_or(item.tensor.dtype()));
 }
 
 }  // namespace
@@ -45,7 +62,7 @@ Dims ConstantEvaluator::evaluate_sizes(Value wanted, FunctionRef<Values()> live)
   return {tensor.values<int64_t>().begin(), tensor.values<int64_t>().end()};
 }
 
-std::vector<std::string> unsupported_parts(const onnx::Model& model) { return resolve_model(model).unsupported; }
+std::vector<std::string> unsupported_parts(const onnx::Model& model) { return resolve_and_prepare(model).unsupported; }
 
 struct Lowerer::Impl {
   std::shared_ptr<const onnx::Model> model;

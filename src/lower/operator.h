@@ -174,6 +174,9 @@ struct Traits {
   /// signatures of the default domain.
   size_t max_inputs = 0;
   std::string_view attributes;
+  /// Checks attributes that are too large to read at each lowering, and makes OperatorCall::prepared of them. It runs
+  /// once for each Lowerer, and what it throws refuses the model.
+  std::shared_ptr<const void> (*prepare)(const NodeInfo& node) = nullptr;
 };
 
 struct Operator {

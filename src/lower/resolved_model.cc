@@ -6,7 +6,9 @@
 #include "base/name_map.h"
 #include "lower/signatures.h"
 #include "lower/stored.h"
+#include "lower/strings_and_maps.h"
 #include "lower/structure.h"
+#include "onnx/ml.h"
 
 namespace burnish::lower {
 namespace {
@@ -95,6 +97,8 @@ class Resolver {
     resolved_.main = add_block(model_.graph, scope, {});
     resolved_.names = std::move(scope.names);
     check_interface();
+    for (const std::string& place : misused_maps(model_, resolved_))
+      refuse("a map that is neither an input for one DictVectorizer or CastMap, nor an output of a ZipMap", place);
     forget_ambiguous_names();
     for (const auto& [kind, places] : unsupported_) resolved_.unsupported.push_back(describe(kind, places));
     mark_trainable(resolved_);
@@ -163,6 +167,8 @@ class Resolver {
       const ElementType* given = aligned(given_types, &input - graph.inputs.data(), graph.inputs.size());
       const bool inherits = input.type == ElementType::Undefined && given != nullptr;
       block.inputs.push_back(define(scope, input.name, inherits ? *given : input.type));
+      if (const auto map = &graph == &model_.graph ? onnx::input_map(model_, input) : std::nullopt)
+        resolved_.slots.back().type = onnx::to_element_type(map->dtype);
     }
     add_nodes(graph.nodes, scope, block);
     for (const onnx::ValueInfo& output : graph.outputs) {
@@ -264,12 +270,15 @@ class Resolver {
       }
     }
     for (const ElementType type : call.input_types) check_type(type, *call.origin);
+    std::vector<ElementType> types;
     for (size_t i = 0; i < node.outputs.size(); ++i) {
-      const ElementType type = output_type(call, i);
+      const ElementType type = types.emplace_back(output_type(call, i));
       check_type(type, *call.origin);
       call.outputs.push_back(define(scope, node.outputs[i], type));
       if (call.outputs.back() != kNoSlot) resolved_.slots.back().producer = node.op_type;
     }
+    if (call.op != nullptr && computes_on_strings(call, types))
+      refuse("strings in operator " + node.op_type, fmt::format("node \"{}\"", path));
   }
 
   ElementType output_type(const OperatorCall& call, size_t output) const {
@@ -285,9 +294,10 @@ class Resolver {
   void check_boundary(const onnx::ValueInfo& value, ElementType type, std::string_view role) {
     using Kind = onnx::ValueInfo::Kind;
     const std::string place = fmt::format("{} \"{}\"", role, value.name);
+    if (role == "input" ? onnx::input_map(model_, value) : onnx::output_map(model_, value)) return;
     if (value.kind != Kind::Tensor && value.kind != Kind::Unknown) {
       refuse("a sequence, optional, map or sparse tensor as the model's input or output", place);
-    } else if (type != ElementType::Undefined && !onnx::to_dtype(type)) {
+    } else if (type != ElementType::Undefined && type != ElementType::String && !onnx::to_dtype(type)) {
       refuse("type " + onnx::name_of(type), place);
     }
   }

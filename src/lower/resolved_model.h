@@ -25,7 +25,7 @@ struct Slot {
   ElementType type = ElementType::Undefined;
   /// The operator that computes it, if one does.
   std::string_view producer;
-  /// For an initializer or a Constant node. A bfloat16 or 4-bit one is already in its working type.
+  /// For an initializer or a Constant node. A bfloat16, 4-bit or string one is already in its working type.
   Tensor stored;
   /// Whether it is stored under a name that finds it in the file: outside functions, and in one graph only.
   bool addressable = false;
@@ -50,6 +50,8 @@ struct OperatorCall {
   std::vector<ElementType> input_types;
   std::vector<int> outputs;
   std::vector<Block> blocks;
+  /// See Traits::prepare.
+  std::shared_ptr<const void> prepared;
 };
 
 /// The main graph or a subgraph. A subgraph's inputs and outputs line up with the last ones of its node.

@@ -5,6 +5,7 @@
 #include "base/deferred.h"
 #include "base/memory.h"
 #include "lower/resolved_model.h"
+#include "onnx/strings.h"
 
 namespace burnish::lower {
 namespace {
@@ -67,6 +68,13 @@ onnx::StoredTensor listed(const std::vector<T>& values, bool is_scalar) {
   return {.type = onnx::to_element_type(dtype_of<T>()), .shape = shape, .data = Tensor(shape, values)};
 }
 
+onnx::StoredTensor listed(const std::vector<std::string>& strings, bool is_scalar) {
+  onnx::StoredTensor tensor;
+  onnx::set_strings(tensor, strings);
+  if (is_scalar) tensor.shape = {};
+  return tensor;
+}
+
 /// Keeps the top 8 significant bits. Subnormal numbers are rounded at the same place as in bfloat16.
 Value round_to_bfloat16(Value x) {
   const Value bits = bit_cast(x, DType::UInt32);
@@ -82,10 +90,11 @@ Value round_to_bfloat16(Value x) {
 
 bool is_supported(ElementType type) {
   return onnx::to_dtype(type) || type == ElementType::BFloat16 || type == ElementType::Int4 ||
-         type == ElementType::UInt4;
+         type == ElementType::UInt4 || type == ElementType::String;
 }
 
 DType working_type(ElementType type) {
+  if (type == ElementType::String) return DType::Int64;
   if (type == ElementType::Float16 || type == ElementType::BFloat16) return DType::Float32;
   if (type == ElementType::Int4) return DType::Int8;
   if (type == ElementType::UInt4) return DType::UInt8;
@@ -109,6 +118,7 @@ Value cast_to(Value x, ElementType type) {
 }
 
 Tensor decode(const onnx::StoredTensor& stored) {
+  if (stored.type == ElementType::String) return onnx::string_codes(onnx::strings_of(stored)).reshaped(stored.shape);
   if (is_deferred(stored.data) && is_supported(stored.type) && !onnx::to_dtype(stored.type)) {
     return deferred_tensor(working_type(stored.type), stored.shape, std::make_unique<WideningSource>(stored));
   }
@@ -124,7 +134,8 @@ onnx::StoredTensor constant_value(const NodeInfo& node) {
   if (node.has("value_floats")) return listed(node.reals("value_floats"), false);
   if (node.has("value_int")) return listed(node.integers("value_int"), true);
   if (node.has("value_ints")) return listed(node.integers("value_ints"), false);
-  if (node.has("value_string") || node.has("value_strings")) return {.type = ElementType::String};
+  if (node.has("value_string")) return listed({node.text("value_string", "")}, true);
+  if (node.has("value_strings")) return listed(node.texts("value_strings"), false);
   require(node.has("sparse_value"), "it has no value");
   return node.tensor("sparse_value");
 }

@@ -41,7 +41,9 @@ class RawDataParser {
 
   void parse(schema::NodeProto& node, int end) {
     merge(node, end, [&](int number, int field_end) {
-      if (number != schema::NodeProto::kAttributeFieldNumber) return false;
+      // The attributes of a forest have millions of small fields, which protobuf reads much sooner.
+      if (number != schema::NodeProto::kAttributeFieldNumber || merged(node).op_type().starts_with("Tree"))
+        return false;
       parse(*merged(node).add_attribute(), field_end);
       return true;
     });

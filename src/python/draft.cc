@@ -15,6 +15,7 @@
 #include "onnx/supplied_data.h"
 #include "onnx/walk.h"
 #include "python/binding.h"
+#include "python/translator.h"
 
 namespace burnish::python {
 namespace {
@@ -119,9 +120,9 @@ void replace_initializer(Draft& draft, const std::string& name, nb::handle array
 }
 
 /// Leaves the draft empty, so that the session alone holds the weights.
-Session open_draft(Draft& draft, int threads) {
+OpenSession open_draft(Draft& draft, int threads) {
   const Model model = ModelAccess::wrap(std::exchange(draft.model, {}));
-  return unlocked([&] { return Session(model, {.threads = threads}); });
+  return OpenSession(unlocked([&] { return Session(model, {.threads = threads}); }));
 }
 
 }  // namespace

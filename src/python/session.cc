@@ -5,46 +5,53 @@
 #include "data/formats/labels.h"
 #include "onnx/config_files.h"
 #include "python/binding.h"
+#include "python/translator.h"
 #include "recipe/running.h"
 
 namespace burnish::python {
 namespace {
 
-/// (name, NumPy's name for the type, shape) for each; an open size is its name, or None.
-nb::list describe(const std::vector<TensorInfo>& values) {
+/// (name, type, shape) for each. Numbers have NumPy's name for their type, and others ONNX's. An open size is its name,
+/// or None.
+nb::list describe(const OpenSession& session, bool are_outputs) {
   nb::list result;
-  for (const TensorInfo& value : values) {
+  for (const TensorInfo& value : are_outputs ? session.model().outputs() : session.model().inputs()) {
+    const std::string type = session.translator ? session.translator->type_of(value.name, are_outputs) : "";
     nb::list shape;
-    for (size_t axis = 0; axis < value.shape.size(); ++axis) {
+    for (size_t axis = 0; axis < value.shape.size() && !contains(type, "map"); ++axis) {
       const std::string& name = value.dimension_names[axis];
       shape.append(value.shape[axis] >= 0 ? nb::cast(value.shape[axis]) : name.empty() ? nb::none() : nb::cast(name));
     }
-    result.append(nb::make_tuple(value.name, std::string(name_of(value.dtype)), shape));
+    result.append(nb::make_tuple(value.name, type.empty() ? std::string(name_of(value.dtype)) : type, shape));
   }
   return result;
 }
 
-Session open_session(const Model& model, Keywords keywords) {
+OpenSession open_session(const Model& model, Keywords keywords) {
   ComputeOptions options;
   keywords.take(options);
-  return unlocked([&] { return Session(model, options); });
+  return OpenSession(unlocked([&] { return Session(model, options); }));
 }
 
 /// The model's bytes, and what the files beside it said.
-nb::tuple pack_session(const Session& session) {
+nb::tuple pack_session(const OpenSession& session) {
   return nb::make_tuple(save_model(session.model(), nb::none()),
                         onnx::pack_config(ModelAccess::unwrap(session.model())->config));
 }
 
-Session unpack_session(nb::bytes bytes, const std::string& config, nb::dict options) {
+OpenSession unpack_session(nb::bytes bytes, const std::string& config, nb::dict options) {
   onnx::Model model = *ModelAccess::unwrap(load_model(bytes));
   model.config = onnx::unpack_config(config);
   return open_session(ModelAccess::wrap(std::move(model)), Keywords(options));
 }
 
-nb::list run(const Session& session, nb::handle output_names, nb::handle input_feed) {
+nb::list run(const OpenSession& session, nb::handle output_names, nb::handle input_feed) {
   std::vector<std::string> names;
   if (!output_names.is_none()) read(output_names, "output_names", names);
+  if (session.translator != nullptr) {
+    const Translator::Feeds feeds = session.translator->read_feeds(input_feed);
+    return session.translator->results(unlocked([&] { return session.run(feeds.tensors, names); }), names, feeds);
+  }
   const auto feeds = read<TensorMap>(input_feed, "input_feed");
   nb::list arrays;
   for (const Tensor& output : unlocked([&] { return session.run(feeds, names); })) arrays.append(to_numpy(output));
@@ -52,7 +59,7 @@ nb::list run(const Session& session, nb::handle output_names, nb::handle input_f
 }
 
 /// Returns None if the flag stops the run.
-nb::object run_unless_stopped(const Session& session, nb::handle output_names, nb::handle input_feed,
+nb::object run_unless_stopped(const OpenSession& session, nb::handle output_names, nb::handle input_feed,
                               const StopFlag& flag) {
   if (flag.is_set) return nb::none();
   try {
@@ -109,7 +116,8 @@ PredictOptions read_predict_options(nb::dict given) {
 }
 
 /// Each of the `texts` is a tuple of one text or two, in UTF-8.
-nb::list predict_each_text(const Session& session, nb::iterable texts, nb::dict given, nb::callable make_prediction) {
+nb::list predict_each_text(const OpenSession& session, nb::iterable texts, nb::dict given,
+                           nb::callable make_prediction) {
   constexpr size_t kTextsInGroup = 4096;
   recipe::Predictor predictor(session, recipe::options_to_predict_texts(read_predict_options(given)));
   nb::list lists;
@@ -131,7 +139,7 @@ nb::list predict_each_text(const Session& session, nb::iterable texts, nb::dict 
 }
 
 /// Takes the images from their iterator a group at a time, so that they need not fit into memory together.
-nb::list predict_each(const Session& session, nb::iterable images, nb::dict given, nb::callable make_prediction,
+nb::list predict_each(const OpenSession& session, nb::iterable images, nb::dict given, nb::callable make_prediction,
                       nb::callable make_detection) {
   constexpr size_t kImagesInGroup = 256, kBytesInGroup = 64 << 20;
   recipe::Predictor predictor(session, recipe::options_to_predict(read_predict_options(given)));
@@ -173,17 +181,17 @@ void bind_session(nb::module_& module) {
       .def(nb::init<>())
       .def("set", [](StopFlag& flag, bool value) { flag.is_set = value; })
       .def("is_set", [](const StopFlag& flag) { return flag.is_set.load(); });
-  nb::class_<Session>(module, "Session")
+  nb::class_<OpenSession>(module, "Session")
       .def("run", run, kAny, kAny)
       .def("run_unless_stopped", run_unless_stopped, kAny, kAny, kAny)
       .def("predict", predict_each)
       .def("predict_texts", predict_each_text)
-      .def("takes_texts", [](const Session& session) { return data::takes_texts(session.model()); })
+      .def("takes_texts", [](const OpenSession& session) { return data::takes_texts(session.model()); })
       .def("pack", pack_session)
-      .def("lowerings", SessionAccess::lowerings)
-      .def("inputs", [](const Session& session) { return describe(session.model().inputs()); })
-      .def("outputs", [](const Session& session) { return describe(session.model().outputs()); })
-      .def("labels", [](const Session& session) { return session.model().labels(); });
+      .def("lowerings", [](const OpenSession& session) { return SessionAccess::lowerings(session); })
+      .def("inputs", [](const OpenSession& session) { return describe(session, false); })
+      .def("outputs", [](const OpenSession& session) { return describe(session, true); })
+      .def("labels", [](const OpenSession& session) { return session.model().labels(); });
   module.def(
       "open_session",
       [](nb::handle model, nb::dict options) { return open_session(load_model(model), Keywords(options)); }, kAny,

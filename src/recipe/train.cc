@@ -7,6 +7,7 @@
 #include "base/files.h"
 #include "base/interrupts.h"
 #include "base/wording.h"
+#include "edit/estimators.h"
 #include "options/rows.h"
 #include "recipe/advice.h"
 #include "recipe/checkpoint_claim.h"
@@ -44,6 +45,8 @@ class Training {
     settings().compute.threads = context_.pool.size();
     // An unusable model or device is refused before the data is read.
     static_cast<void>(Session(source_, settings().compute));
+    const std::string obstacle = edit::why_estimator_cannot_train(*ModelAccess::outline(source_));
+    require(obstacle.empty(), "{}", obstacle);
     if (settings().resume) open_checkpoint();
     given_ = settings();
     if (!given_.resume) run_.has_own_rate = given_.lr.has_value();

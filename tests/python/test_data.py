@@ -180,7 +180,8 @@ ONES = np.ones((4, 1))
         ({"x": np.ones((4, 2)), "target": ONES}, "needs [4, 1]"),
         ({"x": ONES * [[1], [1], [np.nan], [1]], "target": ONES}, "nan in sample 2"),
         ({"x": ONES.astype(object), "target": ONES}, "pickled"),
-        ({"x": ONES, "target": np.array(list("abcd"))}, "no numbers"),
+        ({"x": ONES.astype(str), "target": ONES}, "no numbers"),
+        ({"x": ONES, "target": np.full((4, 2), "a")}, "give one for each sample"),
         ({"x": ONES[:0], "target": ONES[:0]}, "a target for each sample"),
     ],
 )

@@ -1,6 +1,7 @@
 """Converts or refuses the arguments of a run as ONNX Runtime does, whose rules differ from the core's."""
 
 from collections.abc import Iterable, Mapping
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -60,6 +61,10 @@ def _check(value: object, name: str, model: OpenModel) -> None:
     declared = model.inputs.get(name) or model.overridable.get(name)
     if declared is None:
         raise InvalidArgument(f'the model has no input "{name}"; its inputs are {list(model.inputs)}')
+    if declared.type.startswith("map("):
+        key = str if declared.type.startswith("map(string") else Integral
+        if not isinstance(value, dict) or not all(isinstance(one, key) for one in value):
+            raise InvalidArgument(f'input "{name}" takes a {declared.type}; pass one dictionary with such keys')
     if not isinstance(value, np.ndarray):
         return
     if (given := type_of(value.dtype)) != declared.type and declared.type in DTYPES:

@@ -8,6 +8,7 @@
 #include "base/numbers.h"
 #include "base/shape.h"
 #include "data/formats/arrays.h"
+#include "data/text/tokenizer/utf8.h"
 
 namespace burnish::data {
 namespace {
@@ -18,6 +19,7 @@ constexpr std::string_view kMagic = "\x93NUMPY";
 constexpr size_t kMaxHeaderBytes = 1 << 16;
 constexpr const char* kBadHeader = "the array's header is damaged; save it again with numpy.save";
 constexpr const char* kArrayCutOff = "the array is cut off; copy or save it again";
+constexpr const char* kNoNumbers = "the array holds no numbers; convert it with astype()";
 
 constexpr std::pair<std::string_view, DType> kTypeCodes[] = {
     {"f2", DType::Float16}, {"f4", DType::Float32}, {"f8", DType::Float64}, {"b1", DType::Bool},
@@ -29,6 +31,9 @@ struct Header {
   DType dtype = DType::Float32;
   /// Stored as this machine's long double, and read as float64.
   bool extended = false;
+  /// For strings: how many characters each has room for, and the bytes of a character.
+  uint32_t characters = 0;
+  size_t character_bytes = 0;
   bool big_endian = false;
   bool fortran_order = false;
   Shape shape;
@@ -50,14 +55,23 @@ void parse_type(std::string_view text, Header& header) {
   text = without_leading(text, "'\"");
   header.big_endian = text.starts_with('>');
   const std::string_view code = without_leading(text.substr(0, text.find_first_of("'\"")), "<>|=");
-  require(!code.starts_with('O'), "the array holds pickled Python objects; save rows of one length in a number type");
+  require(
+      !code.starts_with('O'),
+      "the array holds pickled Python objects; save rows of one length in a number type, and names with astype(str)");
+  if (code.starts_with('U') || code.starts_with('S')) {
+    constexpr uint32_t kLongestString = 1 << 20;
+    std::from_chars(code.data() + 1, code.data() + code.size(), header.characters);
+    require(header.characters > 0 && header.characters <= kLongestString, kBadHeader);
+    header.character_bytes = code.starts_with('U') ? 4 : 1;
+    return;
+  }
   header.extended = code == "f16" && sizeof(long double) == 16;
   for (const auto& [known, dtype] : kTypeCodes) {
     header.dtype = dtype;
     if (known == (header.extended ? "f8" : code)) return;
   }
   require(!code.starts_with('c'), "the array is complex; save its real and imaginary parts along an axis");
-  fail("the array holds no numbers; convert it with astype(), and class names to indices");
+  fail(kNoNumbers);
 }
 
 Shape parse_shape(std::string_view text) {
@@ -103,7 +117,10 @@ Tensor to_row_major(const Tensor& stored) {
   return result;
 }
 
-size_t element_bytes(const Header& header) { return header.extended ? sizeof(long double) : size_of(header.dtype); }
+size_t element_bytes(const Header& header) {
+  if (header.characters > 0) return header.characters * header.character_bytes;
+  return header.extended ? sizeof(long double) : size_of(header.dtype);
+}
 
 /// `length` is that of the whole stream, which must end with the elements.
 Header read_header(ReadNext read, uint64_t length) {
@@ -147,6 +164,27 @@ Tensor read_elements(ReadNext read, const Header& header) {
   return result;
 }
 
+std::vector<std::string> read_strings(ReadNext read, const Header& header) {
+  check_unpacked_size(element_count(header.shape) * (element_bytes(header) + sizeof(std::string)));
+  std::vector<std::string> strings(element_count(header.shape));
+  std::vector<uint32_t> wide(header.characters);
+  for (std::string& text : strings) {
+    if (header.character_bytes == 1) {
+      text.resize(header.characters);
+      read(text.data(), text.size());
+    } else {
+      read(wide.data(), element_bytes(header));
+      for (const uint32_t stored : wide) {
+        const uint32_t character = header.big_endian ? __builtin_bswap32(stored) : stored;
+        require(character <= 0x10ffff, "a string in the array is no Unicode; save it again");
+        tokenizing::append_character(text, character);
+      }
+    }
+    text.erase(text.find_last_not_of('\0') + 1);
+  }
+  return strings;
+}
+
 }  // namespace
 
 void check_unpacked_size(uint64_t bytes) {
@@ -155,17 +193,21 @@ void check_unpacked_size(uint64_t bytes) {
           bytes >> 20, memory_limit() >> 20);
 }
 
-Tensor parse_npy(ReadNext read, uint64_t length) {
+Tensor parse_npy(ReadNext read, uint64_t length, const StringReader& strings) {
   const Header header = read_header(read, length);
-  const Tensor stored = read_elements(read, header);
+  const bool has_strings = header.characters > 0;
+  require(!has_strings || strings.encode != nullptr, kNoNumbers);
+  require(has_strings || !strings.needs_strings, "the model takes strings there; convert the array with astype(str)");
+  const Tensor stored =
+      has_strings ? strings.encode(read_strings(read, header)).reshaped(header.shape) : read_elements(read, header);
   return header.fortran_order ? to_row_major(stored) : stored;
 }
 
-Tensor parse_npy(std::string_view bytes) {
+Tensor parse_npy(std::string_view bytes, const StringReader& strings) {
   const auto read = [&](void* target, size_t count) {
     bytes.remove_prefix(bytes.copy(static_cast<char*>(target), count));
   };
-  return parse_npy(read, bytes.size());
+  return parse_npy(read, bytes.size(), strings);
 }
 
 Tensor view_npy(std::string_view bytes, const std::shared_ptr<void>& owner) {
@@ -173,16 +215,18 @@ Tensor view_npy(std::string_view bytes, const std::shared_ptr<void>& owner) {
     bytes.remove_prefix(bytes.copy(static_cast<char*>(target), count));
   };
   const Header header = read_header(read, bytes.size());
+  if (header.characters > 0) return {};
   if (header.extended || header.big_endian || header.fortran_order || header.dtype == DType::Bool) return {};
   return {header.dtype, header.shape, std::shared_ptr<void>(owner, const_cast<char*>(bytes.data()))};
 }
 
-std::string npy_header(DType dtype, const Shape& shape) {
+std::string npy_header(DType dtype, const Shape& shape, size_t characters) {
   const auto* type = std::find_if(std::begin(kTypeCodes), std::end(kTypeCodes),
                                   [&](const auto& entry) { return entry.second == dtype; });
+  const std::string code = characters > 0 ? fmt::format("U{}", characters) : std::string(type->first);
   std::string sizes;
   for (const int64_t size : shape) sizes += fmt::format("{},", size);
-  std::string text = fmt::format("{{'descr': '<{}', 'fortran_order': False, 'shape': ({})}}", type->first, sizes);
+  std::string text = fmt::format("{{'descr': '<{}', 'fortran_order': False, 'shape': ({})}}", code, sizes);
   // The magic, the version and the header's length take 10 bytes, and the elements start at a multiple of 64.
   text.resize(round_up(10 + text.size() + 1, 64) - 10, ' ');
   text.back() = '\n';
@@ -190,8 +234,8 @@ std::string npy_header(DType dtype, const Shape& shape) {
          static_cast<char>(text.size() / 256) + text;
 }
 
-Tensor read_npy(const std::filesystem::path& path) {
-  return read_array_file(path, [](std::string_view bytes) { return parse_npy(bytes); });
+Tensor read_npy(const std::filesystem::path& path, const StringReader& strings) {
+  return read_array_file(path, [&](std::string_view bytes) { return parse_npy(bytes, strings); });
 }
 
 }  // namespace burnish::data

@@ -33,7 +33,7 @@ Archive open_archive(const Source& source, int flags) {
 
 [[noreturn]] void fail_as_damaged(const char* cause) { fail("{}; copy or save the file again", cause); }
 
-Tensor read_entry(zip_t* archive, const zip_stat_t& entry) {
+Tensor read_entry(zip_t* archive, const zip_stat_t& entry, const StringReader& strings) {
   const std::unique_ptr<zip_file_t, decltype(&zip_fclose)> file(zip_fopen_index(archive, entry.index, 0), zip_fclose);
   if (file == nullptr) fail_as_damaged(zip_strerror(archive));
   const auto read_some = [&](void* target, size_t bytes) -> size_t {
@@ -48,7 +48,7 @@ Tensor read_entry(zip_t* archive, const zip_stat_t& entry) {
       done += count;
     }
   };
-  Tensor array = parse_npy(read, entry.size);
+  Tensor array = parse_npy(read, entry.size, strings);
   char past_end = 0;  // asking for it makes libzip compare the checksum
   if (read_some(&past_end, 1) != 0) fail_as_damaged("it is longer than the archive says");
   return array;
@@ -87,7 +87,7 @@ std::array<std::int64_t, 3> version_of(const InputFile& file) {
 }  // namespace
 
 TensorMap parse_npz(std::string_view bytes, FunctionRef<bool(const std::string& name)> wanted,
-                    const std::shared_ptr<void>& owner) {
+                    const std::shared_ptr<void>& owner, const StringReaders& strings) {
   const Source source = memory_source(bytes);
   const Archive archive = open_archive(source, ZIP_RDONLY);
   require(archive != nullptr && !bytes.empty(), "it is cut off or no .npz archive; write it with numpy.savez");
@@ -111,10 +111,11 @@ TensorMap parse_npz(std::string_view bytes, FunctionRef<bool(const std::string& 
   for (const auto& [name, found] : entries) {
     const auto& [entry, stored] = found;
     try {
-      Tensor& array = arrays[name] = stored.empty() ? Tensor() : view_npy(stored, owner);
+      const StringReader reader = strings.contains(name) ? strings.at(name) : StringReader();
+      Tensor& array = arrays[name] = stored.empty() || reader.needs_strings ? Tensor() : view_npy(stored, owner);
       if (array) check_sum(stored, entry);
       if (!array && !stored.empty()) check_unpacked_size(unpacked += entry.size);
-      if (!array) array = read_entry(archive.get(), entry);
+      if (!array) array = read_entry(archive.get(), entry, reader);
     } catch (const Error& error) {
       fail("\"{}\": {}", name, error.what());
     }
@@ -122,13 +123,14 @@ TensorMap parse_npz(std::string_view bytes, FunctionRef<bool(const std::string& 
   return arrays;
 }
 
-MappedArrays map_npz(const std::filesystem::path& path, FunctionRef<bool(const std::string& name)> wanted) {
+MappedArrays map_npz(const std::filesystem::path& path, FunctionRef<bool(const std::string& name)> wanted,
+                     const StringReaders& strings) {
   const auto file = std::make_shared<InputFile>(path);
   const auto version = version_of(*file);
   const auto mapping = std::make_shared<MappedFile>(path);
   MappedArrays result;
   try {
-    result.arrays = parse_npz(mapping->bytes(), wanted, mapping);
+    result.arrays = parse_npz(mapping->bytes(), wanted, mapping, strings);
   } catch (const Error& error) {
     fail("cannot read {}: {}", path.string(), error.what());
   }
@@ -140,9 +142,11 @@ MappedArrays map_npz(const std::filesystem::path& path, FunctionRef<bool(const s
   return result;
 }
 
-TensorMap read_npz(const std::filesystem::path& path) {
-  return read_array_file(
-      path, [](std::string_view bytes) { return parse_npz(bytes, [](const std::string& /*name*/) { return true; }); });
+TensorMap read_npz(const std::filesystem::path& path, const StringReaders& strings) {
+  return read_array_file(path, [&](std::string_view bytes) {
+    return parse_npz(
+        bytes, [](const std::string& /*name*/) { return true; }, nullptr, strings);
+  });
 }
 
 }  // namespace burnish::data

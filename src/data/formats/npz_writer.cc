@@ -83,7 +83,8 @@ void write_npz(const std::filesystem::path& path, const std::map<std::string, co
   if (archive == nullptr) throw std::bad_alloc();
   const bool added = std::ranges::all_of(arrays, [&](const auto& entry) {
     const auto& [name, array] = entry;
-    zip_source_t* content = source_of({failure, array->elements, npy_header(array->dtype, array->shape)});
+    zip_source_t* content =
+        source_of({failure, array->elements, npy_header(array->dtype, array->shape, array->characters)});
     const zip_int64_t index = zip_file_add(archive.get(), (name + ".npy").c_str(), content, 0);
     if (index < 0) zip_source_free(content);
     return index >= 0 && zip_set_file_compression(archive.get(), index, ZIP_CM_STORE, 0) == 0;

@@ -45,6 +45,8 @@ struct SpooledArray {
 
   DType dtype = DType::Float32;
   Shape shape;
+  /// Unless it is 0, the elements are strings as NumPy stores them: this many of UTF-32 each, filled up with zeros.
+  size_t characters = 0;
   Spool elements;
 };
 

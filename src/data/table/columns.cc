@@ -4,6 +4,8 @@
 #include <cmath>
 #include <set>
 
+#include "api/boundary.h"
+#include "api/model_access.h"
 #include "base/error.h"
 #include "base/function_ref.h"
 #include "base/numbers.h"
@@ -115,10 +117,19 @@ int64_t total_row_width(const Model& model) {
   return total;
 }
 
-/// Nothing unless each input is one number, and has a column of its name.
+/// Nothing unless each input is one number, and has a column of its name; or is a map, with a column for each key.
 Columns named_as_inputs(const Table& table, const Model& model) {
+  const Boundary boundary(model);
   Columns columns;
   for (const TensorInfo& input : model.inputs()) {
+    if (const auto map = boundary.maps.find(input.name); map != boundary.maps.end()) {
+      for (const std::string& key : map->second.keys.names) {
+        const std::optional<size_t> column = table.find_column(key);
+        if (!column) return {};
+        columns.push_back(*column);
+      }
+      continue;
+    }
     const std::optional<size_t> column = table.find_column(input.name);
     if (!column || row_width(input) != 1) return {};
     columns.push_back(*column);
@@ -201,7 +212,7 @@ bool holds_flags(const Table& table, size_t column) {
 bool takes_rows(const Model& model, const Table& table) {
   const std::vector<TensorInfo> inputs = model.inputs();
   const int64_t width = total_row_width(model);
-  if (inputs.size() != 1) return true;
+  if (inputs.size() != 1 || onnx::imports_ml(*ModelAccess::outline(model))) return true;
   const size_t rank = inputs[0].has_shape ? inputs[0].shape.size() : 4;
   if (rank > 3 || model.metadata().contains(kPreprocessKey)) return false;
   if (width < 0) return rank <= 2;

@@ -2,20 +2,23 @@
 
 #include <cmath>
 
+#include "api/model_access.h"
 #include "base/error.h"
 #include "base/numbers.h"
 #include "data/formats/arrays.h"
 #include "data/formats/table_numbers.h"
+#include "data/string_arrays.h"
 #include "data/table/photo_column.h"
 #include "data/table/recorded_columns.h"
 #include "data/table/text_columns.h"
 #include "data/text/text_format.h"
+#include "edit/estimators.h"
 
 namespace burnish::data {
 namespace {
 
 template <typename T>
-Tensor read_cells(const Table& table, std::span<const size_t> columns, const TensorInfo& input) {
+Tensor read_cells(const Table& table, std::span<const size_t> columns, const TensorInfo& input, bool may_be_missing) {
   check_unpacked_size(table.rows() * columns.size() * sizeof(T));
   std::vector<NumberColumn> numbers;
   for (const size_t column : columns) {
@@ -27,7 +30,8 @@ Tensor read_cells(const Table& table, std::span<const size_t> columns, const Ten
   for (size_t row = 0; row < table.rows(); ++row) {
     if (row % 4096 == 0) poll_interrupt();
     for (size_t i = 0; i < columns.size(); ++i) {
-      const std::optional<double> value = numbers[i].at(row);
+      std::optional<double> value = numbers[i].at(row);
+      if (!value && may_be_missing && is_float(input.dtype)) value = NAN;
       if (!value) fail("{} has no value; fill it in, or remove the row", table.place(row, columns[i]));
       if (!is_float(input.dtype)) {
         double narrow = 0, converted = 0;
@@ -42,6 +46,15 @@ Tensor read_cells(const Table& table, std::span<const size_t> columns, const Ten
     }
   }
   return array.as(input.dtype);
+}
+
+Tensor read_string_cells(const Table& table, std::span<const size_t> columns, const StringReader& reader) {
+  check_unpacked_size(table.rows() * columns.size() * sizeof(std::string));
+  std::vector<std::string> cells;
+  for (size_t row = 0; row < table.rows(); ++row) {
+    for (const size_t column : columns) cells.emplace_back(table.cell(row, column));
+  }
+  return reader.encode(cells).reshaped({static_cast<int64_t>(table.rows()), std::ssize(columns)});
 }
 
 TableInputs read_text_inputs(const Table& whole, const Model& model, const std::vector<std::string>& given) {
@@ -66,13 +79,17 @@ std::string name_of_text(const Text& text) { return text.pair ? text.text + " | 
 
 TensorMap read_row_arrays(const Table& table, const Columns& columns, const Model& model) {
   TensorMap arrays;
+  const StringReaders strings = string_input_readers(model);
+  const bool may_be_missing = edit::takes_missing_values(*ModelAccess::outline(model));
   std::span<const size_t> rest = columns;
   for (const TensorInfo& input : model.inputs()) {
     const int64_t declared = row_width(input);
     const auto own = rest.first(declared < 0 ? rest.size() : declared);
     rest = rest.subspan(own.size());
     Tensor& array = arrays[input.name] =
-        input.dtype == DType::Float32 ? read_cells<float>(table, own, input) : read_cells<double>(table, own, input);
+        strings.contains(input.name)    ? read_string_cells(table, own, strings.at(input.name))
+        : input.dtype == DType::Float32 ? read_cells<float>(table, own, input, may_be_missing)
+                                        : read_cells<double>(table, own, input, may_be_missing);
     if (declared < 0 || input.shape.empty() || (input.shape.size() == 1 && declared > 1)) continue;
     Shape shape = input.shape;
     shape[0] = static_cast<int64_t>(table.rows());

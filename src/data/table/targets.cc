@@ -9,6 +9,7 @@
 
 #include "api/model_access.h"
 #include "base/error.h"
+#include "base/numbers.h"
 #include "base/text.h"
 #include "base/wording.h"
 #include "data/folded_name.h"
@@ -91,7 +92,13 @@ std::optional<bool> spaced_digits_are_labels(const Table& table, size_t column) 
 
 edit::TrainingRecord record_of(const Model& model) { return edit::read_training_record(*ModelAccess::unwrap(model)); }
 
-int64_t output_width(const Model& model) { return model.outputs().empty() ? -1 : row_width(model.outputs()[0]); }
+/// Of the first output that has scores. A label may come before it.
+int64_t output_width(const Model& model) {
+  for (const TensorInfo& output : model.outputs()) {
+    if (is_float(output.dtype)) return row_width(output);
+  }
+  return -1;
+}
 
 }  // namespace
 

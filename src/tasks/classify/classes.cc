@@ -8,6 +8,7 @@
 #include "base/error.h"
 #include "base/wording.h"
 #include "data/folded_name.h"
+#include "edit/class_lists.h"
 #include "edit/metadata.h"
 
 namespace burnish::classify {
@@ -115,6 +116,25 @@ std::vector<std::string> classes_after_training(const std::vector<std::string>& 
   }
   if (all.size() > labels.size()) std::ranges::sort(all);
   return all;
+}
+
+void name_integer_classes(data::Samples& samples, const Model& model) {
+  const onnx::Model& file = *ModelAccess::unwrap(model);
+  const std::vector<std::string> listed = edit::listed_classes(file);
+  data::Dataset& dataset = *samples.dataset;
+  const bool has_integers = !edit::spelled_integers(listed).empty() && listed == edit::own_labels(file);
+  if (!has_integers || !samples.class_names.empty() || dataset.targets.size() != dataset.size()) return;
+  // The targets may lie in a mapped file, at any alignment, so they are copied first.
+  Tensor targets = dataset.targets.clone().as(DType::Int64).reshaped({dataset.size()});
+  std::map<int64_t, int64_t> indices;
+  for (const int64_t label : targets.values<int64_t>()) indices[label] = 0;
+  for (auto& [label, index] : indices) {
+    index = std::ssize(samples.class_names);
+    samples.class_names.push_back(std::to_string(label));
+  }
+  for (int64_t& target : targets.values<int64_t>()) target = indices[target];
+  dataset.targets = targets;
+  dataset.targets_are_classes = true;
 }
 
 }  // namespace burnish::classify

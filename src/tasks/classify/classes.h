@@ -48,4 +48,8 @@ std::vector<std::string> labels_for(const Model& model, const std::vector<std::s
 /// Whether the folders are named by indices into labels of which none is a number.
 bool numbers_stand_for(const std::vector<std::string>& folders, const std::vector<std::string>& labels);
 
+/// For a model whose graph gives labels that are integers, such as -1 and 1: the targets in arrays are such labels too,
+/// and no indices. They become classes of those names.
+void name_integer_classes(data::Samples& samples, const Model& model);
+
 }  // namespace burnish::classify

@@ -5,6 +5,7 @@
 
 #include "api/model_access.h"
 #include "base/error.h"
+#include "edit/estimators.h"
 #include "edit/metadata.h"
 #include "edit/training_record.h"
 #include "report/class_sections.h"
@@ -45,6 +46,7 @@ class Classification final : public tasks::HeadTask {
     auto* samples = std::get_if<data::Samples>(&source);
     if (samples == nullptr) return source;
     if (has_indices(*samples)) check_indices(*samples);
+    if (has_indices(*samples) && request_.labels.empty()) name_integer_classes(*samples, request_.model);
     if (split == Split::Training) {
       match_classes(*samples, training_classes(*samples), request_.labels.empty() ? "the model" : "the list of labels",
                     context_);
@@ -262,6 +264,9 @@ bool recognizes(tasks::Request& request) {
 }
 
 std::unique_ptr<tasks::Task> open(const tasks::Request& request) {
+  require(!edit::has_scores_without_order(*ModelAccess::unwrap(request.model)),
+          "the scores of an SVM without probabilities do not rank its classes; export it with probabilities, or take "
+          "its label from what `burnish run` writes to a .json or .npz file");
   if (request.part) return std::make_unique<Classification>(request);
   const std::optional<TensorInfo> scores = tasks::output_to_rank(request.model);
   require(scores.has_value(), "the model has no float output to rank classes by; leave out --top and --labels");

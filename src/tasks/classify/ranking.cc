@@ -6,8 +6,11 @@
 
 #include "api/model_access.h"
 #include "base/error.h"
+#include "edit/class_lists.h"
+#include "edit/logits.h"
 #include "edit/metadata.h"
 #include "edit/training_record.h"
+#include "onnx/ml.h"
 #include "tasks/classify/classes.h"
 
 namespace burnish::classify {
@@ -46,6 +49,12 @@ bool is_classifier(const Model& model) {
   const std::optional<TensorInfo> scores = tasks::output_to_rank(model);
   const std::string task = edit::read_training_record(file).task;
   if (!scores || (!task.empty() && task != "classify")) return false;
+  if (task.empty() && !edit::listed_classes(file).empty()) {
+    // Such a model gives its label anyway, so scores of an unknown kind need not be taken for logits.
+    const onnx::Node* last = onnx::producer_behind(file, file.graph.outputs[0].name, {"Identity", "Cast"});
+    return (last != nullptr && onnx::is_ml(*last, {"LinearClassifier"})) ||
+           edit::find_logits(file, scores->name).activation != tasks::Activation::None;
+  }
   if (!edit::own_labels(file).empty()) return true;
   if (scores->name != model.outputs()[0].name) return false;
   const Shape& shape = scores->shape;

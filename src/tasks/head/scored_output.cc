@@ -12,6 +12,7 @@
 #include "edit/head.h"
 #include "edit/sample_axis.h"
 #include "edit/training_record.h"
+#include "onnx/ml.h"
 #include "train/losses/names.h"
 
 namespace burnish::tasks {
@@ -34,10 +35,14 @@ std::vector<std::string> float_outputs(const Model& model) {
   return names;
 }
 
-/// "" if the record names none, or one that another tool has since removed.
+/// "" if the record names none, or one that another tool has since removed. A classifier of ai.onnx.ml needs no record:
+/// it gives its label first, and then its scores.
 std::string trained_output(const Model& model) {
-  const std::string name = edit::read_training_record(*ModelAccess::unwrap(model)).output;
-  return std::ranges::count(float_outputs(model), name) > 0 ? name : "";
+  const onnx::Model& file = *ModelAccess::unwrap(model);
+  const std::string name = edit::read_training_record(file).output;
+  const std::vector<std::string> floats = float_outputs(model);
+  if (name.empty() && floats.size() == 1 && onnx::imports_ml(file)) return floats[0];
+  return std::ranges::count(floats, name) > 0 ? name : "";
 }
 
 int64_t width_of(const onnx::Model& model, const TensorInfo& output, int class_axis) {

@@ -4,8 +4,10 @@
 #include "base/error.h"
 #include "base/numbers.h"
 #include "base/wording.h"
+#include "edit/flat_targets.h"
 #include "edit/head.h"
 #include "edit/training_record.h"
+#include "onnx/properties.h"
 #include "tasks/head/head_task.h"
 #include "tasks/regress/error_metric.h"
 #include "tasks/regress/numbers.h"
@@ -15,13 +17,17 @@ namespace {
 
 class Regression final : public tasks::HeadTask {
  public:
-  explicit Regression(const tasks::Request& request) : HeadTask(request, "regress", data::TargetKind::Numbers) {}
+  Regression(const tasks::Request& request, bool was_flat)
+      : HeadTask(request, "regress", data::TargetKind::Numbers), was_flat_(was_flat) {}
 
   data::DataSource read(const data::Part& part, tasks::Split split) override {
     require(data::target_kind(part, model_, {request_.images, request_.columns, data::TargetKind::Numbers}) !=
                 data::TargetKind::Classes,
             "{} holds classes, and regression needs numbers; pass a table or an .npz file of them", part.origin());
-    return HeadTask::read(part, split);
+    data::DataSource source = HeadTask::read(part, split);
+    require(samples_of(source) == nullptr || samples_of(source)->class_names.empty(),
+            "the targets in {} are strings, and regression needs numbers; convert them with astype()", part.origin());
+    return source;
   }
 
   Model adapt_model(const data::TrainingData& data, TrainOptions& settings) override {
@@ -36,6 +42,13 @@ class Regression final : public tasks::HeadTask {
   /// What a loss model makes of its targets is its own affair, so its loss is the only score.
   std::unique_ptr<tasks::Metric> metric(const data::DataSource& /*source*/) const override {
     return error_metric(std::holds_alternative<Loss>(output_.loss.loss) ? output_.info.name : "");
+  }
+
+  Model model_to_score(const Model& model) const override { return was_flat_ ? request_.model : model; }
+
+  void finish_model(onnx::Model& model) const override {
+    HeadTask::finish_model(model);
+    if (was_flat_) edit::flatten_targets(model);
   }
 
   std::vector<std::string> judge(const Evaluation& scores) const override {
@@ -85,10 +98,22 @@ class Regression final : public tasks::HeadTask {
     edit::replace_head(model, {width, {}, seed}, output_.info.name);
     return {true, "The model gets a new head for " + counted(width, "output")};
   }
+
+  /// See edit/flat_targets.h.
+  bool was_flat_;
 };
 
 }  // namespace
 
-std::unique_ptr<tasks::Task> open(const tasks::Request& request) { return std::make_unique<Regression>(request); }
+std::unique_ptr<tasks::Task> open(const tasks::Request& request) {
+  const bool may_be_flat =
+      request.part && !request.trainer && onnx::producer_name(*ModelAccess::outline(request.model)) == "skl2onnx";
+  if (!may_be_flat) return std::make_unique<Regression>(request, false);
+  onnx::Model model = *ModelAccess::unwrap(request.model);
+  const bool was_flat = edit::unflatten_targets(model);
+  tasks::Request in_rows = request;
+  in_rows.model = ModelAccess::wrap(std::move(model));
+  return std::make_unique<Regression>(in_rows, was_flat);
+}
 
 }  // namespace burnish::regress
