@@ -79,6 +79,16 @@ struct Chain {
     if (step.kind == ChainStep::Kind::ConvFilterGrad) return values[step.operands[1]];
     return values[step.is_convolution() ? step.results[0] : step.operands[0]];
   }
+
+  double multiply_adds() const {
+    double total = 0;
+    for (const ChainStep& step : steps) {
+      if (!step.is_convolution()) continue;
+      const Shape& y = step.kind == ChainStep::Kind::ConvInputGrad ? values[step.operands[0]] : domain_of(step);
+      total += static_cast<double>(element_count(y, 0, 3)) * static_cast<double>(element_count(filters_of(step)));
+    }
+    return total;
+  }
 };
 
 }  // namespace burnish

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <unordered_set>
 
+#include "base/chain.h"
 #include "graph/ops.h"
 #include "graph/rewriter.h"
 #include "graph/walk.h"
@@ -26,9 +27,18 @@ const Epilogue* epilogue_of(const Node& node) {
   return conv != nullptr ? &conv->epilogue : std::get_if<Epilogue>(&node.attributes);
 }
 
+/// The step of a chain that only applies a batch norm's statistics, or null. Its operands are the node's.
+const ChainStep* lone_normalization(const Node& node) {
+  if (node.op != Op::Chain) return nullptr;
+  const std::vector<ChainStep>& steps = node.attrs<ChainAttrs>().chain->steps;
+  const bool fits = steps.size() == 1 && steps[0].kind == ChainStep::Kind::Normalize && !steps[0].reads_image(5);
+  return fits ? steps.data() : nullptr;
+}
+
 /// The value from which a node's first result is cheap to get, or an absent one.
 Value source_of(const Node& node) {
   if (node.op == Op::LayerNorm || (node.op == Op::BatchNorm && !node.inputs[3])) return node.inputs[0];
+  if (lone_normalization(node) != nullptr) return node.inputs[0];
   const Epilogue* epilogue = epilogue_of(node);
   if (epilogue == nullptr || !epilogue->saves_preactivation || epilogue->backward_activation) return {};
   // Gelu's arithmetic takes longer than its pass over memory.
@@ -39,18 +49,27 @@ Value source_of(const Node& node) {
 Value compute_again(const Node& node) {
   const Value x = source_of(node);
   if (const Epilogue* epilogue = epilogue_of(node)) return activate(x, epilogue->activation);
-  const auto& attrs = node.attrs<NormAttrs>();
   const Values& in = node.inputs;
+  const auto normalize = [&](Value mean, Value variance, const auto& how) {
+    return activate((x - mean) * (in[1] / sqrt(variance + how.epsilon)) + in[2], how.activation);
+  };
+  if (const ChainStep* step = lone_normalization(node)) return normalize(in[3], in[4], *step);
+  const auto& attrs = node.attrs<NormAttrs>();
   // Without the extra axis the graph would merge this node with the original, which it already has.
   if (node.op == Op::LayerNorm)
     return squeeze(x.graph().add(Op::LayerNorm, attrs, {unsqueeze(x, -2), in[1], in[2]})[0], -2);
-  const Value scale = in[1] / sqrt(node.outputs[2] + attrs.epsilon);
-  return activate((x - node.outputs[1]) * scale + in[2], attrs.activation);
+  return normalize(node.outputs[1], node.outputs[2], attrs);
 }
 
 /// A rough time, in elements moved.
 double cost(const Node& node) {
   if (node.inputs.empty() || node.is_constant || node.op == Op::Reshape || node.op == Op::Transpose) return 0;
+  if (node.op == Op::Chain) {
+    const Chain& chain = *node.attrs<ChainAttrs>().chain;
+    double elements = 0;
+    for (const ChainStep& step : chain.steps) elements += 2 * static_cast<double>(element_count(chain.domain_of(step)));
+    return elements + chain.multiply_adds() / kProductsPerElement;
+  }
   const auto elements = static_cast<double>(node.inputs[0].size() + node.outputs[0].size());
   if (node.op != Op::MatMul && node.op != Op::Conv) return elements;
   const int64_t depth = node.op == Op::MatMul ? node.inputs[0].dim(-1) : element_count(node.inputs[1].shape(), 1, 4);

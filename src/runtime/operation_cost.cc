@@ -9,18 +9,6 @@ double conv_flops(const View& y, const View& filters) {
   return 2.0 * static_cast<double>(y.size()) * static_cast<double>(element_count(filters.shape, 1, 4));
 }
 
-double chain_flops(const Chain& chain) {
-  double total = 0;
-  for (const ChainStep& step : chain.steps) {
-    if (!step.is_convolution()) continue;
-    const Shape& y =
-        step.kind == ChainStep::Kind::ConvInputGrad ? chain.values[step.operands[0]] : chain.domain_of(step);
-    total +=
-        2.0 * static_cast<double>(element_count(y, 0, 3)) * static_cast<double>(element_count(chain.filters_of(step)));
-  }
-  return total;
-}
-
 double attention_flops(const View& q, const View& v) {
   return 2.0 * static_cast<double>(element_count(q.shape, 0, 3)) * static_cast<double>(v.shape[1]) *
          static_cast<double>(q.shape[3] + v.shape[3]);
@@ -38,7 +26,7 @@ double count_flops(const Operation& operation) {
     case Op::IntegerConv: return conv_flops(operation.outputs[0], in[1]);
     case Op::ConvInputGrad: return conv_flops(in[0], in[1]);
     case Op::ConvFilterGrad: return conv_flops(in[1], operation.outputs[0]);
-    case Op::Chain: return chain_flops(*operation.attrs<ChainAttrs>().chain);
+    case Op::Chain: return 2 * operation.attrs<ChainAttrs>().chain->multiply_adds();
     case Op::Attention: return attention_flops(in[0], in[2]);
     case Op::AttentionGrad: return 2 * attention_flops(in[1], in[3]);
     default: return 0;

@@ -4,6 +4,7 @@
 #include "autodiff/autodiff.h"
 #include "compiler/graphs.h"
 #include "passes/passes.h"
+#include "passes/stages.h"
 #include "support/trials.h"
 
 namespace burnish::testing {
@@ -104,6 +105,20 @@ TEST(Chains, TrainingFollowsTheDefinition) { check_networks(true, 5); }
 
 TEST(Chains, TheyRunInBFloat16) {
   for (unsigned seed = 1; seed <= 4; ++seed) check_chained(MobileNetwork(seed, false), 2, 1000, Precision::BFloat16);
+}
+
+TEST(Chains, ANormThatNoStepReadsCanStillBeComputedAgain) {
+  Sample sample;
+  const Window window{3, 1, 1, 1, 1};
+  const Value y = conv(sample.input({2, 12, 12, 4}), sample.input({16, 4, 1, 1}), {});
+  const Value normalized =
+      activate(batch_norm(y, sample.input({16}), sample.input({16}), 1e-3F)[0], {Activation::Kind::Silu});
+  const Value z = conv(normalized, sample.input({32, 16, 3, 3}), {window, window});
+  sample.graph->set_outputs(autodiff::gradients({z}, {z}, sample.graph->inputs()));
+  const GraphPtr recomputed =
+      passes::recompute_activations(*passes::form_chains(*passes::fuse_epilogues(*sample.graph), 1000, 1), 0);
+  ASSERT_NE(recomputed, nullptr);
+  sample.expect_same_results(Program(*recomputed, *engine::open_runtime({.threads = 1})).run(sample.feeds), 1e-4);
 }
 
 TEST(Chains, AMobileBlockKeepsItsWideImagesOutOfMemory) {
