@@ -150,15 +150,17 @@ void multiply_paired(const OperandA& a, const OperandB& b, Range panels, const O
     const int64_t piece = (b.first_row + first) / balance.piece_depth();
     const OperandA balanced{{scratch, balanced_row_stride(part.size())}, a.rows, part.size()};
     bool has_balanced_rows = false;
+    bool all_rows_pair = true;
     const auto run = [&](MicrokernelArgs& args, int64_t panel) {
       const float* const factors = b.factors + balance.column_factors(piece, panel);
       if (!is_balanced(factors)) return multiply_unpaired(args, a, part);
       if (!std::exchange(has_balanced_rows, true))
-        balance_rows(a, part, b.factors + balance.depth_factors(piece), scratch, balanced.matrix.row_stride);
+        all_rows_pair =
+            balance_rows(a, part, b.factors + balance.depth_factors(piece), scratch, balanced.matrix.row_stride);
       for (int64_t i = 0; i < 2 * args.panel_stride; i += 16) prefetch(factors + 2 * args.panel_stride + i);
       const bool fetches = part.end == depth && has_ranges(hints);
       if (a.rows == 1 && is_cached) args.prefetch_range = {};
-      run_paired_microkernel(args, factors,
+      run_paired_microkernel(args, factors, all_rows_pair,
                              fetches ? share_of(hints, panel - panels.begin, panels.size()) : PrefetchRange{});
     };
     for_each_panel(balanced, b, first, panels, output.piece(first == 0, part.end == depth),

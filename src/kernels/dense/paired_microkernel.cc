@@ -153,6 +153,20 @@ HWY_NOINLINE void multiply_row(const MicrokernelArgs& args, const float* column_
   sums.write(args.output, 0, args.columns);
 }
 
+/// Plain steps through the balanced operands, which round as those through the operands themselves do.
+template <int kRows, int kVectors>
+HWY_NOINLINE void multiply_plain_tile(const MicrokernelArgs& args, const float* column_factors, int64_t row) {
+  const float* a[kRows];
+  BURNISH_UNROLL
+  for (int i = 0; i < kRows; ++i) a[i] = args.a.matrix.at(row + i, 0).data;
+  const int64_t depth = args.a.depth;
+  Accumulators<kRows, kVectors> sums;
+  sums.clear();
+  for (int64_t k = 0; k < depth; ++k) add_single(sums, a, k, args.panel + k * kVectors * kLanes);
+  apply_factors(sums, a, row_factors_offset(depth), column_factors);
+  sums.write(args.output, row, args.columns);
+}
+
 struct PairedCall {
   const MicrokernelArgs& args;
   const float* column_factors;
@@ -208,12 +222,36 @@ HWY_INLINE void sweep_paired_tiles_of(int64_t tile_rows, PairedCall& call, Range
   sweep_paired_tiles<kRows, kVectors>(call, rows);
 }
 
+/// Each tile holds only rows that pair or only rows that do not, so that no row's result depends on its neighbours.
+/// A row of zeros joins either kind.
+template <int kVectors>
+HWY_NOINLINE void sweep_mixed_tiles(PairedCall& call) {
+  constexpr int kRows = paired_tile_rows(kVectors);
+  const OperandA& a = call.args.a;
+  const Matrix notes = a.matrix.at(0, row_factors_offset(a.depth));
+  const auto is_zero = [&](int64_t row) { return notes.at(row, 0).data[0] == 0; };
+  const auto is_plain = [&](int64_t row) { return notes.at(row, 2).data[0] != 0; };
+  for (int64_t row = 0; row < a.rows;) {
+    const bool plain = is_plain(row);
+    int64_t end = row + 1;
+    while (end < std::min(row + kRows, a.rows) && (is_plain(end) == plain || is_zero(end))) ++end;
+    if (!plain) {
+      sweep_paired_tiles_of<kVectors>(end - row, call, {row, end});
+    } else if (end - row == kRows) {
+      multiply_plain_tile<kRows, kVectors>(call.args, call.column_factors, row);
+    } else {
+      for (; row < end; ++row) multiply_plain_tile<1, kVectors>(call.args, call.column_factors, row);
+    }
+    row = end;
+  }
+}
+
 template <int kVectors = kTileVectors + 1>
-HWY_INLINE void sweep_paired_panel(const MicrokernelArgs& args, const float* column_factors,
+HWY_INLINE void sweep_paired_panel(const MicrokernelArgs& args, const float* column_factors, bool all_rows_pair,
                                    const PrefetchRange& also_prefetched) {
   if constexpr (kVectors > 1) {
     if (args.columns <= (kVectors - 1) * kLanes)
-      return sweep_paired_panel<kVectors - 1>(args, column_factors, also_prefetched);
+      return sweep_paired_panel<kVectors - 1>(args, column_factors, all_rows_pair, also_prefetched);
   }
   const int64_t rows = args.a.rows;
   if (rows == 1) return multiply_row<kVectors>(args, column_factors);
@@ -223,12 +261,14 @@ HWY_INLINE void sweep_paired_panel(const MicrokernelArgs& args, const float* col
   // A single tile reads its weights as one stream, and prefetches would only disturb the hardware's.
   PairedCall call{
       args, column_factors, {args.prefetch_range, also_prefetched, tiles * (args.a.depth / 3), tiles > 1 ? 4 : 0}};
+  if (!all_rows_pair) return sweep_mixed_tiles<kVectors>(call);
   if (boundary > 0) sweep_paired_tiles_of<kVectors>(shorter + 1, call, {0, boundary});
   sweep_paired_tiles_of<kVectors>(shorter, call, {boundary, rows});
 }
 
-void paired_sweep_here(const MicrokernelArgs& args, const float* column_factors, const PrefetchRange& also_prefetched) {
-  sweep_paired_panel(args, column_factors, also_prefetched);
+void paired_sweep_here(const MicrokernelArgs& args, const float* column_factors, bool all_rows_pair,
+                       const PrefetchRange& also_prefetched) {
+  sweep_paired_panel(args, column_factors, all_rows_pair, also_prefetched);
 }
 
 }  // namespace
@@ -240,9 +280,9 @@ namespace burnish::kernels::dense {
 
 HWY_EXPORT(paired_sweep_here);
 
-void run_paired_microkernel(const MicrokernelArgs& args, const float* column_factors,
+void run_paired_microkernel(const MicrokernelArgs& args, const float* column_factors, bool all_rows_pair,
                             const PrefetchRange& also_prefetched) {
-  HWY_DYNAMIC_DISPATCH(paired_sweep_here)(args, column_factors, also_prefetched);
+  HWY_DYNAMIC_DISPATCH(paired_sweep_here)(args, column_factors, all_rows_pair, also_prefetched);
 }
 
 }  // namespace burnish::kernels::dense

@@ -4,6 +4,7 @@
 #include <array>
 #include <bit>
 #include <cmath>
+#include <limits>
 
 #include "kernels/simd.h"
 
@@ -28,6 +29,10 @@ constexpr uint32_t kExponentOne = 1U << 23;
 constexpr int kDeadExponent = 40;
 // What A has at a row of zeros must vanish, however large it is.
 constexpr int kZerosExponent = 120;
+// A number with this share of its row's sum would drown the others in its rounding error.
+constexpr float kDominantShare = 0.875F;
+// How far a column's scale may exceed the size of the terms that it is likely to be made of.
+constexpr float kMostInflation = 8;
 
 HWY_INLINE Bits bits(uint32_t value) { return hn::Set(BitsTag(), value); }
 HWY_INLINE Bits bits_of(Floats v) { return hn::BitCast(BitsTag(), v); }
@@ -119,12 +124,13 @@ HWY_INLINE Floats scale_row(float* row, int64_t depth, Floats factor) {
 }
 
 // Each stage runs over several rows before the next begins, so that none waits for a sum across the lanes.
-void balance_rows_here(const OperandA& operand, Range part, const float* depth_factors, float* target, int64_t stride) {
+bool balance_rows_here(const OperandA& operand, Range part, const float* depth_factors, float* target, int64_t stride) {
   constexpr int64_t kTogether = 6;
   const OperandA a = operand;
   const Range taps{part.begin / a.depth, ceil_div(part.end, a.depth)};
   const float per_count = 1.F / static_cast<float>(part.size());
   const int64_t factors = row_factors_offset(part.size());
+  bool all_pair = true;
   for (int64_t first = 0; first < a.rows; first += kTogether, target += kTogether * stride) {
     const int64_t rows = std::min(kTogether, a.rows - first);
     Magnitudes seen[kTogether];
@@ -134,11 +140,18 @@ void balance_rows_here(const OperandA& operand, Range part, const float* depth_f
       const Magnitudes all = seen[i].of_all_lanes();
       const Floats scale = all.scale(per_count);
       target[i * stride + factors] = hn::GetLane(all.factor(scale));
+      // Infinity and NaN fail the first comparison.
+      const float sum = hn::GetLane(all.sum);
+      const bool pairs =
+          sum < std::numeric_limits<float>::infinity() && hn::GetLane(all.largest) <= kDominantShare * sum;
+      target[i * stride + factors + 2] = pairs ? 0 : 1;
+      all_pair &= pairs;
       lanes[i] = reciprocal_of_power(scale);
     }
     for (int64_t i = 0; i < rows; ++i) lanes[i] = scale_row(target + i * stride, part.size(), lanes[i]);
     for (int64_t i = 0; i < rows; ++i) target[i * stride + factors + 1] = sum_of_lanes(lanes[i]);
   }
+  return all_pair;
 }
 
 /// The mean biased exponent of a row's numbers, zeros aside; 0 if there are no others. Unlike their largest, it depends
@@ -202,40 +215,9 @@ class PanelPiece {
 
   HWY_INLINE bool can_pair(Zeros allowed) const {
     bool is_finite = true;
-    int64_t live_columns = 0;
-    Floats tiny[kVectors];
-    Floats small[kVectors];
-    Floats least[kVectors];
-    for_each([&](int j) BURNISH_INLINE_LAMBDA {
-      is_finite &= hn::AllTrue(FloatTag(), seen_[j].sum < splat(0x1p100F));
-      live_columns += hn::CountTrue(FloatTag(), seen_[j].largest > zeros());
-      tiny[j] = scales_[j] * splat(0x1p-9F);
-      small[j] = scales_[j] * splat(0x1p-5F);
-      least[j] = seen_[j].largest;
-    });
-    int64_t live_rows = 0;
-    Floats counts = zeros();
-    bool has_small_row = false;
-    for (int64_t k = 0; k < rows_; ++k) {
-      if (std::fabs(row_factors_[k]) >= static_cast<float>(int64_t{1} << kDeadExponent)) continue;
-      ++live_rows;
-      Floats count = zeros();
-      Floats excess = zeros();
-      for_each([&](int j) BURNISH_INLINE_LAMBDA {
-        const Floats magnitude = hn::Abs(at(k, j));
-        count = hn::IfThenElse(magnitude > tiny[j], count + splat(1), count);
-        excess = hn::Max(excess, magnitude - small[j]);
-        least[j] = hn::Min(least[j], magnitude);
-      });
-      counts += count;
-      has_small_row |= hn::AllFalse(FloatTag(), excess > zeros());
-    }
-    if (live_rows == 0) return false;
-    const float eighth = static_cast<float>(live_rows * live_columns) / 8;
-    if (allowed != Zeros::None) return is_finite && sum_of_lanes(counts) >= eighth;
-    int64_t full_columns = 0;
-    for_each([&](int j) BURNISH_INLINE_LAMBDA { full_columns += hn::CountTrue(FloatTag(), least[j] > zeros()); });
-    return is_finite && full_columns == live_columns && sum_of_lanes(counts) >= 7 * eighth && !has_small_row;
+    for_each([&](int j)
+                 BURNISH_INLINE_LAMBDA { is_finite &= hn::AllTrue(FloatTag(), seen_[j].sum < splat(0x1p100F)); });
+    return is_finite && !has_only_whole_numbers() && (allowed != Zeros::None || is_dense()) && is_even();
   }
 
   HWY_INLINE void balance(float* column_factors) {
@@ -269,6 +251,93 @@ class PanelPiece {
   }
   HWY_INLINE Floats at(int64_t k, int j) const {
     return load(data_ + (k * kVectors + j) * kLanes) * splat(row_factors_[k]);
+  }
+
+  HWY_INLINE bool is_dead(int64_t k) const {
+    return std::fabs(row_factors_[k]) >= static_cast<float>(int64_t{1} << kDeadExponent);
+  }
+
+  /// Plain products of whole numbers are exact up to 2²⁴, which integer layers and their users rely on.
+  HWY_INLINE bool has_only_whole_numbers() const {
+    for (int64_t i = 0; i < rows_ * kVectors; ++i) {
+      const Floats v = load(data_ + i * kLanes);
+      if (!hn::AllTrue(FloatTag(), v == hn::Round(v))) return false;
+    }
+    return true;
+  }
+
+  /// Whether it has no zeros but whole rows and columns, few tiny numbers, and no row of small ones.
+  HWY_INLINE bool is_dense() const {
+    Floats tiny[kVectors];
+    Floats small[kVectors];
+    Floats least[kVectors];
+    for_each([&](int j) BURNISH_INLINE_LAMBDA {
+      tiny[j] = scales_[j] * splat(0x1p-9F);
+      small[j] = scales_[j] * splat(0x1p-5F);
+      least[j] = seen_[j].largest;
+    });
+    int64_t live_rows = 0;
+    Floats counts = zeros();
+    bool has_small_row = false;
+    for (int64_t k = 0; k < rows_; ++k) {
+      if (is_dead(k)) continue;
+      ++live_rows;
+      Floats count = zeros();
+      Floats excess = zeros();
+      for_each([&](int j) BURNISH_INLINE_LAMBDA {
+        const Floats magnitude = hn::Abs(at(k, j));
+        count = hn::IfThenElse(magnitude > tiny[j], count + splat(1), count);
+        excess = hn::Max(excess, magnitude - small[j]);
+        least[j] = hn::Min(least[j], magnitude);
+      });
+      counts += count;
+      has_small_row |= hn::AllFalse(FloatTag(), excess > zeros());
+    }
+    int64_t full_columns = 0;
+    for_each([&](int j) BURNISH_INLINE_LAMBDA { full_columns += hn::CountTrue(FloatTag(), least[j] > zeros()); });
+    return full_columns == live_columns() && !has_small_row &&
+           8 * sum_of_lanes(counts) >= static_cast<float>(7 * live_rows * full_columns);
+  }
+
+  /// A column's rounding error goes with its scale. The factors of the depth suit most columns, but one that has a
+  /// large number in a row of tiny ones gets a scale far above its results. So in each column most numbers must be near
+  /// the scale, or else the scale must fit the terms that come of inputs which are all of one size.
+  HWY_INLINE bool is_even() const {
+    Floats reciprocals[kVectors];
+    Floats counts[kVectors];
+    Floats squares[kVectors];
+    for_each([&](int j) BURNISH_INLINE_LAMBDA {
+      reciprocals[j] = reciprocal_of_power(scales_[j]);
+      counts[j] = squares[j] = zeros();
+    });
+    float live_rows = 0;
+    float input_squares = 0;
+    for (int64_t k = 0; k < rows_; ++k) {
+      if (is_dead(k)) continue;
+      const float input = 1 / row_factors_[k];
+      live_rows += 1;
+      input_squares += input * input;
+      const Floats near = splat(std::fabs(input) / 16);
+      for_each([&](int j) BURNISH_INLINE_LAMBDA {
+        const Floats term = load(data_ + (k * kVectors + j) * kLanes) * reciprocals[j];
+        counts[j] = hn::IfThenElse(hn::Abs(term) > near, counts[j] + splat(1), counts[j]);
+        squares[j] = hn::MulAdd(term, term, squares[j]);
+      });
+    }
+    int64_t even_columns = 0;
+    float near_numbers = 0;
+    for_each([&](int j) BURNISH_INLINE_LAMBDA {
+      const auto fits = squares[j] > splat(input_squares / (kMostInflation * kMostInflation));
+      even_columns += hn::CountTrue(FloatTag(), hn::Or(fits, counts[j] > splat(0.75F * live_rows)));
+      near_numbers += sum_of_lanes(counts[j]);
+    });
+    return even_columns == live_columns() && 8 * near_numbers > live_rows * static_cast<float>(even_columns);
+  }
+
+  HWY_INLINE int64_t live_columns() const {
+    int64_t count = 0;
+    for_each([&](int j) BURNISH_INLINE_LAMBDA { count += hn::CountTrue(FloatTag(), seen_[j].largest > zeros()); });
+    return count;
   }
 
   float* data_;
@@ -325,8 +394,8 @@ bool pairing_pays(int64_t rows, int64_t columns, int64_t depth, bool constant_we
   return 28 / n + 2800 / (n * k) + 12.5 / k + (constant_weights ? 0 : 45 / static_cast<double>(rows)) < 0.62;
 }
 
-void balance_rows(const OperandA& a, Range part, const float* depth_factors, float* target, int64_t target_stride) {
-  HWY_DYNAMIC_DISPATCH(balance_rows_here)(a, part, depth_factors, target, target_stride);
+bool balance_rows(const OperandA& a, Range part, const float* depth_factors, float* target, int64_t target_stride) {
+  return HWY_DYNAMIC_DISPATCH(balance_rows_here)(a, part, depth_factors, target, target_stride);
 }
 
 void choose_depth_factors(const OperandB& b, const Balance& balance, int64_t piece, Zeros zeros, float* factors) {

@@ -19,15 +19,15 @@ bool pairing_pays(int64_t rows, int64_t columns, int64_t depth, bool constant_we
 
 /// Pairing spreads the rounding error of a row's largest input over all of that row's outputs. Zeros in B that are to
 /// keep some outputs apart from some inputs, as in a selection or a bank of filters, would no longer do so. A panel
-/// with zeros, or with many tiny numbers, therefore stays as it is and is multiplied in the plain way.
+/// with zeros, or with many tiny numbers, therefore stays as it is and is multiplied in the plain way. So does one of
+/// whole numbers, and one with a column that the factors of the depth do not suit.
 enum class Zeros {
   /// Only whole rows and columns of them.
   None,
   /// For the activations in a weight's gradient, whose zeros are a ReLU's and fall by chance.
   Many,
   /// For the windows of an image in a filter's gradient. Their padding can make any part of a row zero, so no sample
-  /// tells
-  /// a row's size, and the depth is not balanced.
+  /// tells a row's size, and the depth is not balanced.
   InRuns,
 };
 
@@ -82,15 +82,18 @@ void balance_panel(const OperandB& b, const Balance& balance, int64_t piece, int
 /// Both, for one piece of all panels.
 void balance_piece(const OperandB& b, int64_t piece, Zeros zeros, float* factors);
 
-/// A balanced row of A ends with zeros up to a whole cache line. In one more line follow its factor, and −Σ a₁a₂.
+/// A balanced row of A ends with zeros up to a whole cache line. In one more line follow its factor, −Σ a₁a₂, and a
+/// number that is not 0 if the row must take plain steps.
 inline int64_t row_factors_offset(int64_t depth) { return round_up(depth, 16) + 1; }
 inline int64_t balanced_row_stride(int64_t depth) { return ((ceil_div(depth, 16) + 1) | 1) * 16; }
 
 /// Writes balanced copies of `part` of the rows of `a`, which must be contiguous or come through an indirection buffer.
-void balance_rows(const OperandA& a, Range part, const float* depth_factors, float* target, int64_t target_stride);
+/// Returns whether all of them may be paired. One may not if it is not finite, or if a single number far outweighs all
+/// its others, as in a one-hot row.
+bool balance_rows(const OperandA& a, Range part, const float* depth_factors, float* target, int64_t target_stride);
 
 /// A is balanced rows. `also_prefetched` is fetched beside the arguments' own range.
-void run_paired_microkernel(const MicrokernelArgs& args, const float* column_factors,
+void run_paired_microkernel(const MicrokernelArgs& args, const float* column_factors, bool all_rows_pair,
                             const PrefetchRange& also_prefetched);
 
 }  // namespace burnish::kernels::dense

@@ -96,6 +96,49 @@ TEST(Pairing, ZerosInTheWeightsKeepAHugeInputAway) {
   });
 }
 
+// Weight decay leaves such rows, and so does the gradient of a softmax for a sample that is confidently wrong.
+TEST(Pairing, ARowOfTinyWeightsMayHoldALargeOne) {
+  for_each_trial(12, [](Dice& dice, ThreadPool& pool) {
+    const PairedProduct p(dice);
+    const int64_t k = dice.between(0, p.depth - 1);
+    const float factors[] = {0, 1e-3F, 1e-6F, 1e-20F};
+    const float factor = factors[dice.between(0, 3)];
+    for (int64_t j = 0; j < p.columns; ++j) p.b_at(k, j) *= factor;
+    p.b_at(k, p.columns - 1) = factor == 0 ? 1e-8F : 0.7F;
+    p.expect_accurate(pool, 2e-5);
+  });
+}
+
+TEST(Pairing, WholeNumbersAreExact) {
+  for_each_trial(6, [](Dice& dice, ThreadPool& pool) {
+    const PairedProduct p(dice);
+    for (int64_t k = 0; k < p.depth; ++k) {
+      for (int64_t i = 0; i < p.rows; ++i) p.a_at(i, k) = static_cast<float>(dice.between(0, 2));
+      for (int64_t j = 0; j < p.columns; ++j) p.b_at(k, j) = static_cast<float>(dice.between(1, 9000));
+    }
+    p.expect_accurate(pool, 0);
+  });
+}
+
+TEST(Pairing, OneHotRowsAndInfinitiesAmongOthersGiveWhatTheDefinitionDoes) {
+  for_each_trial(8, [](Dice& dice, ThreadPool& pool) {
+    const PairedProduct p(dice);
+    const std::vector<float> before = p.compute(pool);
+    const float values[] = {0, 1, -std::numeric_limits<float>::infinity()};
+    const int64_t rarity = dice.between(2, 8);
+    std::vector<float> expected = before;
+    for (int64_t i = 0; i < p.rows; ++i) {
+      if (dice.one_in(rarity)) continue;
+      const int64_t hot = dice.between(0, p.depth - 1);
+      const float value = values[dice.between(0, 2)];
+      if (std::isfinite(value)) std::fill_n(&p.a_at(i, 0), p.depth, 0.F);
+      p.a_at(i, hot) = value;
+      for (int64_t j = 0; j < p.columns; ++j) expected[i * p.columns + j] = value * p.b_at(hot, j);
+    }
+    EXPECT_EQ(p.compute(pool), expected);
+  });
+}
+
 TEST(Pairing, NoRowDependsOnAnother) {
   for_each_trial(6, [](Dice& dice, ThreadPool& pool) {
     const PairedProduct p(dice);
