@@ -22,7 +22,7 @@ FORMS = {
     "tied": "the head is the table",
     "float16": "the weights are float16, and are cast",
     "files": "a data file for each tensor",
-    "single": "no external data, so under 2 GB",
+    "single": "one read-only file, so under 2 GB",
 }
 ENGINES = ("burnish", "onnxruntime")
 TOKENS = 16
@@ -66,6 +66,8 @@ def write_language_model(path: Path, form: str, megabytes: float) -> None:
         x = add("Tanh", add("Gemm", x, weight(width), transB=1) if layer % 2 else add("MatMul", x, weight(width)))
     x = add("Gemm", x, table if form == "tied" else weight(vocabulary), transB=1)
     save(path, nodes, helper.make_tensor_value_info("tokens", onnx.TensorProto.INT64, ["count"]), tensors)
+    if form == "single":
+        path.chmod(0o444)
 
 
 def write_long_model(path: Path, count: int) -> None:

@@ -93,7 +93,9 @@ Model read_binary_file(const fs::path& path, const std::shared_ptr<const InputFi
     });
   }
   const auto read = [&](uint64_t offset, void* target, size_t bytes) { input->read(offset, target, bytes); };
-  gather_raw_data(parts, read, file->size() > kLargestWholeModel ? file.get() : nullptr, sources);
+  // Exporters write over a model in place, and its sessions must outlive that.
+  const bool may_read_again = file->size() > kLargestWholeModel && file->is_read_only();
+  gather_raw_data(parts, read, may_read_again ? file.get() : nullptr, sources);
   return finish(proto, sources);
 }
 

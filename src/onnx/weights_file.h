@@ -21,6 +21,8 @@ class WeightsFile : public std::enable_shared_from_this<WeightsFile> {
   WeightsFile& operator=(const WeightsFile&) = delete;
 
   uint64_t size() const { return status_.st_size; }
+  /// Whether nobody has the permission to write to it.
+  bool is_read_only() const { return (status_.st_mode & (S_IWUSR | S_IWGRP | S_IWOTH)) == 0; }
   /// Throws ModelError if the file has been written to.
   void read(uint64_t offset, void* target, size_t bytes) const;
   /// These bytes as a deferred vector of uint8. `copy` holds them too, if it is not null.

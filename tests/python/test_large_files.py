@@ -42,7 +42,7 @@ def move_out(tensor, location, length=None):
     tensor.ClearField("raw_data")
 
 
-def write(source, form="external", ballast=BALLAST):
+def write(source, form="external", ballast=BALLAST, read_only=True):
     """Gives the model a tensor that nothing reads, to make it large."""
     held = [attribute.t for item in source.graph.node for attribute in item.attribute if attribute.HasField("t")]
     for i, tensor in enumerate([*source.graph.initializer, *held] if form != "single" else []):
@@ -53,6 +53,7 @@ def write(source, form="external", ballast=BALLAST):
     else:
         move_out(unread, "ballast", ballast)
     Path("model.onnx").write_bytes(source.SerializeToString())
+    os.chmod("model.onnx", 0o444 if form == "single" and read_only else 0o644)
     os.utime("model.onnx" if form == "single" else "weights0" if form == "files" else "weights", (1e9, 1e9))
     return "model.onnx"
 
@@ -116,6 +117,7 @@ def test_weights_of_every_kind(form):
 
 
 def overwrite(path):
+    os.chmod(path, 0o644)
     with open(path, "r+b") as file:
         file.write(b"\x3f" * min(os.path.getsize(path), 1 << 20))
 
@@ -161,7 +163,14 @@ def test_a_single_file_or_a_small_model_may_be_written_to_before_the_first_run(f
     check(pickle.loads(pickle.dumps(session)), "q")
 
 
-def test_a_single_file_is_read_again_for_what_was_let_go_of():
+def test_a_session_outlives_the_export_of_another_model_over_its_single_file():
+    session = burnish.InferenceSession(write(two_products(), "single", read_only=False))
+    check(session, "p")
+    onnx.save(model([node("Neg", "x")], [rows("x")]), "model.onnx")
+    check(pickle.loads(pickle.dumps(session)), "p")
+
+
+def test_a_read_only_file_is_read_again_for_what_was_let_go_of():
     session = burnish.InferenceSession(write(two_products(), "single"))
     check(session, "p")
     copy = pickle.loads(pickle.dumps(burnish.InferenceSession("model.onnx")))
