@@ -32,7 +32,7 @@ void mark_results(const Node& node, const std::vector<bool>& active_operands, st
 
 bool passes_gradient(Value result) {
   if (result.is(Op::Map) && is_step_function(result.node().attrs<MapAttrs>().fn)) return false;
-  if (result.is(Op::HostCall) || is_quantized(result.node())) return false;
+  if (result.is(Op::HostCall) || (is_quantized(result.node()) && !result.is(Op::LowBitMatMul))) return false;
   const bool is_statistic = (result.is(Op::BatchNorm) || result.is(Op::Attention)) && result.index() > 0;
   return is_float(result.dtype()) && !is_statistic;
 }

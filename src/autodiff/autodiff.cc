@@ -5,6 +5,7 @@
 #include "autodiff/activity.h"
 #include "autodiff/rules.h"
 #include "base/error.h"
+#include "graph/low_bit.h"
 
 namespace burnish::autodiff {
 namespace {
@@ -29,6 +30,8 @@ Rule rule_for(const Node& node) {
     case Op::Cumulate: return cumulate_gradient;
     case Op::TopK: return top_k_gradient;
     case Op::MatMul: return matmul_gradient;
+    case Op::LowBitMatMul:
+      return [](const Backward& at) { at.accumulate(0, low_bit_input_gradient(at.node(), at.dy())); };
     case Op::Conv: return conv_gradient;
     case Op::ConvInputGrad: return conv_transpose_gradient;
     case Op::Pool: return pool_gradient;

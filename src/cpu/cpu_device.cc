@@ -102,6 +102,7 @@ class CpuDevice final : public Device {
       case Op::AttentionGrad: return compile_attention(request);
       case Op::IntegerConv:
       case Op::IntegerMatMul: return compile_integer_layer(request);
+      case Op::LowBitMatMul: return compile_low_bit_matmul(request);
       case Op::DynamicQuantize: return compile_dynamic_quantize(request);
       case Op::Lookup: return compile_lookup(request);
       case Op::ByteMap: return compile_byte_map(request);

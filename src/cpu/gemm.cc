@@ -2,6 +2,7 @@
 #include "cpu/gemm.h"
 
 #include "base/memory.h"
+#include "cpu/gemm_output.h"
 #include "cpu/operations.h"
 #include "kernels/dense/bf16.h"
 #include "kernels/dense/gemm.h"
@@ -41,23 +42,14 @@ class GemmKernel final : public Kernel {
   size_t scratch_bytes() const override { return (packed_scratch_floats_ + gemm_->scratch_floats()) * sizeof(float); }
 
   void run(std::span<const Address> inputs, std::span<const Address> outputs, Address scratch) const override {
-    const auto input = [&](size_t slot) { return slot < inputs.size() ? inputs[slot].as<const float>() : nullptr; };
+    const auto input = [&](size_t slot) { return inputs[slot].as<const float>(); };
     const float* b = packed_ ? Address{packed_.get()}.as<const float>() : input(swaps_operands_ ? 0 : 1);
     float* const work = scratch.as<float>() + packed_scratch_floats_;
     if (packed_scratch_floats_ > 0) {
       gemm_->pack(b, scratch.as<float>(), work);
       b = scratch.as<float>();
     }
-    const dense::Output output{.data = outputs[0].as<float>(),
-                               .stride = stride_,
-                               .bias = input(kBiasSlot),
-                               .residual = input(kResidualSlot),
-                               .residual_stride = columns_,
-                               .sum = epilogue_.saves_preactivation ? outputs[1].as<float>() : nullptr,
-                               .saved_activation = input(kSavedActivationSlot),
-                               .activation = epilogue_.activation,
-                               .backward_activation = epilogue_.backward_activation};
-    gemm_->run(input(swaps_operands_ ? 1 : 0), b, output, work);
+    gemm_->run(input(swaps_operands_ ? 1 : 0), b, gemm_output(epilogue_, inputs, outputs, columns_, stride_), work);
   }
 
  private:

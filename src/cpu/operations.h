@@ -40,6 +40,7 @@ KernelPtr compile_softmax(const Request& request);
 KernelPtr compile_chain(const Request& request);
 /// IntegerConv and IntegerMatMul, with constant weights.
 KernelPtr compile_integer_layer(const Request& request);
+KernelPtr compile_low_bit_matmul(const Request& request);
 KernelPtr compile_dynamic_quantize(const Request& request);
 KernelPtr compile_lookup(const Request& request);
 KernelPtr compile_byte_map(const Request& request);

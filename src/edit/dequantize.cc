@@ -4,6 +4,7 @@
 #include <cmath>
 #include <unordered_map>
 
+#include "base/error.h"
 #include "edit/evaluate.h"
 #include "edit/metadata.h"
 #include "edit/nodes.h"
@@ -11,6 +12,7 @@
 #include "edit/passes.h"
 #include "edit/roles.h"
 #include "edit/storage.h"
+#include "edit/unfuse.h"
 
 namespace burnish::edit {
 namespace {
@@ -46,9 +48,7 @@ class Dequantizer {
 
   bool run() {
     for (onnx::Node& node : scope_.graph().nodes) {
-      // ONNX Runtime has these two in its own domain as well.
-      if (node.domain == "com.microsoft" && (node.op_type == "QuantizeLinear" || node.op_type == "DequantizeLinear"))
-        node.domain.clear();
+      if (node.domain == "com.microsoft") prefer_standard_form(node);
       if (is(node, "QuantizeLinear")) {
         drop_quantization(node);
       } else if (is(node, "DequantizeLinear")) {
@@ -164,10 +164,103 @@ class Dequantizer {
     limit_result(node, y_scale, y_zero);
   }
 
-  /// ONNX Runtime's QLinearAdd and the like. Each tensor among the inputs is followed by its scale and zero point.
+  /// ONNX Runtime has three of the standard operators in its own domain as well.
+  static void prefer_standard_form(onnx::Node& node) {
+    const bool is_last = node.op_type == "NhwcMaxPool" ||
+                         (node.op_type.starts_with("QLinear") && integer_attribute(node, "channels_last", 0) != 0);
+    require<ModelError>(!is_last,
+                        "the model's quantized layers have been laid out for one processor; use the file that ONNX "
+                        "Runtime optimized, or save it at ORT_ENABLE_EXTENDED");
+    if (node.op_type != "QuantizeLinear" && node.op_type != "DequantizeLinear" && node.op_type != "QLinearConv") return;
+    erase_attribute(node, "channels_last");
+    node.domain.clear();
+  }
+
+  /// Replaces the levels in one input by their numbers. Returns whether all three operands are stored.
+  bool widen_operand(onnx::Node& node, size_t slot, size_t scale_slot, size_t zero_slot) {
+    const Tensor levels = constant(node, slot), scale = constant(node, scale_slot);
+    if (!levels || !scale) return input_of(node, slot).empty();
+    node.inputs[slot] =
+        store(node.inputs[slot], real_values(levels, scale, constant(node, zero_slot), -1).as(scale.dtype()));
+    return true;
+  }
+
+  /// The float value that a DynamicQuantizeLinear makes the first input of; "" if there is none.
+  std::string unquantized_input(const onnx::Node& node) const {
+    const onnx::Node* quantizer = scope_.producer(input_of(node, 0));
+    return quantizer != nullptr && is(*quantizer, "DynamicQuantizeLinear") ? quantizer->inputs[0] : "";
+  }
+
+  void widen_fused_product(onnx::Node& node) {
+    const bool takes_floats = node.op_type == "DynamicQuantizeMatMul";
+    const std::string x = takes_floats ? input_of(node, 0) : unquantized_input(node);
+    // The graph optimizer gives the two scales in either order.
+    const size_t scale = takes_floats || !constant(node, 3) ? 2 : 3;
+    if (x.empty() || !widen_operand(node, 1, scale, takes_floats ? 3 : 5)) return;
+    if (const std::string bias = input_of(node, takes_floats ? 4 : 6); !bias.empty()) {
+      added.push_back(
+          {.op_type = "Add", .inputs = {scope_.fresh_name(node.outputs[0] + "_sums"), bias}, .outputs = node.outputs});
+      node.outputs[0] = added.back().inputs[0];
+    }
+    node.domain.clear();
+    become(node, "MatMul", {x, input_of(node, 1)});
+  }
+
+  void widen_attention(onnx::Node& node) {
+    const std::string x = unquantized_input(node);
+    if (x.empty() || !widen_operand(node, 1, 4, 7)) return;
+    node.inputs = {x, input_of(node, 1), input_of(node, 2), input_of(node, 5), input_of(node, 8)};
+    node.op_type = "Attention";
+    has_changed_ = true;
+  }
+
+  void widen_embedding(onnx::Node& node) {
+    constexpr size_t kFirstTable = 2, kMask = 7, kToScale = 6, kToZeroPoint = 11;
+    for (size_t slot = kFirstTable; slot < kMask; ++slot) {
+      require<ModelError>(widen_operand(node, slot, slot + kToScale, slot + kToZeroPoint),
+                          "the tables of {} are not stored; use the model's float source", describe(node));
+    }
+    node.inputs.resize(kMask + 1);
+    node.op_type = "EmbedLayerNormalization";
+    has_changed_ = true;
+  }
+
+  /// Its matrices are stored transposed, with a scale for each direction or for each of its columns.
+  void widen_lstm(onnx::Node& node) {
+    constexpr size_t kInputsOfLstm = 8;
+    std::vector<std::string> inputs = node.inputs;
+    inputs.resize(kInputsOfLstm);
+    for (const size_t slot : {1, 2}) {
+      const Tensor levels = constant(node, slot), scale = constant(node, 6 + 2 * slot);
+      if (!levels || !scale || levels.shape().size() != 3) return;
+      const onnx::Node transpose{
+          .op_type = "Transpose",
+          .inputs = {inputs[slot]},
+          .outputs = {"rows"},
+          .attributes = {{.name = "perm", .kind = onnx::Attribute::Kind::Ints, .ints = {0, 2, 1}}}};
+      const Tensor rows = evaluator_.run(transpose, {levels}, levels.bytes()).at(0);
+      const Tensor reals = real_values(rows.reshaped({scale.size(), rows.size() / std::max<int64_t>(scale.size(), 1)}),
+                                       scale, constant(node, 7 + 2 * slot), 0);
+      inputs[slot] = store(inputs[slot], reals.reshaped(rows.shape()));
+    }
+    node.domain.clear();
+    node.op_type = "LSTM";
+    node.inputs = std::move(inputs);
+    has_changed_ = true;
+  }
+
   void widen_runtime_operator(onnx::Node& node) {
+    const std::string& op = node.op_type;
+    if (op == "DynamicQuantizeMatMul" || op == "MatMulIntegerToFloat") return widen_fused_product(node);
+    if (op == "QAttention") return widen_attention(node);
+    if (op == "QEmbedLayerNormalization") return widen_embedding(node);
+    if (op == "DynamicQuantizeLSTM") return widen_lstm(node);
+    if (op == "QGemm" || op.starts_with("QLinear")) widen_static_operator(node);
+  }
+
+  /// ONNX Runtime's QLinearAdd and the like. Each tensor among the inputs is followed by its scale and zero point.
+  void widen_static_operator(onnx::Node& node) {
     const bool is_gemm = node.op_type == "QGemm";
-    if ((!is_gemm && !node.op_type.starts_with("QLinear")) || integer_attribute(node, "channels_last", 0) != 0) return;
     const std::string op = is_gemm ? "Gemm" : node.op_type.substr(std::string_view("QLinear").size());
     const int64_t axis = integer_attribute(node, "transB", 0) != 0 ? 0 : 1;
     std::vector<std::string> inputs;
@@ -240,7 +333,8 @@ class Dequantizer {
 
 bool dequantize(onnx::Model& model) {
   const auto quantizes = [](const onnx::Node& node) {
-    return node.op_type == "DequantizeLinear" || is(node, "DynamicQuantizeLinear");
+    return node.op_type == "DequantizeLinear" || node.op_type.starts_with("DynamicQuantize") ||
+           node.op_type == "QEmbedLayerNormalization";
   };
   if (std::ranges::none_of(model.graph.nodes, quantizes)) return false;
   onnx::Model edited = model;
@@ -250,6 +344,7 @@ bool dequantize(onnx::Model& model) {
   std::ranges::move(dequantizer.added, std::back_inserter(edited.graph.nodes));
   edited.graph.value_info.clear();
   sort_nodes(edited);
+  unfuse_layers(edited);
   lift_constants(edited);
   remove_dead_code(edited);
   finalize(edited);

@@ -72,7 +72,7 @@ ModelKind find_model_kind(const onnx::Model& model) {
     kind.is_transformer |= (follows && is(node, {"MatMul", "Einsum"})) || node.op_type.ends_with("Attention") ||
                            node.op_type.ends_with("LayerNormalization") || is(node, "RMSNormalization");
     // `is` would miss a layer that gives only its last state.
-    kind.is_recurrent |= node.op_type == "LSTM" || node.op_type == "GRU" || node.op_type == "RNN";
+    kind.is_recurrent |= node.op_type.ends_with("LSTM") || node.op_type == "GRU" || node.op_type == "RNN";
   };
   onnx::for_each_node(model.graph, look_at);
   for (const onnx::Function& function : model.functions) std::ranges::for_each(function.nodes, look_at);

@@ -4,6 +4,7 @@
 #include "edit/uses.h"
 
 #include <algorithm>
+#include <map>
 
 #include "edit/nodes.h"
 
@@ -52,7 +53,45 @@ bool moves_elements(const onnx::Node& node) {
 bool is_product(const onnx::Node& node) { return is(node, {"MatMul", "Gemm", "Einsum"}); }
 bool is_convolution(const onnx::Node& node) { return is(node, {"Conv", "ConvTranspose", "DeformConv"}); }
 bool is_recurrent(const onnx::Node& node) { return is(node, {"RNN", "GRU", "LSTM"}); }
-bool is_norm(const onnx::Node& node) { return node.op_type.ends_with("Normalization"); }
+bool is_norm(const onnx::Node& node) { return node.in_default_domain() && node.op_type.ends_with("Normalization"); }
+
+/// ONNX Runtime's operators that hold a layer's weights, or its bias. The set has the inputs that do.
+uint32_t fused_weight_inputs(const onnx::Node& node) {
+  using lower::inputs_at;
+  static const std::map<std::string_view, uint32_t> kInputs = {
+      {"Attention", inputs_at(1, 2)},
+      {"MultiHeadAttention", inputs_at(3)},
+      {"DecoderMaskedMultiHeadAttention", inputs_at(10)},
+      {"GroupQueryAttention", inputs_at(11, 14, 15)},
+      {"RelativePositionBias", inputs_at(0)},
+      {"FusedConv", inputs_at(1, 2)},
+      {"NhwcConv", inputs_at(1, 2)},
+      {"NhwcFusedConv", inputs_at(1, 2)},
+      {"CausalConvWithState", inputs_at(1, 2)},
+      {"FusedGemm", inputs_at(0, 1, 2)},
+      {"FusedMatMul", inputs_at(0, 1)},
+      {"TransposeMatMul", inputs_at(0, 1)},
+      {"GemmFastGelu", inputs_at(1, 2)},
+      {"MatMulNBits", inputs_at(1, 5)},
+      {"MatMulBnb4", inputs_at(1)},
+      {"MoE", inputs_at(2, 3, 4, 5, 6, 7)},
+      {"QMoE", inputs_at(2, 4, 5, 7, 8, 10)},
+      {"BiasGelu", inputs_at(1)},
+      {"FastGelu", inputs_at(1)},
+      {"BiasSplitGelu", inputs_at(1)},
+      {"BiasAdd", inputs_at(1)},
+      {"LinearAttentionGate", inputs_at(1, 2)},
+      {"EmbedLayerNormalization", inputs_at(2, 3, 4, 5, 6)},
+      {"SkipLayerNormalization", inputs_at(2, 3, 4)},
+      {"SkipSimplifiedLayerNormalization", inputs_at(2, 3)},
+      {"GroupNorm", inputs_at(1, 2)},
+      {"SkipGroupNorm", inputs_at(1, 2, 4)},
+      {"GatedRMSNorm", inputs_at(1)},
+  };
+  const auto found = node.domain == "com.microsoft" ? kInputs.find(node.op_type) : kInputs.end();
+  return found != kInputs.end() ? found->second : 0;
+}
+
 bool adds(const onnx::Node& node) { return is(node, {"Add", "Sub", "Sum"}); }
 bool scales(const onnx::Node& node) { return is(node, {"Mul", "Div"}); }
 
@@ -116,6 +155,9 @@ class UseFinder {
     const onnx::Node& node = *call.node;
     if (is_convolution(node) || is_recurrent(node) || call.op == nullptr) return true;
     if (is(node, "Gather")) return is_static(operand(call, 0));
+    for (uint32_t i = 0, inputs = fused_weight_inputs(node); inputs >> i != 0; ++i) {
+      if ((inputs >> i & 1) != 0 && is_static(operand(call, i))) return true;
+    }
     return is_product(node) && (is_static(operand(call, 0)) || is_static(operand(call, 1)));
   }
 
@@ -231,6 +273,8 @@ class UseFinder {
     if (is(node, {"PRelu", "CausalConvWithState"})) use_at({1, 2}, kLayerWeight);
     if (is(node, "CausalConvWithState")) use_at({3}, kInitialState);
     if (is(node, "Attention")) use_at({3}, kOnScores);
+    if (node.domain == "com.microsoft" && (node.op_type == "Attention" || node.op_type == "MultiHeadAttention"))
+      use_at({5}, kOnScores);
     if (is(node, "RotaryEmbedding")) use_at({1, 2}, kRotates);
     if (is(node, "Where")) use_at({1, 2}, (leads & kToSoftmax) != 0 ? kFills | kOnScores : kFills);
     if (is(node, "Pow")) use_at({1}, kInFormula);
@@ -240,8 +284,13 @@ class UseFinder {
   void note_layer(const OperatorCall& call, const Trace& data, uint32_t leads) {
     const onnx::Node& node = *call.node;
     const uint32_t context = (data.stage == Stage::Shares ? kAveraged : 0U) | ((leads & kToSine) != 0 ? kAngles : 0U);
+    const uint32_t fused = fused_weight_inputs(node);
     for (size_t i = 0; i < call.inputs.size(); ++i) {
-      if (is(node, "Gather")) {
+      if (fused != 0) {
+        // Its other inputs, such as a mask or a table of positions in the place of a residual, go by their values.
+        const bool is_table = node.op_type == "EmbedLayerNormalization" && i < 5;
+        if (i < 32 && (fused >> i & 1) != 0) use(call.inputs[i], is_table ? kLookedUp : kLayerWeight);
+      } else if (is(node, "Gather")) {
         use(call.inputs[i], kLookedUp);
       } else if (is_recurrent(node) && (i == 5 || i == 6)) {
         use(call.inputs[i], kInitialState);

@@ -22,8 +22,8 @@ bool is_counter(Value value) { return value.is(Op::Constant) && value.size() == 
 
 bool reads_data(const Node& node) {
   if (node.op == Op::Input) return node.outputs[0].shape().is_open() || node.outputs[0].size() > kMostSizes;
-  return node.depends_on_input &&
-         (node.op == Op::MatMul || node.op == Op::Conv || node.op == Op::IntegerMatMul || node.op == Op::IntegerConv);
+  return node.depends_on_input && (node.op == Op::MatMul || node.op == Op::Conv || node.op == Op::IntegerMatMul ||
+                                   node.op == Op::LowBitMatMul || node.op == Op::IntegerConv);
 }
 
 }  // namespace

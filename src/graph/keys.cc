@@ -75,6 +75,7 @@ class Hasher {
   void add_one(const AttentionAttrs& a) { add(a.scale); }
   void add_one(const IntegerAttrs& a) { add(a.rows, a.columns, a.groups, a.epilogue); }
   void add_one(const ByteArithmeticAttrs& a) { add(a.a, a.b, a.result, a.activation, a.multiplies); }
+  void add_one(const LowBitAttrs& a) { add(a.bits, a.block, a.may_round_input, a.epilogue); }
   void add_one(const HostCallAttrs& a) { add(hash_text(a.name), a.results); }
   void add_one(const ChainStep& s) {
     add(s.kind, s.operands, s.results, s.activation, s.backward_activation, s.epsilon, s.rows, s.columns, s.groups);

@@ -89,6 +89,10 @@ enum class Op {
   Requantize,
   ByteSum,  ///< (a: uint8 [outer, length, inner]), ByteArithmeticAttrs → float32 [outer, 1, inner]
 
+  /// (x [..., K], levels, bias?, residual?, saved?, then see LowBitSlot), LowBitAttrs → [..., N]: x times a constant
+  /// matrix of a few bits, with a gradient for x alone. See graph/low_bit.h. It too is spelled out on other devices.
+  LowBitMatMul,
+
   /// (x...), HostCallAttrs → results, through which no gradient flows. For work that is no arithmetic on whole
   /// tensors, such as matching a detector's candidates to objects.
   HostCall,
@@ -98,7 +102,7 @@ enum class Op {
   Scan,  ///< (carries..., sequences..., invariants...), ScanAttrs → final carries..., stacked results...
 };
 
-/// Operand slots that MatMul, Conv and ConvInputGrad share.
+/// Operand slots that MatMul, LowBitMatMul, Conv and ConvInputGrad share.
 enum EpilogueSlot { kBiasSlot = 2, kResidualSlot = 3, kSavedActivationSlot = 4 };
 
 /// The elementwise work that a GEMM or a convolution does before it stores its result:
@@ -122,6 +126,15 @@ enum IntegerSlot {
   kIntegerBiasSlot,      ///< the same
   kIntegerResidualSlot,  ///< float32 or uint8, of the result's shape
   kTableSlot,            ///< as for Lookup, which is applied last
+};
+
+/// The operands of LowBitMatMul beside x and the epilogue's. With choices, the first three have one more axis in front,
+/// which counts matrices, and there is no epilogue.
+enum LowBitSlot {
+  kLevelsSlot = 1,       ///< uint8 [N, blocks, block·bits/8], with the first level of a byte in its lowest bits
+  kBlockScalesSlot = 5,  ///< float32 or float16 [N, blocks]
+  kBlockZerosSlot,       ///< uint8 or float32 [N, blocks]; without it, each is 2^(bits − 1)
+  kChoicesSlot,          ///< int64 [...]: the matrix for each row of x, which must exist; optional
 };
 
 struct InputAttrs {
@@ -215,6 +228,16 @@ struct IntegerAttrs {
   IntegerEpilogue epilogue{};
 };
 
+struct LowBitAttrs {
+  /// 2, 4 or 8.
+  int bits = 4;
+  /// So many levels along K share a scale: a power of two from 16 on. The last block may reach past K.
+  int64_t block = 32;
+  /// Whether a kernel may round each block of x to int8.
+  bool may_round_input = false;
+  Epilogue epilogue{};
+};
+
 struct ByteArithmeticAttrs {
   /// Each is set if that tensor is uint8.
   std::optional<Quantization> a{};
@@ -287,7 +310,7 @@ struct ScanAttrs {
 using Attributes = std::variant<std::monostate, InputAttrs, ConstantAttrs, SizeTableAttrs, RandomAttrs, ShapeAttrs,
                                 AxisAttrs, AxesAttrs, SliceAttrs, CombineAttrs, MapAttrs, PointwiseAttrs, TopKAttrs,
                                 Epilogue, ConvAttrs, PoolAttrs, NormAttrs, SoftmaxAttrs, AttentionAttrs, IntegerAttrs,
-                                ByteArithmeticAttrs, HostCallAttrs, ChainAttrs, ScanAttrs>;
+                                ByteArithmeticAttrs, LowBitAttrs, HostCallAttrs, ChainAttrs, ScanAttrs>;
 
 bool has_open_sizes(const Attributes& attributes);
 /// With every Dim fixed, but for those in a Scan's body.

@@ -36,16 +36,27 @@ std::string detail(const Node& node) {
 }  // namespace
 
 const char* name_of(Op op) {
-  static constexpr const char* kNames[] = {
-      "Input",         "Constant",        "SizeTable",     "Random",        "Reshape",
-      "Broadcast",     "Transpose",       "Slice",         "Pad",           "Concat",
-      "Copy",          "Gather",          "Scatter",       "Map",           "Pointwise",
-      "Reduce",        "Cumulate",        "TopK",          "MatMul",        "Conv",
-      "ConvInputGrad", "ConvFilterGrad",  "Pool",          "PoolGrad",      "BatchNorm",
-      "BatchNormGrad", "LayerNorm",       "LayerNormGrad", "Softmax",       "Attention",
-      "AttentionGrad", "DynamicQuantize", "IntegerConv",   "IntegerMatMul", "Lookup",
-      "ByteMap",       "Requantize",      "ByteSum",       "HostCall",      "Chain",
-      "Scan"};
+  static constexpr const char* kNames[] = {"Input",         "Constant",
+                                           "SizeTable",     "Random",
+                                           "Reshape",       "Broadcast",
+                                           "Transpose",     "Slice",
+                                           "Pad",           "Concat",
+                                           "Copy",          "Gather",
+                                           "Scatter",       "Map",
+                                           "Pointwise",     "Reduce",
+                                           "Cumulate",      "TopK",
+                                           "MatMul",        "Conv",
+                                           "ConvInputGrad", "ConvFilterGrad",
+                                           "Pool",          "PoolGrad",
+                                           "BatchNorm",     "BatchNormGrad",
+                                           "LayerNorm",     "LayerNormGrad",
+                                           "Softmax",       "Attention",
+                                           "AttentionGrad", "DynamicQuantize",
+                                           "IntegerConv",   "IntegerMatMul",
+                                           "Lookup",        "ByteMap",
+                                           "Requantize",    "ByteSum",
+                                           "LowBitMatMul",  "HostCall",
+                                           "Chain",         "Scan"};
   static_assert(std::size(kNames) == static_cast<size_t>(Op::Scan) + 1);
   return kNames[static_cast<size_t>(op)];
 }

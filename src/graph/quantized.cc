@@ -1,6 +1,7 @@
 #include "graph/quantized.h"
 
 #include "base/error.h"
+#include "graph/low_bit.h"
 #include "graph/ops.h"
 
 namespace burnish {
@@ -114,11 +115,12 @@ Value integer_matmul(Value a, Value a_zero, Value b, Value b_zero) {
 
 bool is_quantized(const Node& node) {
   return node.op == Op::DynamicQuantize || node.op == Op::IntegerConv || node.op == Op::IntegerMatMul ||
-         node.outputs[0].is(Fn::Quantize) || node.outputs[0].is(Fn::Dequantize);
+         node.op == Op::LowBitMatMul || node.outputs[0].is(Fn::Quantize) || node.outputs[0].is(Fn::Dequantize);
 }
 
 Values expand_quantized(const Node& node, const Values& in) {
   if (node.op == Op::DynamicQuantize) return expand_dynamic_quantize(in[0]);
+  if (node.op == Op::LowBitMatMul) return {expand_low_bit_matmul(node, in)};
   if (node.outputs[0].is(Fn::Quantize)) return {saturated(in[0] / in[1], in[2])};
   if (node.outputs[0].is(Fn::Dequantize)) return {centered(in[0], in[2]) * in[1]};
   const Value x = centered(in[0], in[kInputZeroSlot]);

@@ -22,7 +22,7 @@ Value integer_conv(Value x, Value x_zero, Value filters, Value weight_zeros, con
 /// The same for matrices, to which the zero points broadcast.
 Value integer_matmul(Value a, Value a_zero, Value b, Value b_zero);
 
-/// Whether it is a node that the functions above make.
+/// Whether it is a node that the functions above make, or graph/low_bit.h.
 bool is_quantized(const Node& node);
 /// The same results from ordinary arithmetic, on new operands. The node has no epilogue.
 Values expand_quantized(const Node& node, const Values& operands);

@@ -1,6 +1,7 @@
 #include "graph/type_rules.h"
 
 #include <algorithm>
+#include <bit>
 
 #include "base/chain.h"
 #include "base/error.h"
@@ -261,6 +262,29 @@ Type integer_layer_type(Op op, const IntegerAttrs& attrs, const Values& in) {
   return {!in[kScaleSlot] ? DType::Int32 : attrs.epilogue.result ? DType::UInt8 : DType::Float32, shape};
 }
 
+Types low_bit_types(const LowBitAttrs& attrs, const Values& in) {
+  const Value x = in[0];
+  const Value choices = in[kChoicesSlot];
+  expect_floats(x, 1, kMaxRank, "what is multiplied");
+  require((attrs.bits == 2 || attrs.bits == 4 || attrs.bits == 8) && attrs.block >= 16 &&
+              std::has_single_bit(static_cast<uint64_t>(attrs.block)),
+          "weights cannot have {} bits in blocks of {}", attrs.bits, attrs.block);
+  Dims shape(x.shape().begin(), x.shape().end() - 1);
+  expect_type(choices, {DType::Int64, shape}, "the choice of matrices");
+
+  Dims blocks = {in[kLevelsSlot].dim(-3), ceil_div(x.dim(-1), attrs.block)};
+  shape.push_back(blocks[0]);
+  if (choices) blocks.insert(blocks.begin(), in[kLevelsSlot].dim(0));
+  const auto float_or = [&](DType other, Value given) {
+    return given && given.dtype() == other ? Type{other, blocks} : floats(blocks);
+  };
+  expect_type(in[kBlockScalesSlot], float_or(DType::Float16, in[kBlockScalesSlot]), "the tensor of scales");
+  expect_type(in[kBlockZerosSlot], float_or(DType::UInt8, in[kBlockZerosSlot]), "the tensor of zero points");
+  blocks.emplace_back(attrs.block / 8 * attrs.bits);
+  expect_type(in[kLevelsSlot], {DType::UInt8, blocks}, "the tensor of levels");
+  return with_epilogue(floats(shape), attrs.epilogue, in);
+}
+
 // Norms and attention.
 
 Types chain_types(const Chain& chain) {
@@ -337,6 +361,7 @@ bool may_be_absent(Op op, size_t slot) {
     case Op::AttentionGrad: return slot == 4;
     case Op::IntegerConv:
     case Op::IntegerMatMul: return slot >= kScaleSlot;
+    case Op::LowBitMatMul: return slot > kLevelsSlot && slot != kBlockScalesSlot;
     default: return false;
   }
 }
@@ -373,6 +398,7 @@ size_t operand_slots(Op op) {
     case Op::AttentionGrad: return 7;
     case Op::IntegerConv:
     case Op::IntegerMatMul: return kTableSlot + 1;
+    case Op::LowBitMatMul: return kChoicesSlot + 1;
     default: return 1;
   }
 }
@@ -444,6 +470,7 @@ std::vector<Type> infer_types(Op op, const Attributes& attributes, const Values&
     case Op::Requantize:
       return {{std::get<ByteArithmeticAttrs>(attributes).result ? DType::UInt8 : DType::Float32, in[0].shape()}};
     case Op::ByteSum: return {floats({in[0].dim(0), 1, in[0].dim(2)})};
+    case Op::LowBitMatMul: return low_bit_types(std::get<LowBitAttrs>(attributes), in);
     case Op::HostCall: return std::get<HostCallAttrs>(attributes).results;
     case Op::Chain: return chain_types(*std::get<ChainAttrs>(attributes).chain);
     case Op::Scan: break;

@@ -74,6 +74,15 @@ std::string domain_label(const Domain& domain) {
   return domain.name.empty() ? "the default domain" : fmt::format("domain {}", domain.name);
 }
 
+/// For operators that burnish lacks and that ONNX Runtime's tools write only when they are asked to.
+std::string remedy_for(const onnx::Node& node) {
+  if (node.domain == "com.microsoft.nchwc" || node.domain == "com.ms.internal.nhwc")
+    return " (made for one processor; use the source model, or save it at ORT_ENABLE_EXTENDED)";
+  const bool searches =
+      node.domain == "com.microsoft" && (node.op_type.ends_with("Search") || node.op_type == "Sampling");
+  return searches ? " (export the decoder alone, and call it for each token)" : "";
+}
+
 /// What keeps a node of a known operator from running.
 std::vector<std::string> unsupported_in(const OperatorCall& call, const Operator& op) {
   if (call.opset > op.domain.newest_opset) {
@@ -255,7 +264,7 @@ class Resolver {
     const Operator* op = find_operator(node);
     if (op == nullptr) {
       const std::string prefix = node.in_default_domain() ? "" : node.domain + ".";
-      refuse("operator " + prefix + node.op_type, fmt::format("node \"{}\"", path));
+      refuse("operator " + prefix + node.op_type + remedy_for(node), fmt::format("node \"{}\"", path));
     } else {
       require(call.opset >= 1, "the model imports no opset of {}", domain_label(op->domain));
       const std::vector<std::string> parts = unsupported_in(call, *op);

@@ -267,7 +267,8 @@ bool has_attribute(const Signature& signature, std::string_view name, int64_t op
 }
 
 Signature signature_of(const Operator& op) {
-  if (op.domain.name != kDefaultDomain.name) return {op.name, op.traits.max_inputs, op.traits.attributes};
+  if (op.domain.name != kDefaultDomain.name || op.traits.max_inputs > 0)
+    return {op.name, op.traits.max_inputs, op.traits.attributes};
   const Signature* found = std::ranges::lower_bound(kSignatures, op.name, {}, &Signature::name);
   require(found != std::end(kSignatures) && found->name == op.name, "its operator has no signature");
   return *found;

@@ -37,7 +37,8 @@ Values window_taps(Value x, const Windows& windows, double fill, int64_t first_a
 Value convolve(const Context& node, Value x, Value filters, Value bias);
 Value convolve(Value x, Value filters, Value bias, const Windows& windows, int64_t groups);
 
-/// ONNX's AveragePool with the node's attributes.
+/// ONNX's MaxPool and AveragePool with the node's attributes.
+Value max_pool(const Context& node, Value x);
 Value average_pool(const Context& node, Value x);
 
 /// ConvInteger's int32 sums. The filters have one zero point, or one each.

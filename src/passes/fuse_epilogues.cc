@@ -35,6 +35,9 @@ class FusionFinder {
       if (!readers_.is_needed(*node) || node->is_constant || node->outputs[0].dtype() != DType::Float32) continue;
       Fusion fusion{&*node, node->attributes, node->inputs, node->outputs[0]};
       if (node->op == Op::MatMul) claim_epilogue(fusion, std::get<Epilogue>(fusion.attributes));
+      if (node->op == Op::LowBitMatMul && !node->inputs[kChoicesSlot]) {
+        claim_epilogue(fusion, std::get<LowBitAttrs>(fusion.attributes).epilogue);
+      }
       if (node->op == Op::Conv || node->op == Op::ConvInputGrad) {
         claim_epilogue(fusion, std::get<ConvAttrs>(fusion.attributes).epilogue);
       }
@@ -119,8 +122,8 @@ class FusionFinder {
 
   void claim_epilogue(Fusion& fusion, Epilogue& epilogue) {
     const auto is_present = [](Value operand) { return static_cast<bool>(operand); };
-    if (epilogue.activation || std::any_of(fusion.operands.begin() + kBiasSlot, fusion.operands.end(), is_present))
-      return;
+    const auto slots = fusion.operands.begin();
+    if (epilogue.activation || std::any_of(slots + kBiasSlot, slots + kSavedActivationSlot + 1, is_present)) return;
     take_bias(fusion);
     take_residual(fusion, kResidualSlot);
     const Value sum = past_reshapes(fusion.end);

@@ -40,9 +40,11 @@ GraphPtr run_stages(const Graph& graph, std::initializer_list<Stage> stages) {
   return current;
 }
 
-bool has_quantized_nodes(const Graph& graph) {
-  return std::ranges::any_of(graph.nodes(), [](const Node& node) {
-    return is_quantized(node) || (node.op == Op::Scan && has_quantized_nodes(*node.attrs<ScanAttrs>().body));
+/// A LowBitMatMul that has its kernel does not count, since no stage would change it.
+bool has_quantized_nodes(const Graph& graph, bool integer_kernels) {
+  return std::ranges::any_of(graph.nodes(), [&](const Node& node) {
+    if (node.op == Op::Scan) return has_quantized_nodes(*node.attrs<ScanAttrs>().body, integer_kernels);
+    return is_quantized(node) && !(node.op == Op::LowBitMatMul && integer_kernels && has_integer_kernel(node));
   });
 }
 
@@ -77,7 +79,7 @@ GraphPtr simplify(const Graph& graph) {
 }
 
 GraphPtr fuse(const Graph& graph, bool integer_kernels, int64_t cached_floats, int threads) {
-  GraphPtr current = has_quantized_nodes(graph) ? lower_quantization(graph, integer_kernels) : nullptr;
+  GraphPtr current = has_quantized_nodes(graph, integer_kernels) ? lower_quantization(graph, integer_kernels) : nullptr;
   const auto apply = [&](std::initializer_list<Stage> stages) {
     if (GraphPtr next = run_stages(current ? *current : graph, stages)) current = std::move(next);
   };

@@ -68,6 +68,9 @@ std::optional<Parts> operand_parts(const Node& node, const Part& part) {
       [[fallthrough]];
     case Op::IntegerMatMul:
     case Op::Softmax: parts[0] = part; return from_end < -1 ? std::optional(parts) : std::nullopt;
+    case Op::LowBitMatMul:
+      parts[0] = part;
+      return from_end < -1 && !node.inputs[kChoicesSlot] ? std::optional(parts) : std::nullopt;
     case Op::MatMul:
       parts[0] = broadcast_part(node.inputs[0], from_end, part);
       if (from_end < -2) parts[1] = broadcast_part(node.inputs[1], from_end, part);

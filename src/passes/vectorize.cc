@@ -100,6 +100,7 @@ class BatchedNode {
       case Op::ConvInputGrad:
       case Op::IntegerConv:
       case Op::IntegerMatMul:
+      case Op::LowBitMatMul:
       case Op::Pool: return batched_from(1) ? one_by_one() : layer();
       case Op::BatchNorm: return batch_norm_over_all();
       case Op::Attention: return attention();

@@ -10,6 +10,7 @@
 #include "edit/order.h"
 #include "edit/passes.h"
 #include "edit/storage.h"
+#include "edit/unfuse.h"
 #include "train/checkpoint/checkpoint.h"
 
 namespace burnish::quantization {
@@ -17,6 +18,7 @@ namespace burnish::quantization {
 onnx::Model prepare(onnx::Model model, const std::vector<std::string>& kept, const RunContext& context) {
   training::strip_checkpoint(model);
   edit::sort_nodes(model);
+  edit::unfuse_layers(model);
   onnx::Graph& graph = model.graph;
   const std::unordered_set<std::string> defaults = edit::find_defaults(model);
   std::erase_if(graph.inputs, [&](const onnx::ValueInfo& input) {

@@ -21,6 +21,7 @@ double count_flops(const Operation& operation) {
   switch (operation.op) {
     case Op::MatMul:
     case Op::IntegerMatMul:
+    case Op::LowBitMatMul:
       return 2.0 * static_cast<double>(operation.outputs[0].size()) * static_cast<double>(in[0].shape.back());
     case Op::Conv:
     case Op::IntegerConv: return conv_flops(operation.outputs[0], in[1]);

@@ -1,6 +1,8 @@
 // The only file outside a task's folder that knows the task.
+#include "api/model_access.h"
 #include "base/error.h"
 #include "base/wording.h"
+#include "edit/unfuse.h"
 #include "tasks/classify/classify.h"
 #include "tasks/detect/detect.h"
 #include "tasks/embed/embed.h"
@@ -65,6 +67,11 @@ const TaskType& task_named(std::string_view name) {
 }
 
 const TaskType& find_task(Request& request) {
+  if (edit::has_fused_layers(*ModelAccess::outline(request.model))) {
+    onnx::Model model = *ModelAccess::unwrap(request.model);
+    edit::unfuse_layers(model);
+    request.model = ModelAccess::wrap(std::move(model));
+  }
   if (request.name) return task_named(*request.name);
   return *std::ranges::find_if(kTasks, [&](const TaskType& type) { return type.recognizes(request); });
 }

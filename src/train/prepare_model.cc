@@ -8,6 +8,7 @@
 #include "edit/scope.h"
 #include "edit/storage.h"
 #include "edit/training_record.h"
+#include "edit/unfuse.h"
 #include "edit/weights.h"
 #include "train/checkpoint/checkpoint.h"
 #include "train/losses/names.h"
@@ -46,6 +47,7 @@ void give_batch_norms_own_statistics(onnx::Model& model) {
 
 onnx::Model prepare_model(onnx::Model model, const TrainerOptions& options) {
   strip_checkpoint(model);
+  edit::unfuse_layers(model);
   edit::untie_weights(model);
   give_batch_norms_own_statistics(model);
   const auto named = std::ssize(options.labels);

@@ -1,26 +1,19 @@
 #include "lower/arrays.h"
-#include "lower/operator.h"
+#include "lower/attending.h"
+#include "lower/ops/microsoft/domain.h"
 
 namespace burnish::lower {
 namespace {
 
 /// [B, S, H·D] to [B, H, S, D]; four axes stay as they are.
-Value split_heads(const Context& node, size_t index, std::string_view attribute) {
+Value heads_of(const Context& node, size_t index, std::string_view attribute) {
   if (const Value x = node.input(index); x.rank() == 4) {
     const int64_t heads = node.integer(attribute, 0);
     require(heads == 0 || heads == x.dim(1), "attribute {} contradicts the {} heads of input {}", attribute, x.dim(1),
             index);
     return x;
   }
-  return transpose(split_axis(node.input(index, 3), 2, {node.count(attribute), -1}), {0, 2, 1, 3});
-}
-
-Value join_heads(Value x) { return merge_axes(transpose(x, {0, 2, 1, 3}), 2, 4); }
-
-/// Gives each group of query heads its copy of a key or value head.
-Value share_heads(Value x, int64_t heads) {
-  require(x.dim(1) > 0 && heads % x.dim(1) == 0, "{} query heads cannot share {} others", heads, x.dim(1));
-  return x.dim(1) == heads ? x : merge_axes(repeat_on_new_axis(x, 2, heads / x.dim(1)), 1, 3);
+  return split_heads(node.input(index, 3), node.count(attribute));
 }
 
 /// How far to one side of its own position a query sees; nothing if there is no bound.
@@ -72,22 +65,27 @@ Value attention_weights(const Context& node, Value scores) {
 }
 
 Values lower_attention(const Context& node) {
-  const Value q = split_heads(node, 0, "q_num_heads");
-  Value k = split_heads(node, 1, "kv_num_heads");
-  Value v = split_heads(node, 2, "kv_num_heads");
+  const Value q = heads_of(node, 0, "q_num_heads");
+  Value k = heads_of(node, 1, "kv_num_heads");
+  Value v = heads_of(node, 2, "kv_num_heads");
   if (node.has_input(4)) k = concat({node.input(4, 4), k}, 2);
   if (node.has_input(5)) v = concat({node.input(5, 4), v}, 2);
 
-  const double scale = node.has("scale") ? node.real("scale") : 1 / std::sqrt(static_cast<double>(q.dim(3)));
+  const double scale = node.has("scale") ? node.real("scale") : usual_scale(q);
   const float cap = node.real("softcap", 0);
-  const Value scores = matmul(q, transposed(share_heads(k, q.dim(1)))) * scale;
+  const Value scores = attention_scores(q, k) * scale;
   const Value capped = cap > 0 ? tanh(scores / cap) * cap : scores;
   const Value bias = score_bias(node, scores);
   // A fully masked query attends without its mask, and its result is set to 0 afterwards. So no NaN arises in either
-  // direction, a NaN in the inputs is not hidden, and the two MatMuls still fuse into one kernel.
+  // direction, a NaN in the inputs is not hidden, and the fused kernel still serves.
   const Value is_fully_masked = fully_masked_queries(node, bias);
-  const Value weights = attention_weights(node, capped + select(is_fully_masked, 0.0, bias));
-  const Value y = select(is_fully_masked, 0.0, matmul(weights, cast(share_heads(v, q.dim(1)), q.dtype())));
+  const Value safe_bias = select(is_fully_masked, 0.0, bias);
+  const Value weights = attention_weights(node, capped + safe_bias);
+  const bool is_plain = cap <= 0 && type_attribute(node, "softmax_precision", node.input_type(0)) == node.input_type(0);
+  const Value values = cast(v, q.dtype());
+  const Value y = select(is_fully_masked, 0.0,
+                         is_plain ? attend(q, k, values, scale, safe_bias.uniform() == 0.0 ? Value() : safe_bias)
+                                  : weighted_values(weights, values));
 
   const std::array stages{scores, capped, capped + bias, select(is_fully_masked, 0.0, weights)};
   const int64_t shown = node.integer("qk_matmul_output_mode", 0);
@@ -109,16 +107,7 @@ Value lower_rotary_embedding(const Context& node) {
     require(rows.dim(2) == width / 2, "its caches must hold {} angles for each position", width / 2);
     return unsqueeze(rows, has_heads ? 1 : 2);
   };
-  const Value cos = angles(1);
-  const Value sin = angles(2);
-
-  const int64_t pair_axis = node.flag("interleaved") ? 4 : 3;
-  const Values parts = split(x, 3, {width, x.dim(3) - width});
-  const Value pairs = split_axis(parts[0], 3, pair_axis == 4 ? Dims{-1, 2} : Dims{2, -1});
-  const Value real = entry(pairs, pair_axis, 0);
-  const Value imaginary = entry(pairs, pair_axis, 1);
-  const Value rotated = stack({real * cos - imaginary * sin, real * sin + imaginary * cos}, pair_axis);
-  return reshape(concat({merge_axes(rotated, 3, 5), parts[1]}, 3), given.shape());
+  return reshape(rotate_pairs(x, angles(1), angles(2), node.flag("interleaved")), given.shape());
 }
 
 /// One token of LinearAttention: the state is [B, H, D, E], and the entries are matrices for each head.
@@ -132,15 +121,13 @@ Values linear_attention_step(Value state, const Values& entries, bool decays, bo
   return {state, matmul(queries, state)};
 }
 
-Values lower_linear_attention(const Context& node) {
-  const int64_t key_heads = node.count("kv_num_heads");
-  const int64_t group = node.count("q_num_heads") / key_heads;
-  require(group * key_heads == node.count("q_num_heads"), "the query heads do not form equal groups");
-  // Either several query heads share a state, or several states share a query and a key.
-  const bool has_value_heads = node.integer("v_num_heads", 0) != 0;
-  const int64_t heads = has_value_heads ? node.count("v_num_heads") : key_heads;
-  require(!has_value_heads || (group == 1 && heads % key_heads == 0),
-          "v_num_heads needs as many query heads as key heads, and must be a multiple of them");
+/// There is a state for each of `heads`. Several query heads may share one, and several states a query or a key.
+Values linear_attention(const Context& node, int64_t key_heads, int64_t heads) {
+  const int64_t query_heads = std::min(node.count("q_num_heads"), heads);
+  const int64_t group = node.count("q_num_heads") / query_heads;
+  require(group * query_heads == node.count("q_num_heads") && heads % query_heads == 0 && key_heads > 0 &&
+              heads % key_heads == 0,
+          "its heads do not form equal groups");
   enum Rule { kGatedDelta, kGated, kDelta, kLinear };
   const size_t rule = node.choice("update_rule", {"gated_delta", "gated", "delta", "linear"});
   const bool decays = rule == kGatedDelta || rule == kGated;
@@ -149,8 +136,8 @@ Values lower_linear_attention(const Context& node) {
   const auto by_time = [&](size_t index, const Dims& features) {
     return move_axis(split_axis(node.input(index, 3), 2, features), 1, 0);
   };
-  const auto for_each_state = [&](Value x) { return merge_axes(repeat_on_new_axis(x, 3, heads / key_heads), 2, 4); };
-  Values sequences{for_each_state(by_time(0, {key_heads, group, -1})), for_each_state(by_time(1, {key_heads, 1, -1})),
+  const auto for_each_state = [&](Value x) { return merge_axes(repeat_on_new_axis(x, 3, heads / x.dim(2)), 2, 4); };
+  Values sequences{for_each_state(by_time(0, {query_heads, group, -1})), for_each_state(by_time(1, {key_heads, 1, -1})),
                    by_time(2, {heads, 1, -1})};
   if (decays) sequences.push_back(exp(by_time(4, {heads, 1, -1})));
   if (corrects) sequences.push_back(by_time(5, {-1, 1, 1}));
@@ -170,6 +157,25 @@ Values lower_linear_attention(const Context& node) {
           node.wants(2) ? move_axis(results[2], 0, 1) : Value()};
 }
 
+Values lower_linear_attention(const Context& node) {
+  const int64_t key_heads = node.count("kv_num_heads");
+  const bool has_value_heads = node.integer("v_num_heads", 0) != 0;
+  require(node.count("q_num_heads") % key_heads == 0, "the query heads do not form equal groups");
+  require(!has_value_heads || (node.count("q_num_heads") == key_heads && node.count("v_num_heads") % key_heads == 0),
+          "v_num_heads needs as many query heads as key heads, and must be a multiple of them");
+  return linear_attention(node, key_heads, has_value_heads ? node.count("v_num_heads") : key_heads);
+}
+
+/// Here kv_num_heads counts the values' heads, and the keys have as many as their width holds.
+Values lower_runtime_linear_attention(const Context& node) {
+  const Dim key_size = split_heads(node.input(0, 3), node.count("q_num_heads")).dim(3);
+  return linear_attention(node, node.input(1, 3).dim(2) / std::max<Dim>(key_size, 1), node.count("kv_num_heads"));
+}
+
+std::string unsupported_in_linear_attention(const NodeInfo& node) {
+  return unsupported_among(node, {}, {{"state_window"}});
+}
+
 ElementType linear_attention_types(const NodeInfo& node, size_t output) {
   return node.input_type(output > 0 && node.has_input(3) ? 3 : 0);
 }
@@ -180,6 +186,17 @@ const Family kAttentionFamily("Attention",
                                   {"RotaryEmbedding", lower_rotary_embedding},
                                   {"LinearAttention", lower_linear_attention, {.types = linear_attention_types}},
                               });
+
+const Family kRuntimeLinearAttentionFamily(
+    "Attention",
+    {{"LinearAttention",
+      lower_runtime_linear_attention,
+      {.types = linear_attention_types,
+       .unsupported_form = unsupported_in_linear_attention,
+       .note = "`state_window` is refused.",
+       .max_inputs = 6,
+       .attributes = "chunk_size kv_num_heads q_num_heads scale state_window update_rule"}}},
+    kMicrosoftDomain);
 
 }  // namespace
 }  // namespace burnish::lower

@@ -110,6 +110,8 @@ const Family kPoolingFamily("Pooling", {
 
 }  // namespace
 
+Value max_pool(const Context& node, Value x) { return pool_any(x, PoolKind::Max, pool_windows(node, x)); }
+
 Value average_pool(const Context& node, Value x) {
   const PoolKind kind = node.flag("count_include_pad") ? PoolKind::AverageWithPadding : PoolKind::Average;
   return pool_any(x, kind, pool_windows(node, x));

@@ -1,6 +1,7 @@
 // Quantized operators. They have no gradient. Those on 8 bits become primitives, which passes can recognize.
 #include "graph/quantized.h"
 #include "lower/arrays.h"
+#include "lower/ops/microsoft/domain.h"
 #include "lower/spatial.h"
 
 namespace burnish::lower {
@@ -67,20 +68,19 @@ Value zero_point_of(Value bytes, Value given) {
   return given ? given : scalar_like(bytes, 0);
 }
 
-Value matmul_sums(const Context& node, size_t a_index, size_t a_zero, size_t b_index, size_t b_zero) {
-  const Value a = bytes_input(node, a_index);
+/// `a_zero` may be absent.
+Value matmul_sums(const Context& node, Value a, Value a_zero, size_t b_index, size_t b_zero) {
   const Value b = bytes_input(node, b_index);
   require(a.rank() > 0 && b.rank() > 0, "a scalar is no matrix");
   const Value rows = a.rank() == 1 ? unsqueeze(a, 0) : a;
   const Value columns = b.rank() == 1 ? unsqueeze(b, 1) : b;
-  Value sums = integer_matmul(rows, zero_point_of(a, per_line(node.optional_input(a_zero), rows, -2)), columns,
+  Value sums = integer_matmul(rows, zero_point_of(a, per_line(a_zero, rows, -2)), columns,
                               zero_point_of(b, per_line(node.optional_input(b_zero), columns, -1)));
   if (a.rank() == 1) sums = squeeze(sums, -2);
   return b.rank() == 1 ? squeeze(sums, -1) : sums;
 }
 
-Value conv_sums(const Context& node, size_t x_index, size_t x_zero, size_t w_index, size_t w_zero) {
-  const Value x = bytes_input(node, x_index);
+Value conv_sums(const Context& node, Value x, size_t x_zero, size_t w_index, size_t w_zero) {
   const Value filters = bytes_input(node, w_index);
   const Value zero = zero_point_of(x, node.optional_input(x_zero));
   require(zero.size() == 1, "the input's zero point must be one number");
@@ -136,11 +136,14 @@ ElementType dynamic_types(const NodeInfo& /*node*/, size_t output) {
 
 Values lower_dynamic_quantize_linear(const Context& node) { return dynamic_quantize(node.input(0)); }
 
-Value lower_matmul_integer(const Context& node) { return matmul_sums(node, 0, 2, 1, 3); }
+Value lower_matmul_integer(const Context& node) {
+  return matmul_sums(node, bytes_input(node, 0), node.optional_input(2), 1, 3);
+}
 
 Value lower_qlinear_matmul(const Context& node) {
   const Value scale = per_line(node.input(1), node.input(0), -2) * per_line(node.input(4), node.input(3), -1);
-  if (node.input(3).is_constant()) return requantize(node, as_float(matmul_sums(node, 0, 2, 3, 5)), scale);
+  if (node.input(3).is_constant())
+    return requantize(node, as_float(matmul_sums(node, bytes_input(node, 0), node.optional_input(2), 3, 5)), scale);
   // No integer kernel takes two activations, and float32 is close enough for sums that are rounded to bytes.
   const auto centered = [&](size_t index, int64_t axis) {
     const Value x = bytes_input(node, index);
@@ -149,15 +152,38 @@ Value lower_qlinear_matmul(const Context& node) {
   return requantize(node, numpy_matmul(centered(0, -2), centered(3, -1)), scale);
 }
 
-Value lower_conv_integer(const Context& node) { return conv_sums(node, 0, 2, 1, 3); }
+Value lower_conv_integer(const Context& node) { return conv_sums(node, bytes_input(node, 0), 2, 1, 3); }
 
 Value lower_qlinear_conv(const Context& node) {
-  Value sums = as_float(conv_sums(node, 0, 2, 3, 5));
+  // Only com.microsoft's has this attribute.
+  const bool is_last = node.flag("channels_last");
+  const Value x = bytes_input(node, 0);
+  Value sums = as_float(conv_sums(node, is_last ? channels_first(x) : x, 2, 3, 5));
   if (const Value bias = node.optional_input(8)) {
     require(bias.size() == sums.dim(1), "the bias must have one number for each of the {} filters", sums.dim(1));
     sums = sums + along_axis(as_float(flatten(bias)), 1, sums.rank());
   }
-  return requantize(node, sums, as_scalar(node.input(1)) * per_axis(node.input(4), sums, 1));
+  const Value y = requantize(node, sums, as_scalar(node.input(1)) * per_axis(node.input(4), sums, 1));
+  return is_last ? channels_last(y) : y;
+}
+
+/// The graph optimizer does not tell the two scales apart, so either may be the one that varies by column.
+Value scaled_sums(const Context& node, Value sums, Value a_scale, Value b_scale, size_t bias) {
+  const Value y = as_float(sums) * (a_scale * b_scale);
+  require(y.size() == sums.size(), "its scales do not fit the product");
+  return plus_vector(node, bias, reshape(y, sums.shape()));
+}
+
+Value lower_matmul_integer_to_float(const Context& node) {
+  require(node.input(2).rank() != 1 || node.input(2).size() == 1 || node.input(3).size() == 1,
+          "only one of its scales may be a vector");
+  return scaled_sums(node, matmul_sums(node, bytes_input(node, 0), node.optional_input(4), 1, 5), node.input(2),
+                     node.input(3), 6);
+}
+
+Value lower_dynamic_quantize_matmul(const Context& node) {
+  const Values a = dynamic_quantize(node.input(0));
+  return scaled_sums(node, matmul_sums(node, a[0], a[2], 1, 3), a[1], node.input(2), 4);
 }
 
 constexpr Traits exact(TypeRule types) { return {.types = types, .differentiable = false}; }
@@ -173,16 +199,23 @@ const Family kQuantizationFamily("Quantization",
                                      {"QLinearConv", lower_qlinear_conv, exact(like_input<7>)},
                                  });
 
-// ONNX Runtime's quantizer writes these for types that the model's opset lacks, or where it is asked to.
+constexpr Traits exact_in_runtime(TypeRule types, size_t inputs, std::string_view attributes = "") {
+  return {.types = types, .differentiable = false, .max_inputs = inputs, .attributes = attributes};
+}
+
+// ONNX Runtime's quantizer writes the first two for types that the model's opset lacks, or where it is asked to. Its
+// graph optimizer writes the others.
 const Family kRuntimeQuantizationFamily(
-    "ONNX Runtime's quantized operators",
-    {{"QuantizeLinear",
-      lower_quantize_linear,
-      {.types = quantized_type, .differentiable = false, .max_inputs = 3, .attributes = "axis"}},
-     {"DequantizeLinear",
-      lower_dequantize_linear,
-      {.types = dequantized_type, .differentiable = false, .max_inputs = 3, .attributes = "axis"}}},
-    {"com.microsoft", 1});
+    "Quantization",
+    {
+        {"QuantizeLinear", lower_quantize_linear, exact_in_runtime(quantized_type, 3, "axis")},
+        {"DequantizeLinear", lower_dequantize_linear, exact_in_runtime(dequantized_type, 3, "axis")},
+        {"MatMulIntegerToFloat", lower_matmul_integer_to_float, exact_in_runtime(like_input<2>, 7)},
+        {"DynamicQuantizeMatMul", lower_dynamic_quantize_matmul, exact_in_runtime(like_input<0>, 5)},
+        {"QLinearConv", lower_qlinear_conv,
+         exact_in_runtime(like_input<7>, 9, "auto_pad channels_last dilations group kernel_shape pads strides")},
+    },
+    kMicrosoftDomain);
 
 }  // namespace
 }  // namespace burnish::lower

@@ -3,6 +3,7 @@
 #include "graph/quantized.h"
 #include "lower/arrays.h"
 #include "lower/ops/activations.h"
+#include "lower/ops/microsoft/domain.h"
 #include "lower/spatial.h"
 
 namespace burnish::lower {
@@ -93,7 +94,7 @@ constexpr Traits on_bytes(size_t inputs, std::string_view attributes = "", TypeR
 }
 
 const Family kQuantizedOperatorsFamily(
-    "ONNX Runtime's quantized operators",
+    "Quantization",
     {
         {"QLinearAdd", lower_qlinear_binary<Fn::Add>, on_bytes(8)},
         {"QLinearMul", lower_qlinear_binary<Fn::Mul>, on_bytes(8)},
@@ -107,7 +108,7 @@ const Family kQuantizedOperatorsFamily(
         {"QLinearWhere", lower_qlinear_where, on_bytes(9, "", like_input<1>)},
         {"QGemm", lower_qgemm, on_bytes(9, "alpha transA transB", qgemm_type)},
     },
-    {"com.microsoft", 1});
+    kMicrosoftDomain);
 
 }  // namespace
 }  // namespace burnish::lower

@@ -2,10 +2,11 @@
 #include <functional>
 
 #include "base/text.h"
+#include "graph/quantized.h"
 #include "graph/sizes.h"
 #include "lower/arrays.h"
-#include "lower/operator.h"
 #include "lower/ops/activations.h"
+#include "lower/ops/microsoft/domain.h"
 
 namespace burnish::lower {
 namespace {
@@ -48,6 +49,8 @@ struct Direction {
   Value recurrence_bias;
   Value peepholes;
   std::span<const Function> activations;
+  /// The scale and the zero point of a quantized recurrence, else nothing.
+  Values quantization{};
 
   Value gate(size_t activation, Value x) const {
     return activations[activation](node.has("clip") ? clamp(x, -node.real("clip"), node.real("clip")) : x);
@@ -65,13 +68,35 @@ struct Cell {
   Values (*weights)(const Direction& direction);
   /// The next states, from the projected input [batch, gates·hidden]. All operands may have one more axis in front.
   Values (*step)(const Direction& direction, Value input, const Values& states, const Values& weights);
+  /// Whether the matrices are bytes, as in DynamicQuantizeLSTM. They are then stored transposed.
+  bool is_quantized = false;
 };
+
+/// x times a matrix. With its scale and zero point, that is of bytes, and x is quantized over its whole range first.
+Value project(Value x, Value matrix, std::span<const Value> quantization) {
+  if (quantization.empty()) return matmul(x, matrix);
+  const Values a = dynamic_quantize(x);
+  return cast(integer_matmul(a[0], a[2], matrix, quantization[1]), x.dtype()) * (a[1] * quantization[0]);
+}
+
+/// One direction's scale and zero point, from input `index` and the next.
+Values quantization_of(const Context& node, size_t index, int64_t direction, Value matrix) {
+  Values pair;
+  for (const Value given : {node.input(index), node.input(index + 1)}) {
+    pair.push_back(flatten(entry(given, 0, direction)));
+    require(pair.back().size() == 1 || pair.back().size() == matrix.dim(0),
+            "scales and zero points must be one for each direction, or for each of its {} columns", matrix.dim(0));
+  }
+  require(is_byte(matrix.dtype()) && pair[1].dtype() == matrix.dtype(), "its weights must be int8 or uint8");
+  return pair;
+}
 
 Value whole_bias(const Direction& direction) { return direction.recurrence_bias; }
 
 Values whole_recurrence(const Direction& direction) {
   Values weights = direction.peepholes ? split(direction.peepholes, 0, Dims(3, direction.hidden)) : Values();
   weights.insert(weights.begin(), transposed(direction.recurrence));
+  weights.insert(weights.end(), direction.quantization.begin(), direction.quantization.end());
   return weights;
 }
 
@@ -81,7 +106,8 @@ Values rnn_step(const Direction& direction, Value input, const Values& states, c
 
 Values lstm_step(const Direction& direction, Value input, const Values& states, const Values& weights) {
   enum { kInput, kOutput, kForget, kCandidate };
-  const Values sums = split(matmul(states[0], weights[0]) + input, -1, Dims(4, direction.hidden));
+  const Value recurred = project(states[0], weights[0], std::span(weights).last(direction.quantization.size()));
+  const Values sums = split(recurred + input, -1, Dims(4, direction.hidden));
   const auto gate = [&](int64_t index, Value cell) {
     return direction.gate(0, direction.peepholes ? sums[index] + weights[1 + index] * cell : sums[index]);
   };
@@ -216,11 +242,15 @@ Values lower_recurrent(const Context& node, const Cell& cell) {
   const auto swap_if_batch_first = [&](Value x) { return batch_first ? move_axis(x, 0, 1) : x; };
   const Value x = swap_if_batch_first(node.input(0, 3));
   const Dim batch = x.dim(1);
-  const int64_t hidden = node.count("hidden_size", node.input(2, 3).dim(2));
+  const int64_t hidden = node.count("hidden_size", node.input(2, 3).dim(cell.is_quantized ? 1 : 2));
   const int64_t width = cell.gates * hidden;
 
-  const Value projections = input_of_shape(node, 1, {directions, width, x.dim(2)});
-  const Value matrices = input_of_shape(node, 2, {directions, width, hidden});
+  const auto stored = [&](size_t index, Dim depth) {
+    return cell.is_quantized ? transposed(input_of_shape(node, index, {directions, depth, width}))
+                             : input_of_shape(node, index, {directions, width, depth});
+  };
+  const Value projections = stored(1, x.dim(2));
+  const Value matrices = stored(2, hidden);
   const Value biases = split_axis(input_of_shape(node, 3, {directions, 2 * width}), 1, {2, width});
   const Dims state_shape = batch_first ? Dims{batch, directions, hidden} : Dims{directions, batch, hidden};
   const std::vector<Function> activations = read_activations(node, cell, directions);
@@ -236,7 +266,10 @@ Values lower_recurrent(const Context& node, const Cell& cell) {
                         std::span(activations).subspan(d * each, each)};
     if (node.has_input(7)) direction.peepholes = entry(input_of_shape(node, 7, {directions, 3 * hidden}), 0, d);
     const Value bias = entry(entry(biases, 0, d), 0, 0) + cell.early_bias(direction);
-    const Value projected = matmul(merge_axes(x, 0, 2), transposed(entry(projections, 0, d))) + bias;
+    const Value projection = entry(projections, 0, d);
+    if (cell.is_quantized) direction.quantization = quantization_of(node, 10, d, direction.recurrence);
+    const Values quantization = cell.is_quantized ? quantization_of(node, 8, d, projection) : Values();
+    const Value projected = project(merge_axes(x, 0, 2), transposed(projection), quantization) + bias;
     Values sequences{split_axis(projected, 0, {x.dim(0), batch})};
     if (const Value mask = step_mask(node, x.dim(0), batch)) sequences.push_back(mask);
     Values initial;
@@ -247,7 +280,7 @@ Values lower_recurrent(const Context& node, const Cell& cell) {
   }
 
   std::vector<Values> results;
-  if (directions == 2 && has_same_activations_both_ways(node, cell)) {
+  if (directions == 2 && !cell.is_quantized && has_same_activations_both_ways(node, cell)) {
     results = run_both_ways(cell, recurrences[0], recurrences[1]);
   } else {
     for (int64_t d = 0; d < directions; ++d)
@@ -273,11 +306,23 @@ Values lower_gru(const Context& node) {
   return lower_recurrent(node, {3, 1, {"Sigmoid", "Tanh"}, gru_early_bias, gru_weights, gru_step});
 }
 
+template <bool kIsQuantized>
 Values lower_lstm(const Context& node) {
-  return lower_recurrent(node, {4, 2, {"Sigmoid", "Tanh", "Tanh"}, whole_bias, whole_recurrence, lstm_step});
+  return lower_recurrent(node,
+                         {4, 2, {"Sigmoid", "Tanh", "Tanh"}, whole_bias, whole_recurrence, lstm_step, kIsQuantized});
 }
 
-const Family kRecurrentFamily("Recurrent layers", {{"RNN", lower_rnn}, {"GRU", lower_gru}, {"LSTM", lower_lstm}});
+const Family kRecurrentFamily("Recurrent layers",
+                              {{"RNN", lower_rnn}, {"GRU", lower_gru}, {"LSTM", lower_lstm<false>}});
+
+const Family kQuantizedRecurrentFamily(
+    "Quantization",
+    {{"DynamicQuantizeLSTM",
+      lower_lstm<true>,
+      {.differentiable = false,
+       .max_inputs = 12,
+       .attributes = "activation_alpha activation_beta activations clip direction hidden_size input_forget"}}},
+    kMicrosoftDomain);
 
 }  // namespace
 }  // namespace burnish::lower

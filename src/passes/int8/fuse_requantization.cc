@@ -157,7 +157,7 @@ bool has_integer_kernel(const Node& node) {
   if (node.is_constant) return false;
   const bool is_layer = node.op == Op::IntegerConv || node.op == Op::IntegerMatMul;
   return is_layer ? node.inputs[1].is_constant() && node.inputs[kWeightZerosSlot].is_constant()
-                  : node.op == Op::DynamicQuantize;
+                  : node.op == Op::DynamicQuantize || node.op == Op::LowBitMatMul;
 }
 
 GraphPtr fuse_requantization(const Graph& graph) {
