@@ -14,6 +14,20 @@
 #include "runtime/scan_kernel.h"
 
 namespace burnish {
+namespace {
+
+/// By storage.
+std::vector<bool> find_read_by_runs(const GraphSchedule& schedule) {
+  std::vector<bool> is_read(schedule.storages.size());
+  for (const ScheduledOperation& operation : schedule.operations) {
+    for (const auto& [at, view] : operation.inputs) {
+      if (view && !operation.prepares) is_read[at.storage] = true;
+    }
+  }
+  return is_read;
+}
+
+}  // namespace
 
 KernelList::KernelList(const GraphSchedule& schedule, const Sizes& sizes, Runtime& runtime, const KernelList* sibling)
     : device_(runtime.device()), large_constants_(schedule.large_constants), buffers_(schedule.storages.size()) {
@@ -84,6 +98,7 @@ void KernelList::compile_kernels(const GraphSchedule& schedule, const Sizes& siz
 
 void KernelList::prepare(const GraphSchedule& schedule, const Sizes& sizes, Runtime& runtime,
                          const KernelList* sibling) {
+  const std::vector<bool> is_read_by_runs = find_read_by_runs(schedule);
   std::vector<Address> addresses;
   for (int index = 0; index < calls_.size(); ++index) {
     const ScheduledOperation& operation = schedule.operations[index];
@@ -107,7 +122,7 @@ void KernelList::prepare(const GraphSchedule& schedule, const Sizes& sizes, Runt
     start(call, addresses, {});
     device_.finish();
     for (const auto& [at, view] : operation.inputs) {
-      if (!view || buffers_[at.storage] == nullptr) continue;
+      if (!view || buffers_[at.storage] == nullptr || is_read_by_runs[at.storage]) continue;
       const Storage& storage = schedule.storages[at.storage];
       if (storage.kind == Storage::Kind::Constant || storage.last_reader > index) continue;
       prepared_bytes_ -= std::exchange(buffers_[at.storage], nullptr)->bytes();

@@ -100,6 +100,43 @@ def normal(*shape):
     return np.random.default_rng(sum(shape)).normal(size=shape).astype(np.float32)
 
 
+def mixing_sizes_and_data(seed):
+    """Square matrices, some of which follow from the sizes alone, and which any later node may read."""
+    random = np.random.default_rng(seed)
+    nodes = [
+        node("Shape", "x", "sizes"),
+        node("Gather", "sizes zero", "n"),
+        node("Range", "zero n one", "positions"),
+        node("Unsqueeze", "positions second", "column"),
+        node("Less", "column positions", "is_later"),
+        node("Cast", "is_later", "mask", to=onnx.TensorProto.FLOAT),
+        node("Slice", "table origin sizes", "part"),
+        node("EyeLike", "x", "eye"),
+    ]
+    values = ["x", "mask", "part", "eye"]
+    for i in range(10):
+        a, b = random.choice(values, 2)
+        c, y = f"inner{i}", f"v{i}"
+        choices = [
+            [node(random.choice(["Add", "Sub", "Mul", "Max"]), f"{a} {b}", y)],
+            [node(random.choice(["Softmax", "Transpose", "Tanh", "Trilu"]), a, y)],
+            [node("MatMul", f"{a} {b}", c), node("Softsign", c, y)],
+            [node(random.choice(["ReduceMax", "ReduceMean"]), f"{a} second", c), node("Sub", f"{b} {c}", y)],
+            [node("Concat", f"{a} {b}", c, axis=i % 2), node("Split", c, f"unread{i} {y}", axis=i % 2, num_outputs=2)],
+            [node("Pad", f"{a} margins", c), node("Slice", f"{c} origin sizes", y)],
+            [node("Gather", f"{a} positions", y, axis=1)],
+        ]
+        nodes += choices[random.integers(len(choices))]
+        values.append(y)
+    stored = {"zero": 0, "one": 1, "second": [1], "origin": [0, 0], "margins": [1, 2, 0, 0], "table": normal(80, 80)}
+    return model(nodes, {"x": normal(5, 5)}, " ".join(values[-4:]), **stored)
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_what_follows_from_the_sizes_may_be_read_by_any_node(seed):
+    assert_as_with_fixed_sizes(mixing_sizes_and_data(seed), [{"x": normal(n, n)} for n in (5, 2, 70, 1, 9)])
+
+
 def decoder():
     """Keys that grow, a position that follows from their count, and a causal mask."""
     nodes = [
