@@ -90,6 +90,7 @@ def test_gathering_from_tensors_of_four_bits(dtype, gather_axis, quantize_axis):
     assert_same_outputs(source, feeds)
 
 
+WINDOW, SLIDING = {"local_window_size": 4}, {"sliding_window_cache": 1}
 ANGLES = {"cos": fixed(40, 8), "sin": fixed(40, 8)}
 
 
@@ -112,9 +113,9 @@ def decoder_layer(**options):
     [
         (0, {}),
         (24, {}),
-        (0, {"local_window_size": 4}),
-        (4, {"local_window_size": 4, "sliding_window_cache": 1}),
-        (6, {"local_window_size": 4, "sliding_window_cache": 1}),
+        (0, WINDOW),
+        (4, WINDOW | SLIDING),
+        (6, WINDOW | SLIDING),
     ],
 )
 def test_generation_in_one_session(prompts, capacity, options):
@@ -125,7 +126,7 @@ def test_generation_in_one_session(prompts, capacity, options):
     # ONNX Runtime takes no padded prompt into a sliding cache.
     has_same_caches = "sliding_window_cache" not in options or len(set(prompts)) == 1
     if not has_same_caches:
-        source, theirs = decoder_layer(local_window_size=4), [ours[0][:, :, :0]] * 2
+        source, theirs = decoder_layer(**WINDOW), [ours[0][:, :, :0]] * 2
     lengths = np.int32(prompts)
     for step, new in enumerate([max(prompts), 1, 1, 1, 1, *([3, 7] if len(prompts) == 1 else []), 1]):
         lengths += new if step > 0 else 0
@@ -141,15 +142,16 @@ def test_generation_in_one_session(prompts, capacity, options):
 
 
 @pytest.mark.parametrize("prompts", [[7], [7, 7], [7, 4]])
-@pytest.mark.parametrize(("capacity", "options"), [(0, {}), (40, {}), (0, {"local_window_size": 4})])
+@pytest.mark.parametrize(("capacity", "options"), [(0, {}), (64, {}), (0, WINDOW), (6, WINDOW | SLIDING)])
 def test_later_tokens_need_no_lowering(prompts, capacity, options):
     session = burnish.InferenceSession(decoder_layer(**options).SerializeToString(), threads=1)
     caches = [fixed(len(prompts), 2, capacity or max(prompts), 16)] * 2
-    for step in range(1, 25):
+    for step in range(1, 33):
         last = np.int32(prompts) + step - 1
         feeds = {"x": fixed(len(prompts), 1, 128), "last": last, "total": np.array(last.max() + 1)}
         _, *caches = session.run(None, feeds | dict(zip("kv", caches, strict=True)))
-    assert session._session.lowerings() <= 2
+    # A length may cross a threshold of a pass, and a sliding cache has a few states. A pinned one would give 32.
+    assert session._session.lowerings() <= (8 if "sliding_window_cache" in options else 3)
 
 
 @pytest.mark.parametrize(("last", "total", "words"), [(5, 5, "seqlens_k"), (-3, 5, "seqlens_k"), (4, 9, "total_seq")])
