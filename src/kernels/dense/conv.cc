@@ -45,7 +45,8 @@ class CostModel {
     const ImageShape& image = pass_ == ConvPass::InputGrad ? shape_.x : shape_.y;
     const auto pixels = static_cast<double>(shape_.batch * image.height * image.width);
     const double gathers = pass_ == ConvPass::FilterGrad ? 2 * pixels * shape_.taps() * input_vectors() : 0;
-    return products(pixels, shape_.taps(), 1, narrows_) + gathers;
+    const int64_t phases = pass_ == ConvPass::InputGrad ? shape_.rows.stride * shape_.columns.stride : 1;
+    return products(pixels, ceil_div(shape_.taps(), phases), 1, narrows_) + gathers;
   }
 
   double winograd(WinogradTile tile) const {
@@ -86,6 +87,21 @@ class CostModel {
   double output_vectors_;
 };
 
+/// The steps of a widened convolution that fill a vector, or 0 if the channels take more than half of one already.
+int64_t widening_steps(const ConvShape& shape, ConvPass pass) {
+  const int64_t lanes = tile_shape().lanes;
+  const int64_t outputs = (pass == ConvPass::Forward ? shape.y : shape.x).channels;
+  if (2 * outputs > lanes || !can_widen(shape, pass)) return 0;
+  return std::max<int64_t>(lanes / widened_shape(shape, pass, 1).y.channels, 1);
+}
+
+double widened_cost(const ConvShape& shape, ConvPass pass, int64_t steps, const GemmOptions& options) {
+  constexpr double kCyclesPerMovedFloat = 0.5;
+  const ConvShape wide = widened_shape(shape, pass, steps);
+  return CostModel(wide, ConvPass::Forward, options).direct() +
+         kCyclesPerMovedFloat * static_cast<double>(wide.batch * wide.y.height * wide.y.width * wide.y.channels);
+}
+
 }  // namespace
 
 std::vector<WinogradTile> winograd_tiles(const ConvShape& shape) {
@@ -109,6 +125,8 @@ GemmPtr make_conv(const ConvShape& shape, ConvPass pass, const GemmOptions& opti
     least = cost;
     best = tile;
   }
+  if (const int64_t steps = widening_steps(shape, pass); steps > 0 && widened_cost(shape, pass, steps, options) < least)
+    return make_widened_conv(shape, pass, steps, options);
   if (pass == ConvPass::FilterGrad) {
     return best ? make_winograd_filter_grad(shape, *best, options) : make_direct_filter_grad(shape, options);
   }

@@ -29,6 +29,12 @@ GemmPtr make_winograd_conv(const ConvShape& shape, ConvPass pass, WinogradTile t
 bool has_narrow_groups(const ConvShape& shape);
 GemmPtr make_narrow_conv(const ConvShape& shape, ConvPass pass, const GemmOptions& options);
 
+/// For few output channels. The widened convolution computes `steps` positions of the window along a line at once, and
+/// for an input gradient all remainders of the strides too. It is a forward pass of `widened_shape`.
+bool can_widen(const ConvShape& shape, ConvPass pass);
+ConvShape widened_shape(const ConvShape& shape, ConvPass pass, int64_t steps);
+GemmPtr make_widened_conv(const ConvShape& shape, ConvPass pass, int64_t steps, const GemmOptions& options);
+
 GemmPtr make_direct_filter_grad(const ConvShape& shape, const GemmOptions& options);
 GemmPtr make_winograd_filter_grad(const ConvShape& shape, WinogradTile tile, const GemmOptions& options);
 

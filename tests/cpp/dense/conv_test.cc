@@ -81,6 +81,8 @@ void check_every_algorithm(const ConvShape& shape, Dice& dice, ThreadPool& pool)
     const bool of_filters = pass == ConvPass::FilterGrad;
     if (shape.taps() == 1 || has_narrow_groups(shape)) check(pass, make_conv(shape, pass, options));
     check(pass, of_filters ? make_direct_filter_grad(shape, options) : make_direct_conv(shape, pass, options));
+    if (can_widen(shape, pass) && (pass == ConvPass::Forward ? shape.y : shape.x).channels <= 8)
+      check(pass, make_widened_conv(shape, pass, dice.among({1, 2, 5, 16}), options));
     for (const WinogradTile tile : winograd_tiles(shape)) {
       check(pass, of_filters ? make_winograd_filter_grad(shape, tile, options)
                              : make_winograd_conv(shape, pass, tile, options));
@@ -141,6 +143,20 @@ TEST(Conv, NarrowGroups) {
     const Window rows = window();
     check_every_algorithm(make_shape(sizes[0], {sizes[1], sizes[2], channels}, channels, sizes[3], rows, window()),
                           dice, pool);
+  });
+}
+
+TEST(Conv, FewChannels) {
+  for_each_trial(80, [](Dice& dice, ThreadPool& pool) {
+    const auto window = [&](int64_t longest) {
+      return Window{dice.between(1, longest), dice.among({1, 1, 2, 5}), 1, dice.among({0, 1, 7}), dice.between(0, 3)};
+    };
+    const bool is_signal = dice.one_in(4);
+    const Shape sizes{dice.between(1, 2), is_signal ? 1 : dice.between(1, 9), dice.between(1, is_signal ? 3000 : 40),
+                      dice.among({1, 1, 2, 3, 20}), dice.among({1, 1, 2, 8, 20})};
+    const Window rows = is_signal ? Window{} : window(4);
+    check_every_algorithm(make_shape(sizes[0], {sizes[1], sizes[2], sizes[3]}, sizes[4], 1, rows, window(12)), dice,
+                          pool);
   });
 }
 
