@@ -22,6 +22,7 @@ struct Sum {
   using Total = double;
   static constexpr float kIdentity = 0;
   static HWY_INLINE Floats apply(Floats a, Floats b) { return a + b; }
+  static HWY_INLINE void take(float term, double* total) { *total += term; }
   static HWY_INLINE void into_one(Floats v, double* total) { *total += sum_of_lanes(v); }
   static HWY_INLINE void into_each(Floats v, double* totals, int64_t count) { add_to_doubles(v, totals, count); }
 };
@@ -33,6 +34,7 @@ struct Extreme {
   static HWY_INLINE Floats apply(Floats a, Floats b) {
     return kCombine == Combine::Min ? minimum(a, b) : maximum(a, b);
   }
+  static HWY_INLINE void take(float term, float* total) { *total = combine<kCombine>(*total, term); }
   static HWY_INLINE void into_one(Floats v, float* total) {
     const Floats best = kCombine == Combine::Min ? hn::MinOfLanes(FloatTag(), v) : hn::MaxOfLanes(FloatTag(), v);
     const bool has_nan = !hn::AllTrue(FloatTag(), v == v);
@@ -77,6 +79,13 @@ void fold(const void* data, AroundAxis shape, void* accumulators) {
   const auto [groups, length, width] = shape;
   const auto* x = static_cast<const float*>(data);
   auto* totals = static_cast<typename Op::Total*>(accumulators);
+  // Such as the two parts of complex numbers: crossing a vector's lanes would cost more than the terms.
+  if (width == 1 && length <= 4) {
+    for (int64_t i = 0; i < length; ++i) {
+      for (int64_t group = 0; group < groups; ++group) Op::take(x[group * length + i], totals + group);
+    }
+    return;
+  }
   for (int64_t group = 0; group < groups; ++group, x += length * width, totals += width) {
     if (width == 1) {
       fold_run<Op>(x, length, totals);

@@ -1,5 +1,7 @@
 #include "kernels/stream/element_loops.h"
 
+#include <cmath>
+
 #include "kernels/simd.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -24,6 +26,31 @@ HWY_INLINE Floats log1p(Floats x) {
   const Floats u = x + splat(1);
   const FloatMask unchanged = hn::Or(u == splat(1), u == splat(detail::kInfinity));
   return hn::IfThenElse(unchanged, x, log(u) * (x / (u - splat(1))));
+}
+
+/// Both are ±sin(r), where r is the distance to their nearest zero. That takes a fused multiply-add to be exact.
+template <bool kIsCosine>
+HWY_INLINE Floats sinusoid(Floats x) {
+  const Floats a = hn::Abs(x);
+  const Floats offset = splat(kIsCosine ? 0.5F : 0);
+  const Floats rounded = hn::MulAdd(a, splat(0.318309886F), offset) + splat(0x1.8p23F);
+  const Floats half_turns = rounded - splat(0x1.8p23F) - offset;
+  Floats r = a;
+  for (const float part_of_pi : {0x1.921fb6p1F, -0x1.777a5cp-24F, -0x1.ee59dap-49F})
+    r = hn::NegMulAdd(half_turns, splat(part_of_pi), r);
+  const Floats series =
+      polynomial(r * r, -1.F / 6, 1.F / 120, -1.F / 5040, 1.F / 362880, -1.F / 39916800, 1.F / 6227020800.F);
+  const Floats odd = hn::BitCast(FloatTag(), hn::ShiftLeft<31>(hn::BitCast(detail::IntTag(), rounded)));
+  const Floats sign = kIsCosine ? odd : hn::Xor(odd, hn::Xor(a, x));
+  const Floats y = hn::Xor(clamp(hn::MulAdd(series, r * r * r, r), -1, 1), sign);
+
+  // Larger angles need more digits of π, which the C library has.
+  constexpr float kLargestAngle = 0x1p19F;
+  if (HWY_LIKELY(hn::AllFalse(FloatTag(), a > splat(kLargestAngle)))) return y;
+  float lanes[kLanes];
+  store(x, lanes);
+  for (float& lane : lanes) lane = kIsCosine ? std::cos(lane) : std::sin(lane);
+  return hn::IfThenElse(a > splat(kLargestAngle), load(lanes), y);
 }
 
 template <Floats (*kFunction)(Floats)>
@@ -56,6 +83,8 @@ ElementLoop find_loop(const Instruction& instruction) {
     case Fn::Log: return function_loop<log>;
     case Fn::Log1p: return function_loop<log1p>;
     case Fn::Erf: return function_loop<erf>;
+    case Fn::Sin: return HWY_NATIVE_FMA ? function_loop<sinusoid<false>> : nullptr;
+    case Fn::Cos: return HWY_NATIVE_FMA ? function_loop<sinusoid<true>> : nullptr;
     case Fn::Activate:
     case Fn::ActivateGrad:
       return visit_activation(instruction.activation, [&]<typename Function>(Function) -> ElementLoop {

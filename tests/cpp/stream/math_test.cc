@@ -2,6 +2,7 @@
 #include <bit>
 #include <cmath>
 #include <cstring>
+#include <numbers>
 
 #include "base/numbers.h"
 #include "stream/operation_trial.h"
@@ -20,6 +21,8 @@ Tensor arguments(bool with_infinities) {
     values.insert(values.end(), {std::bit_cast<float>(bits), -std::bit_cast<float>(bits)});
   }
   for (int i = -10'000; i < 10'000; ++i) values.push_back(static_cast<float>(i) * 0.00123F);
+  // Near the zeros of sine and cosine, an error in π shows most.
+  for (int i = 1; i < 400'000; i += 1 + i / 100) values.push_back(static_cast<float>(i * std::numbers::pi / 2));
   return {{std::ssize(values)}, values};
 }
 
@@ -45,7 +48,7 @@ void expect_accuracy(const Formula::Instruction& function, double relative, doub
 }
 
 TEST(VectorMath, ElementaryFunctionsKeepTheirRelativeAccuracy) {
-  for (const Fn fn : {Fn::Exp, Fn::Expm1, Fn::Log, Fn::Log1p, Fn::Erf})
+  for (const Fn fn : {Fn::Exp, Fn::Expm1, Fn::Log, Fn::Log1p, Fn::Erf, Fn::Sin, Fn::Cos})
     expect_accuracy({fn, DType::Float32}, 4e-7, 3e-45);
   expect_accuracy({Fn::Activate, DType::Float32, {}, {Kind::Tanh}}, 4e-7, 3e-45);
   for (const Fn fn : {Fn::Floor, Fn::Ceil, Fn::Round, Fn::Sqrt}) expect_accuracy({fn, DType::Float32}, 0, 0);
