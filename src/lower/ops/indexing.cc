@@ -7,14 +7,31 @@ namespace {
 
 Value lower_gather(const Context& node) { return gather(node.input(0), node.input(1), node.integer("axis", 0)); }
 
+/// If `indices` are one list along `axis`, expanded over all the other axes of x, returns that list. Graph networks and
+/// detectors pick whole rows in this way, which need not be moved element by element.
+Value expanded_list(Value x, Value indices, int64_t axis) {
+  if (!indices.is(Op::Broadcast) || indices.rank() != x.rank()) return {};
+  const Value list = indices.operand(0);
+  const int64_t list_axis = axis - (x.rank() - list.rank());
+  if (list_axis < 0 || list.dim(list_axis) != indices.dim(axis) || list.size() != indices.dim(axis)) return {};
+  for (int64_t other = 0; other < x.rank(); ++other) {
+    if (other != axis && indices.dim(other) != x.dim(other)) return {};
+  }
+  return flatten(list);
+}
+
 Value lower_gather_elements(const Context& node) {
-  return gather_elements(node.input(0), node.input(1), node.integer("axis", 0));
+  const Value x = node.input(0);
+  const int64_t axis = normalize_axis(node.integer("axis", 0), x.rank());
+  const Value list = expanded_list(x, node.input(1), axis);
+  return list ? gather(x, list, axis) : gather_elements(x, node.input(1), axis);
 }
 
 /// The data with the axes that `indices` addresses merged into one, and the positions on that axis.
 struct Rows {
   Value data;
   Value positions;
+  int64_t axis = 0;
 };
 
 Rows address_rows(Value x, Value indices, int64_t batch_axes) {
@@ -41,10 +58,12 @@ Value lower_gather_nd(const Context& node) {
 
 /// The mean of each row and its updates. That of integers is rounded down.
 Value scatter_mean(const Rows& rows, Value updates) {
-  const auto total = [&](Value x, Value added) { return scatter(x, rows.positions, added, 0, Combine::Sum); };
+  const auto total = [&](Value x, Value added) { return scatter(x, rows.positions, added, rows.axis, Combine::Sum); };
   const auto ones = [&](const Dims& shape) { return full(updates.graph(), DType::Int64, shape, 1); };
   const DType dtype = rows.data.dtype();
-  const Value counts = along_axis(total(ones({rows.data.dim(0)}), ones(rows.positions.shape())), 0, rows.data.rank());
+  const Value hits =
+      scatter(ones({rows.data.dim(rows.axis)}), rows.positions, ones(rows.positions.shape()), 0, Combine::Sum);
+  const Value counts = along_axis(hits, rows.axis, rows.data.rank());
   if (is_float(dtype)) return total(rows.data, updates) / cast(counts, dtype);
 
   // Quotients and remainders are summed apart, since the sum of the integers themselves may overflow.
@@ -53,7 +72,7 @@ Value scatter_mean(const Rows& rows, Value updates) {
   const Value divisor = cast(counts, wide);
   const auto total_of = [&](Fn part) {
     return total(map(part, {cast(rows.data, wide), divisor}),
-                 map(part, {cast(updates, wide), gather(divisor, rows.positions, 0)}));
+                 map(part, {cast(updates, wide), gather(divisor, rows.positions, rows.axis)}));
   };
   const Value rest = total_of(Fn::Rem);
   const Value was_rounded_up = less(map(Fn::Rem, {rest, divisor}), 0.0);
@@ -65,14 +84,16 @@ Value scatter_rows(const Context& node, const Rows& rows) {
   constexpr std::array kinds{Combine::Replace, Combine::Sum, Combine::Product, Combine::Min, Combine::Max};
   const size_t kind = node.choice("reduction", {"none", "add", "mul", "min", "max", "mean"});
   const Value updates = node.input(2);
-  return reshape(
-      kind < kinds.size() ? scatter(rows.data, rows.positions, updates, 0, kinds[kind]) : scatter_mean(rows, updates),
-      node.input(0).shape());
+  return reshape(kind < kinds.size() ? scatter(rows.data, rows.positions, updates, rows.axis, kinds[kind])
+                                     : scatter_mean(rows, updates),
+                 node.input(0).shape());
 }
 
 Value lower_scatter_elements(const Context& node) {
   const Value x = node.input(0);
-  return scatter_rows(node, {flatten(x), flat_indices(x.shape(), node.input(1), node.integer("axis", 0))});
+  const int64_t axis = normalize_axis(node.integer("axis", 0), x.rank());
+  if (const Value list = expanded_list(x, node.input(1), axis)) return scatter_rows(node, {x, list, axis});
+  return scatter_rows(node, {flatten(x), flat_indices(x.shape(), node.input(1), axis)});
 }
 
 Value lower_scatter_nd(const Context& node) {
