@@ -38,6 +38,7 @@ struct Argument {
   Argument(Array array) : value(array) {}
   Argument(IndexWatch watch) : value(watch) {}
   Argument(int64_t number) : Argument(narrow(number)) {}
+  Argument(const Dim& size) : Argument(static_cast<int64_t>(size)) {}
   template <typename Plain>
   Argument(const Plain& plain) : value(std::string(reinterpret_cast<const char*>(&plain), sizeof plain)) {
     static_assert(std::is_trivially_copyable_v<Plain> && sizeof plain % 4 == 0 && !std::is_same_v<Plain, double>);
