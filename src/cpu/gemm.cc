@@ -123,7 +123,7 @@ dense::GemmOptions gemm_options(const Request& request) {
   const int64_t rows = element_count(result, 0, result.size() - 1);
   return {request.pool, constant_weights,
           request.precision == Precision::BFloat16 && dense::bf16_hardware_wins(rows, constant_weights),
-          dense::pairing_hardware_wins()};
+          dense::pairing_budget()};
 }
 
 dense::ImageShape image_of(const View& view) { return {view.shape[1], view.shape[2], view.shape[3]}; }

@@ -14,12 +14,17 @@ namespace {
 
 Patch merged(Patch patch) { return patch.stride == patch.columns ? Patch{1, patch.rows * patch.columns, 0} : patch; }
 
-/// Calls `body(offset, count)` for each vector. One copy of the body serves whole and partial vectors, since its
-/// arithmetic hides the branch between them.
+/// Calls `body(offset, count)` for each vector. Two at a time save instructions, which counts on a shared core.
 template <typename Body>
 HWY_INLINE void for_each_in(Patch patch, const Body& body) {
   for (int64_t row = 0; row < patch.rows; ++row) {
-    for (int64_t i = 0; i < patch.columns; i += kLanes) body(row * patch.stride + i, patch.columns - i);
+    int64_t i = row * patch.stride;
+    const int64_t end = i + patch.columns;
+    for (; i + 2 * kLanes <= end; i += 2 * kLanes) {
+      body(i, kLanes);
+      body(i + kLanes, kLanes);
+    }
+    for (; i < end; i += kLanes) body(i, end - i);
   }
 }
 

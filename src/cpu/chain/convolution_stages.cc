@@ -103,7 +103,7 @@ class GemmStage : public ConvolutionStage {
     const dense::GemmOptions options{request.serial, packs_once,
                                      request.request.precision == Precision::BFloat16 &&
                                          dense::bf16_hardware_wins(element_count(domain(), 0, 3), false),
-                                     dense::pairing_hardware_wins()};
+                                     dense::pairing_budget()};
     std::vector<std::array<int64_t, 3>> known;
     for (const BandPlan::Band& band : plan_.bands) {
       const Range rows = band.computed[request.index];
@@ -228,9 +228,10 @@ class GemmFilterStage final : public GemmStage {
 /// Quicker arithmetic gains more than prefetching does, and only a Gemm has it.
 bool multiplies_plainly(const StageRequest& request, const ChainStep& step) {
   if (request.request.precision == Precision::BFloat16 && dense::has_bf16_hardware()) return false;
-  if (step.kind == ChainStep::Kind::ConvFilterGrad || !dense::pairing_hardware_wins()) return true;
+  if (step.kind == ChainStep::Kind::ConvFilterGrad) return true;
   const Shape& result = request.chain.domain_of(step);
-  return !dense::pairing_pays(result[1] * result[2], result[3], request.chain.values[step.operands[0]][3], true);
+  return dense::pairing_overhead(result[1] * result[2], result[3], request.chain.values[step.operands[0]][3], true) >=
+         dense::pairing_budget();
 }
 
 }  // namespace

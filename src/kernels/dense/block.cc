@@ -218,7 +218,8 @@ Grid::Grid(const Shape& shape, int64_t wanted, int threads)
   // A few panels that do not divide among the threads would leave some of them waiting.
   const bool is_lopsided =
       shape.panels % sharers != 0 && shape.panels < 6 * sharers && shape.rows >= 4 * TileShape::kMr * sharers;
-  const bool shares_rows = shape.rows >= shape.columns || is_lopsided;
+  const bool shares_rows =
+      shape.rows >= shape.columns || is_lopsided || (shape.prefers_rows && shape.rows >= shape.min_rows * sharers);
   if (shares_rows) {
     row_blocks_ = std::max(row_blocks_, std::min(ceil_div(each, column_blocks_), shape.rows / shape.min_rows));
     if (row_blocks_ > sharers || is_lopsided) row_blocks_ = std::min(round_up(row_blocks_, sharers), shape.rows);
@@ -258,7 +259,9 @@ Grid::Shape with_bf16_limits(Grid::Shape shape, const Panels& panels) {
 }
 
 Grid::Shape with_pairing_limits(Grid::Shape shape, const Panels& panels) {
-  shape.min_panels = std::max(shape.min_panels, 256 / panels.usual_width());
+  // Each block balances its rows, so few blocks should have the same ones.
+  shape.min_panels = std::max(shape.min_panels, 768 / panels.usual_width());
+  shape.prefers_rows |= shape.columns <= 512;
   return shape;
 }
 

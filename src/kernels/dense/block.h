@@ -45,6 +45,8 @@ class Grid {
     /// Smaller blocks are made only to keep all threads busy.
     int64_t min_panels = 1;
     int64_t min_rows = 8 * TileShape::kMr;
+    /// Whether threads get rows of their own even if there are more columns.
+    bool prefers_rows = false;
   };
   struct Block {
     int64_t repeat;

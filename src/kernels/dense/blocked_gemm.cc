@@ -57,10 +57,10 @@ int64_t choose_piece_depth(const GemmShape& shape) {
 }
 
 Grid::Shape grid_shape(const GemmShape& shape, const Panels& panels, int64_t piece_depth, int64_t splits) {
-  if (shape.bf16) {
-    return with_bf16_limits({shape.batch * splits, shape.rows, panels.count(), shape.columns}, panels);
-  }
   Grid::Shape result{shape.batch * splits, shape.rows, panels.count(), shape.columns};
+  // Weights that fit in the cache are cheap to read twice, while rows that another core has written can be slow.
+  result.prefers_rows = shape.packing == Packing::Prepacked && shape.depth * shape.columns <= cache_floats();
+  if (shape.bf16) return with_bf16_limits(result, panels);
   if (shape.packing == Packing::Prepacked) {
     const int64_t floats_per_row = std::min<int64_t>(piece_depth, 1024) + std::min<int64_t>(shape.columns, 256);
     result.max_rows = std::clamp<int64_t>(cache_floats() * 3 / 4 / floats_per_row, 48, kLargeBlock);
@@ -93,6 +93,9 @@ int64_t choose_splits(const GemmShape& shape, const Panels& panels, int64_t piec
                              ? std::clamp<int64_t>(shape.depth / std::max(min_depth, shape.paired ? piece_depth : 0), 1,
                                                    std::max<int64_t>(wanted, 1))
                              : 1;
+  // Splits are whole pieces, and a few of those would leave them uneven.
+  const int64_t pieces = ceil_div(shape.depth, piece_depth);
+  if (pieces > 1 && pieces < 4 * splits && pieces % splits != 0 && shape.rows >= 48) return 1;
   return splits > threads ? splits / threads * threads : splits;
 }
 

@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "kernels/dense/bf16.h"
+#include "kernels/dense/compact_products.h"
 #include "kernels/dense/filters.h"
 #include "kernels/dense/pairing.h"
 #include "kernels/dense/winograd_tiling.h"
@@ -27,6 +28,16 @@ MatMulShape as_matmul(const ConvShape& shape, ConvPass pass) {
   return {{}, out, in, pixels, {1, out}, {in, 1}};
 }
 
+/// The memory bandwidth that one core gets while the others are busy too, in the cycles of the estimates.
+double bytes_per_cycle() {
+  if (tile_shape().lanes != 16) return 4;
+#if defined(__x86_64__)
+  // Zen 4, which lacks AVX-VNNI, takes two of its own cycles for one of those.
+  if (__builtin_cpu_is("amd")) return __builtin_cpu_supports("avxvnni") ? 5 : 10;
+#endif
+  return 7;
+}
+
 /// Estimates in cycles of one core that does two multiply-adds of vectors in each.
 class CostModel {
  public:
@@ -37,7 +48,7 @@ class CostModel {
         filters_(shape, pass),
         narrows_(options.bf16 && pass != ConvPass::FilterGrad && shape.groups == 1 &&
                  bf16_pays_gathered(filters_.outputs(), filters_.taps() * filters_.inputs())),
-        pairs_(options.pairs && pass != ConvPass::FilterGrad && shape.groups == 1),
+        pairing_budget_(pass != ConvPass::FilterGrad && shape.groups == 1 ? options.pairing_budget : 0),
         lanes_(static_cast<double>(filters_.panels().lanes())),
         output_vectors_(filters_.bundles() * filters_.panels().padded_columns() / lanes_) {}
 
@@ -50,28 +61,37 @@ class CostModel {
   }
 
   double winograd(WinogradTile tile) const {
-    constexpr double kCyclesPerTransformedVector = 3.5;
     const auto tiles = static_cast<double>(WinogradTiling(shape_, pass_, tile).count());
-    return products(tiles, 1, tile.planes(), false) +
-           kCyclesPerTransformedVector * tiles * tile.planes() * (input_vectors() + output_vectors_);
+    return products(tiles, 1, tile.planes(), false) + transforms(tiles, tile);
+  }
+
+  double compact_winograd() const {
+    const int64_t tiles = WinogradTiling(shape_, pass_, kCompactTile).count();
+    // For each vector of filters, which each group of tiles transforms again.
+    const auto arithmetic = static_cast<double>(22 * tiles + 24 * ceil_div(tiles, CompactProduct::kGroup));
+    const double traffic = static_cast<double>(shape_.taps()) * lanes_ * sizeof(float) / bytes_per_cycle();
+    return output_vectors_ * static_cast<double>(filters_.inputs()) * std::max(arithmetic, traffic) +
+           transforms(static_cast<double>(tiles), kCompactTile);
   }
 
  private:
+  double transforms(double tiles, WinogradTile tile) const {
+    constexpr double kCyclesPerVector = 3.5;
+    return kCyclesPerVector * tiles * tile.planes() * (input_vectors() + output_vectors_);
+  }
+
   double input_vectors() const { return filters_.bundles() * filters_.inputs() / lanes_; }
 
   double products(double rows, int64_t taps, int64_t planes, bool narrows) const {
-    // The memory bandwidth that one core gets while the others are busy too.
-    // Of the processors that pair, Zen 4 takes two of its own cycles for one of these.
-    const double bytes_per_cycle = lanes_ != 16 ? 4 : pairs_ ? 10 : 7;
     constexpr double kIdleSteps = 4;  // the overhead of starting and storing a tile, as extra depth
     const double depth = static_cast<double>(taps * filters_.inputs());
-    const bool pairs = pairs_ && pairing_pays(static_cast<int64_t>(rows), filters_.outputs(), taps * filters_.inputs(),
-                                              !packs_each_run_);
+    const bool pairs = pairing_overhead(static_cast<int64_t>(rows), filters_.outputs(), taps * filters_.inputs(),
+                                        !packs_each_run_) < pairing_budget_;
     const double float_time = pairs ? 0.85 : 1;
     const double arithmetic =
         (narrows ? 0.5 : float_time) * planes * std::max(rows, 4.) * output_vectors_ * (depth + kIdleSteps) / 2;
     const double traffic =
-        (narrows ? 0.5 : 1) * planes * output_vectors_ * depth * lanes_ * sizeof(float) / bytes_per_cycle;
+        (narrows ? 0.5 : 1) * planes * output_vectors_ * depth * lanes_ * sizeof(float) / bytes_per_cycle();
     // Reading constant weights overlaps the arithmetic. Other weights must be packed first, so the two times add up.
     return packs_each_run_ ? arithmetic + traffic : std::max(arithmetic, traffic);
   }
@@ -82,7 +102,7 @@ class CostModel {
   Filters filters_;
   /// Only the direct algorithm can use bfloat16: Winograd's transforms would magnify its rounding.
   bool narrows_;
-  bool pairs_;
+  double pairing_budget_;
   double lanes_;
   double output_vectors_;
 };
@@ -112,7 +132,10 @@ std::vector<WinogradTile> winograd_tiles(const ConvShape& shape) {
   return {};
 }
 
-GemmPtr make_conv(const ConvShape& shape, ConvPass pass, const GemmOptions& options) {
+GemmPtr make_conv(const ConvShape& shape, ConvPass pass, const GemmOptions& given) {
+  GemmOptions options = given;
+  // A few pixels wait for the weights, and pairing does not shorten that.
+  if (shape.batch * shape.y.height * shape.y.width < 100) options.pairing_budget = 0;
   if (only_mixes_channels(shape)) return make_matmul(as_matmul(shape, pass), options);
   if (has_narrow_groups(shape)) return make_narrow_conv(shape, pass, options);
   const CostModel model(shape, pass, options);
@@ -127,6 +150,10 @@ GemmPtr make_conv(const ConvShape& shape, ConvPass pass, const GemmOptions& opti
   }
   if (const int64_t steps = widening_steps(shape, pass); steps > 0 && widened_cost(shape, pass, steps, options) < least)
     return make_widened_conv(shape, pass, steps, options);
+  // Its sums need 32 registers, and only AVX-512 has been timed.
+  if (options.constant_weights && pass != ConvPass::FilterGrad && tile_shape().lanes == 16 && can_stay_compact(shape) &&
+      model.compact_winograd() < least)
+    return make_compact_winograd(shape, pass, options);
   if (pass == ConvPass::FilterGrad) {
     return best ? make_winograd_filter_grad(shape, *best, options) : make_direct_filter_grad(shape, options);
   }

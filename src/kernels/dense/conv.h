@@ -25,6 +25,11 @@ std::vector<WinogradTile> winograd_tiles(const ConvShape& shape);
 GemmPtr make_direct_conv(const ConvShape& shape, ConvPass pass, const GemmOptions& options);
 GemmPtr make_winograd_conv(const ConvShape& shape, ConvPass pass, WinogradTile tile, const GemmOptions& options);
 
+/// Winograd's method with filters that are packed untransformed, for either of those passes.
+constexpr WinogradTile kCompactTile{4, 4};
+bool can_stay_compact(const ConvShape& shape);
+GemmPtr make_compact_winograd(const ConvShape& shape, ConvPass pass, const GemmOptions& options);
+
 /// Whether the groups are squares that divide a vector. `make_narrow_conv` takes any pass of those.
 bool has_narrow_groups(const ConvShape& shape);
 GemmPtr make_narrow_conv(const ConvShape& shape, ConvPass pass, const GemmOptions& options);

@@ -23,9 +23,10 @@ class DirectConv : public Gemm {
     if (bf16_) block_limits_ = with_bf16_limits({}, filters_.panels());
     const int64_t phases = std::max<int64_t>(indirection_.phases(), 1);
     const ImageShape& out = indirection_.output();
-    paired_ = options.pairs && !bf16_ && filters_.bundles() == 1 &&
-              pairing_pays(shape.batch * out.height * out.width / phases, filters_.outputs(),
-                           filters_.taps() * filters_.inputs() / phases, options.constant_weights);
+    paired_ = !bf16_ && filters_.bundles() == 1 &&
+              pairing_overhead(shape.batch * out.height * out.width / phases, filters_.outputs(),
+                               filters_.taps() * filters_.inputs() / phases,
+                               options.constant_weights) < options.pairing_budget;
     if (paired_) block_limits_ = with_pairing_limits(block_limits_, filters_.panels());
     const int64_t row_floats = paired_ ? balanced_row_stride(Balance::kMaxPiece) : bf16_ ? kBf16RowStride : 0;
     rows_offset_ = indirection_.scratch_floats(block_limits_.max_rows);

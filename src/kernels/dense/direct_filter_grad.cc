@@ -14,8 +14,9 @@ class DirectFilterGrad : public Gemm {
         pool_(options.pool),
         filters_(shape, ConvPass::FilterGrad),
         window_floats_(filters_.partial_row_floats()),
-        paired_(options.pairs && shape.groups == 1 &&
-                pairing_pays(filters_.outputs(), window_floats_, shape.batch * shape.y.height * shape.y.width, false)),
+        paired_(shape.groups == 1 &&
+                pairing_overhead(filters_.outputs(), window_floats_, shape.batch * shape.y.height * shape.y.width,
+                                 false) < options.pairing_budget),
         gemm_({filters_.bundles(), filters_.outputs(), window_floats_, shape.batch * shape.y.height * shape.y.width,
                false, BlockedGemm::Packing::Gathered, false, paired_},
               pool_) {}

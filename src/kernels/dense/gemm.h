@@ -39,8 +39,8 @@ struct GemmOptions {
   bool constant_weights = false;
   /// Whether operands may be rounded to bfloat16, where that is faster.
   bool bf16 = false;
-  /// Whether float32 products may be paired, where that is faster: see pairing.h.
-  bool pairs = false;
+  /// float32 products are paired where their overhead is below this share of the gain: see pairing.h.
+  double pairing_budget = 0;
 };
 
 struct MatMulShape {

@@ -49,8 +49,8 @@ bool uses_bf16(const MatMulShape& shape, const GemmOptions& options) {
 }
 
 bool uses_pairs(const MatMulShape& shape, const GemmOptions& options) {
-  return options.pairs && !uses_bf16(shape, options) &&
-         pairing_pays(shape.rows, shape.columns, shape.depth, options.constant_weights);
+  return !uses_bf16(shape, options) &&
+         pairing_overhead(shape.rows, shape.columns, shape.depth, options.constant_weights) < options.pairing_budget;
 }
 
 class MatMul : public Gemm {

@@ -1,6 +1,8 @@
 // The microkernel for paired products. Only AVX-512 runs it; the other instruction sets have it for tests.
 #include "kernels/dense/pairing.h"
 
+#include <utility>
+
 #include "kernels/simd.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -90,43 +92,6 @@ HWY_INLINE void apply_factors(Accumulators<kRows, kVectors>& sums, const float* 
   });
 }
 
-/// Prefetches one contiguous range and then the runs of another, spread evenly over so many steps.
-class PrefetchWalk {
- public:
-  PrefetchWalk(const PrefetchRange& first, const PrefetchRange& then, int64_t steps, int64_t max_lines)
-      : address(reinterpret_cast<uintptr_t>(first.data)),
-        step(std::min<int64_t>(max_lines * kLine,
-                               ceil_div((first.floats + then.size()) * sizeof(float), std::max<int64_t>(steps, 1)))),
-        run_end(address + first.floats * sizeof(float)),
-        next_run_(reinterpret_cast<uintptr_t>(then.size() > 0 ? then.data : first.data)),
-        run_bytes_(std::max<int64_t>(then.floats, 1024 * (then.size() == 0)) * sizeof(float)),
-        run_stride_(then.stride * sizeof(float)) {}
-
-  /// The caller keeps copies of the three public members in registers.
-  HWY_INLINE void advance(uintptr_t& at, int64_t by, uintptr_t& end) {
-    prefetch(reinterpret_cast<const void*>(at));
-    if (HWY_UNLIKELY(by > kLine)) {
-      for (int64_t offset = kLine; offset < by; offset += kLine) prefetch(reinterpret_cast<const void*>(at + offset));
-    }
-    at += by;
-    if (HWY_LIKELY(at < end)) return;
-    at = next_run_;
-    end = at + run_bytes_;
-    next_run_ += run_stride_;
-  }
-
-  uintptr_t address;
-  int64_t step;
-  uintptr_t run_end;
-
- private:
-  static constexpr int64_t kLine = 64;
-
-  uintptr_t next_run_;
-  int64_t run_bytes_;
-  int64_t run_stride_;
-};
-
 /// A single row waits only for its weights, so it takes plain steps, and fetches the weights a page ahead.
 template <int kVectors>
 HWY_NOINLINE void multiply_row(const MicrokernelArgs& args, const float* column_factors) {
@@ -153,65 +118,71 @@ HWY_NOINLINE void multiply_row(const MicrokernelArgs& args, const float* column_
   sums.write(args.output, 0, args.columns);
 }
 
-/// Plain steps through the balanced operands, which round as those through the operands themselves do.
-template <int kRows, int kVectors>
-HWY_NOINLINE void multiply_plain_tile(const MicrokernelArgs& args, const float* column_factors, int64_t row) {
-  const float* a[kRows];
-  BURNISH_UNROLL
-  for (int i = 0; i < kRows; ++i) a[i] = args.a.matrix.at(row + i, 0).data;
-  const int64_t depth = args.a.depth;
-  Accumulators<kRows, kVectors> sums;
-  sums.clear();
-  for (int64_t k = 0; k < depth; ++k) add_single(sums, a, k, args.panel + k * kVectors * kLanes);
-  apply_factors(sums, a, row_factors_offset(depth), column_factors);
-  sums.write(args.output, row, args.columns);
-}
+// The loop over the depth takes two pairs and two singles at a turn. Where two threads share a core, the number of its
+// instructions is the limit.
+constexpr int64_t kTurn = 6;
+constexpr int64_t kWeightLinesPerTurn = 3;
 
 struct PairedCall {
   const MicrokernelArgs& args;
   const float* column_factors;
-  PrefetchWalk walk;
+  Prefetcher weights;
+  PrefetchSchedule others;
 };
+
+/// The sums over the whole depth, which starts at column `k` of the rows `a`.
+template <int kRows, int kVectors>
+HWY_INLINE void sum_paired(Accumulators<kRows, kVectors>& sums, const float* const (&a)[kRows], int64_t k,
+                           PairedCall& call) {
+  constexpr int64_t kWidth = kVectors * kLanes;
+  const int64_t depth = call.args.a.depth;
+  const int64_t factors = k + row_factors_offset(depth);
+  for_each_factor(sums, a, factors + 1, call.column_factors + kWidth,
+                  [](Floats& sum, Floats of_row, Floats of_column) BURNISH_INLINE_LAMBDA { sum = of_row + of_column; });
+  Prefetcher weights = call.weights;
+  Prefetcher others = call.others.prefetcher;
+  call.others.before_tile(others);
+  const float* b = call.args.panel;
+  for (const float* const stop = b + depth / kTurn * kTurn * kWidth; b != stop;) {
+    add_pair(sums, a, k, b);
+    prefetch(reinterpret_cast<const void*>(weights.address));
+    add_single(sums, a, k + 2, b + 2 * kWidth);
+    prefetch(reinterpret_cast<const void*>(weights.address + weights.stride));
+    add_pair(sums, a, k + 3, b + 3 * kWidth);
+    prefetch(reinterpret_cast<const void*>(weights.address + 2 * weights.stride));
+    add_single(sums, a, k + 5, b + 5 * kWidth);
+    others.before_step(0);
+    weights.address += kWeightLinesPerTurn * weights.stride;
+    k += kTurn;
+    b += kTurn * kWidth;
+    keep_as_one(weights.address);
+    keep_as_one(k);
+    keep_as_one(b);
+  }
+  call.weights.address = weights.address;
+  call.others.prefetcher.address = others.address;
+  for (int64_t rest = depth % kTurn; rest > 0; rest -= 3, k += 3, b += 3 * kWidth) {
+    if (rest >= 2) add_pair(sums, a, k, b);
+    const int64_t last = rest == 1 ? 0 : 2;
+    if (rest != 2) add_single(sums, a, k + last, b + last * kWidth);
+  }
+  apply_factors(sums, a, factors, call.column_factors);
+}
 
 /// Computes `rows`, a multiple of kRows.
 template <int kRows, int kVectors>
 HWY_NOINLINE void sweep_paired_tiles(PairedCall& call, Range rows) {
-  constexpr int64_t kWidth = kVectors * kLanes;
   const MicrokernelArgs& args = call.args;
-  const int64_t depth = args.a.depth;
   const int64_t row_stride = args.a.matrix.row_stride;
-  const float* const stop = args.panel + depth / 3 * 3 * kWidth;
-  uintptr_t address = call.walk.address;
-  const int64_t step = call.walk.step;
-  uintptr_t run_end = call.walk.run_end;
   const float* a[kRows];
   BURNISH_UNROLL
   for (int i = 0; i < kRows; ++i) a[i] = args.a.matrix.data + i * row_stride;
   for (int64_t row = rows.begin; row < rows.end; row += kRows) {
     if (args.prefetches_output) prefetch_sums<kRows, kVectors>(args.output, row);
-    int64_t k = row * row_stride;
-    const int64_t factors = k + row_factors_offset(depth);
     Accumulators<kRows, kVectors> sums;
-    for_each_factor(sums, a, factors + 1, call.column_factors + kWidth,
-                    [](Floats& sum, Floats of_row, Floats of_column)
-                        BURNISH_INLINE_LAMBDA { sum = of_row + of_column; });
-    const float* b = args.panel;
-    while (b != stop) {
-      add_pair(sums, a, k, b);
-      add_single(sums, a, k + 2, b + 2 * kWidth);
-      call.walk.advance(address, step, run_end);
-      k += 3;
-      b += 3 * kWidth;
-      keep_as_one(k);
-      keep_as_one(b);
-    }
-    if (depth % 3 == 2) add_pair(sums, a, k, b);
-    if (depth % 3 == 1) add_single(sums, a, k, b);
-    apply_factors(sums, a, factors, call.column_factors);
+    sum_paired(sums, a, row * row_stride, call);
     sums.write(args.output, row, args.columns);
   }
-  call.walk.address = address;
-  call.walk.run_end = run_end;
 }
 
 template <int kVectors, int kRows = paired_tile_rows(kVectors)>
@@ -222,27 +193,50 @@ HWY_INLINE void sweep_paired_tiles_of(int64_t tile_rows, PairedCall& call, Range
   sweep_paired_tiles<kRows, kVectors>(call, rows);
 }
 
+/// One tile of the listed rows. Plain steps through the balanced operands round as those through the operands do.
+template <int kRows, int kVectors>
+HWY_NOINLINE void multiply_listed_rows(PairedCall& call, const int64_t* rows, int64_t count, bool pairs) {
+  if constexpr (kRows > 1) {
+    if (count < kRows) return multiply_listed_rows<kRows - 1, kVectors>(call, rows, count, pairs);
+  }
+  const MicrokernelArgs& args = call.args;
+  const float* a[kRows];
+  int64_t in_memory[kRows];
+  BURNISH_UNROLL
+  for (int i = 0; i < kRows; ++i) {
+    a[i] = args.a.matrix.at(rows[i], 0).data;
+    in_memory[i] = row_in_memory(args.output, rows[i]);
+  }
+  Output output = args.output;
+  output.row_index = in_memory;
+  if (args.prefetches_output) prefetch_sums<kRows, kVectors>(output, 0);
+  Accumulators<kRows, kVectors> sums;
+  if (pairs) {
+    sum_paired(sums, a, 0, call);
+    return sums.write(output, 0, args.columns);
+  }
+  sums.clear();
+  const int64_t depth = args.a.depth;
+  const float* const panel = args.panel;
+  for (int64_t k = 0; k < depth; ++k) add_single(sums, a, k, panel + k * kVectors * kLanes);
+  apply_factors(sums, a, row_factors_offset(depth), call.column_factors);
+  sums.write(output, 0, args.columns);
+}
+
 /// Each tile holds only rows that pair or only rows that do not, so that no row's result depends on its neighbours.
-/// A row of zeros joins either kind.
 template <int kVectors>
 HWY_NOINLINE void sweep_mixed_tiles(PairedCall& call) {
   constexpr int kRows = paired_tile_rows(kVectors);
   const OperandA& a = call.args.a;
   const Matrix notes = a.matrix.at(0, row_factors_offset(a.depth));
-  const auto is_zero = [&](int64_t row) { return notes.at(row, 0).data[0] == 0; };
-  const auto is_plain = [&](int64_t row) { return notes.at(row, 2).data[0] != 0; };
-  for (int64_t row = 0; row < a.rows;) {
-    const bool plain = is_plain(row);
-    int64_t end = row + 1;
-    while (end < std::min(row + kRows, a.rows) && (is_plain(end) == plain || is_zero(end))) ++end;
-    if (!plain) {
-      sweep_paired_tiles_of<kVectors>(end - row, call, {row, end});
-    } else if (end - row == kRows) {
-      multiply_plain_tile<kRows, kVectors>(call.args, call.column_factors, row);
-    } else {
-      for (; row < end; ++row) multiply_plain_tile<1, kVectors>(call.args, call.column_factors, row);
+  for (const bool pairs : {true, false}) {
+    int64_t rows[kRows];
+    int64_t count = 0;
+    for (int64_t row = 0; row < a.rows; ++row) {
+      if ((notes.at(row, 2).data[0] == 0) == pairs) rows[count++] = row;
+      if (count == kRows || (count > 0 && row + 1 == a.rows))
+        multiply_listed_rows<kRows, kVectors>(call, rows, std::exchange(count, 0), pairs);
     }
-    row = end;
   }
 }
 
@@ -259,8 +253,12 @@ HWY_INLINE void sweep_paired_panel(const MicrokernelArgs& args, const float* col
   const int64_t shorter = rows / tiles;
   const int64_t boundary = rows % tiles * (shorter + 1);
   // A single tile reads its weights as one stream, and prefetches would only disturb the hardware's.
-  PairedCall call{
-      args, column_factors, {args.prefetch_range, also_prefetched, tiles * (args.a.depth / 3), tiles > 1 ? 4 : 0}};
+  const int64_t turns = args.a.depth / kTurn;
+  const PrefetchRange weights{args.prefetch_range.data, tiles > 1 ? args.prefetch_range.floats : 0};
+  PairedCall call{args,
+                  column_factors,
+                  PrefetchSchedule(weights, tiles, kWeightLinesPerTurn * turns).prefetcher,
+                  {also_prefetched.size() > 0 ? also_prefetched : PrefetchRange{args.panel}, tiles, turns}};
   if (!all_rows_pair) return sweep_mixed_tiles<kVectors>(call);
   if (boundary > 0) sweep_paired_tiles_of<kVectors>(shorter + 1, call, {0, boundary});
   sweep_paired_tiles_of<kVectors>(shorter, call, {boundary, rows});

@@ -379,19 +379,19 @@ HWY_EXPORT(balance_panel_here);
 
 // Intel's processors add vectors of 512 bits on the same ports that multiply them. With AVX2, the tile that fits in 16
 // registers needs more instructions in each cycle than a core can start.
-bool pairing_hardware_wins() {
+double pairing_budget() {
 #if defined(__x86_64__)
-  return tile_shape().lanes == 16 && __builtin_cpu_is("amd");
-#else
-  return false;
+  // A core of its own would gain up to 0.6, but one that is shared with another thread then loses.
+  if (tile_shape().lanes == 16 && __builtin_cpu_is("amd")) return 0.26;
 #endif
+  return 0;
 }
 
-bool pairing_pays(int64_t rows, int64_t columns, int64_t depth, bool constant_weights) {
-  // Each cost is a share of the gain: balancing A, its sums across lanes, the longer epilogue, and balancing B.
+double pairing_overhead(int64_t rows, int64_t columns, int64_t depth, bool constant_weights) {
+  // The terms are balancing A, its sums across lanes, the longer epilogue, and balancing B.
   const auto n = static_cast<double>(columns);
   const auto k = static_cast<double>(depth);
-  return 28 / n + 2800 / (n * k) + 12.5 / k + (constant_weights ? 0 : 45 / static_cast<double>(rows)) < 0.62;
+  return 28 / n + 2800 / (n * k) + 12.5 / k + (constant_weights ? 0 : 45 / static_cast<double>(rows));
 }
 
 bool balance_rows(const OperandA& a, Range part, const float* depth_factors, float* target, int64_t target_stride) {

@@ -10,12 +10,12 @@
 
 namespace burnish::kernels::dense {
 
-/// Whether paired products are faster with this processor and the instruction set in use.
-bool pairing_hardware_wins();
+/// The most overhead with which paired products are faster, on this processor and the instruction set in use.
+double pairing_budget();
 
-/// Whether a product of that size gains clearly more from pairing than balancing costs. The rows count only where B
-/// must be balanced again in each run, so constant weights have one packed form.
-bool pairing_pays(int64_t rows, int64_t columns, int64_t depth, bool constant_weights);
+/// What balancing costs a product of that size, as a share of the gain. The rows count only where B must be balanced
+/// again in each run, so constant weights have one packed form.
+double pairing_overhead(int64_t rows, int64_t columns, int64_t depth, bool constant_weights);
 
 /// Pairing spreads the rounding error of a row's largest input over all of that row's outputs. Zeros in B that are to
 /// keep some outputs apart from some inputs, as in a selection or a bank of filters, would no longer do so. A panel

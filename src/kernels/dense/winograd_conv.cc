@@ -66,8 +66,8 @@ class WinogradConv : public Gemm {
         sections_(ceil_div(filters_.bundles(), section_bundles_)),
         shares_inputs_(tiling_.count() * sections_ < TileShape::kMr * pool_.size() ||
                        tiling_.count() < filters_.outputs() / 4),
-        paired_(options.pairs && filters_.bundles() == 1 &&
-                pairing_pays(tiling_.count(), filters_.outputs(), filters_.inputs(), options.constant_weights)),
+        paired_(filters_.bundles() == 1 && pairing_overhead(tiling_.count(), filters_.outputs(), filters_.inputs(),
+                                                            options.constant_weights) < options.pairing_budget),
         balance_(filters_.panels(), filters_.inputs()),
         grid_(make_grid()),
         panels_at_once_(paired_ ? std::min(panel_count_, kPairedColumns / filters_.panels().usual_width()) : 1),
@@ -264,18 +264,6 @@ class WinogradConv : public Gemm {
                              filters_.inputs() * width};
       run_microkernel(args);
       for (GradualPrefetch& prefetcher : next) prefetcher.take_turn();
-    }
-  }
-
-  static void write_tiles(const TileRun& run, Planes products, const Output& output) {
-    transform_outputs(run, products, output);
-    if (!output.needs_finish()) return;
-    for (const TilePlace& place : run.places) {
-      for (int64_t i = 0; i < place.rows.end; ++i) {
-        Output line = output.at(place.pixel + i * run.steps.row, 0);
-        line.stride *= run.steps.column;
-        finish(line, place.columns.end, run.channels);
-      }
     }
   }
 

@@ -2,6 +2,7 @@
 
 #include <limits>
 
+#include "kernels/dense/block.h"
 #include "kernels/simd.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -249,8 +250,16 @@ void transform_output_grads(const TileRun& run, Matrix image, Planes target) {
   HWY_DYNAMIC_DISPATCH(output_grads_here)(run, image, target);
 }
 
-void transform_outputs(const TileRun& run, Planes source, const Output& output) {
-  HWY_DYNAMIC_DISPATCH(outputs_here)(run, source, output);
+void write_tiles(const TileRun& run, Planes products, const Output& output) {
+  HWY_DYNAMIC_DISPATCH(outputs_here)(run, products, output);
+  if (!output.needs_finish()) return;
+  for (const TilePlace& place : run.places) {
+    for (int64_t i = 0; i < place.rows.end; ++i) {
+      Output line = output.at(place.pixel + i * run.steps.row, 0);
+      line.stride *= run.steps.column;
+      finish(line, place.columns.end, run.channels);
+    }
+  }
 }
 
 void transform_filters(WinogradTile tile, const float* filters, int64_t rows, bool flipped, Planes target) {

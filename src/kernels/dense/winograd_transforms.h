@@ -30,8 +30,8 @@ struct TileRun {
 void transform_inputs(const TileRun& run, Matrix image, Planes target);
 void transform_output_grads(const TileRun& run, Matrix image, Planes target);
 
-/// Stores z, clamped if the output `clamps`.
-void transform_outputs(const TileRun& run, Planes source, const Output& output);
+/// Transforms the products to pixels, with the whole epilogue.
+void write_tiles(const TileRun& run, Planes products, const Output& output);
 
 /// `filters` is [row][tap][target.row_stride].
 void transform_filters(WinogradTile tile, const float* filters, int64_t rows, bool flipped, Planes target);

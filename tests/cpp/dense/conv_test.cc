@@ -83,6 +83,7 @@ void check_every_algorithm(const ConvShape& shape, Dice& dice, ThreadPool& pool)
     check(pass, of_filters ? make_direct_filter_grad(shape, options) : make_direct_conv(shape, pass, options));
     if (can_widen(shape, pass) && (pass == ConvPass::Forward ? shape.y : shape.x).channels <= 8)
       check(pass, make_widened_conv(shape, pass, dice.among({1, 2, 5, 16}), options));
+    if (!of_filters && can_stay_compact(shape)) check(pass, make_compact_winograd(shape, pass, options));
     for (const WinogradTile tile : winograd_tiles(shape)) {
       check(pass, of_filters ? make_winograd_filter_grad(shape, tile, options)
                              : make_winograd_conv(shape, pass, tile, options));
@@ -119,6 +120,14 @@ TEST(Conv, WindowsThatWinogradTakes) {
                     dice.between(0, 3)};
     };
     check_every_algorithm(random_shape(dice, window), dice, pool);
+  });
+}
+
+TEST(Conv, SmallImagesWithManyChannels) {
+  for_each_trial(6, [](Dice& dice, ThreadPool& pool) {
+    const Window window{3, 1, 1, 1, 1};
+    const Shape sizes{dice.between(1, 9), dice.between(3, 9), dice.between(60, 100), dice.between(60, 100)};
+    check_every_algorithm(make_shape(1, {sizes[0], sizes[1], sizes[2]}, sizes[3], 1, window, window), dice, pool);
   });
 }
 

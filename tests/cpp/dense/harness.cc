@@ -25,7 +25,7 @@ GemmOptions Dice::options(ThreadPool& pool) {
   const bool constant = one_in(2);
   const bool bf16 = one_in(3) && can_run_bf16();
   if (bf16) kept_bits_ = 0xff000000;
-  return {pool, constant, bf16, !one_in(4)};
+  return {pool, constant, bf16, one_in(4) ? 0 : 0.7};
 }
 
 Guarded Dice::floats(int64_t size) {

@@ -22,8 +22,7 @@ struct PairedProduct {
   float& b_at(int64_t k, int64_t column) const { return b[k * columns + column]; }
 
   std::vector<float> compute(ThreadPool& pool) const {
-    const GemmPtr gemm =
-        make_matmul({{}, rows, columns, depth, {depth, 1}, {columns, 1}}, {pool, constant, false, true});
+    const GemmPtr gemm = make_matmul({{}, rows, columns, depth, {depth, 1}, {columns, 1}}, {pool, constant, false, 1});
     EXPECT_EQ(gemm->name(), "paired");
     const Guarded scratch = scratch_of(gemm->scratch_floats());
     const Guarded packed = scratch_of(gemm->packed_floats());
