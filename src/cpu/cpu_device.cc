@@ -65,6 +65,9 @@ class CpuDevice final : public Device {
 
   bool has_integer_kernels() const override { return true; }
   Caches caches() const override { return {kernels::dense::cache_floats(), pool_.size()}; }
+  void run_tasks(int64_t count, FunctionRef<void(int64_t)> task) override {
+    pool_.run(count, [&](int64_t index, int) { task(index); });
+  }
 
   bool can_write(const Operation& operation) const override {
     if (operation.op == Op::IntegerConv || operation.op == Op::IntegerMatMul)

@@ -81,7 +81,9 @@ class Hasher {
     add(s.kind, s.operands, s.results, s.activation, s.backward_activation, s.epsilon, s.rows, s.columns, s.groups);
   }
   void add_one(const ChainAttrs& a) { add(a.chain->values, a.chain->outputs, a.chain->steps, a.chain->band_floats); }
-  void add_one(const ScanAttrs& a) { add(a.body->key(), a.length, a.carries, a.sequences, a.reverse); }
+  void add_one(const ScanAttrs& a) {
+    add(a.body->key(), a.length, a.carries, a.sequences, a.reverse, a.shares, a.splits_invariants);
+  }
 
   uint64_t hash_ = 0;
 };

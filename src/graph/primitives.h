@@ -305,6 +305,11 @@ struct ScanAttrs {
   int sequences = 0;
   /// Visits the entries last to first. Results stay at the index of their entry.
   bool reverse = false;
+  /// The body takes one of so many equal shares of the rows, along axis 0 of the carries, entries and results. Only
+  /// the last passes see more than one.
+  int shares = 1;
+  /// Whether it takes a share of the invariants too, as of the weights of a layer's two directions.
+  bool splits_invariants = false;
 };
 
 using Attributes = std::variant<std::monostate, InputAttrs, ConstantAttrs, SizeTableAttrs, RandomAttrs, ShapeAttrs,

@@ -330,19 +330,29 @@ Types scan_types(const ScanAttrs& attrs, const Values& in) {
   const Graph& body = *attrs.body;
   require(body.inputs().size() == in.size() && body.outputs().size() >= attrs.carries,
           "a loop's body does not fit its operands");
-  const auto stacked = [&](Type type) {
+  const auto whole = [&](Type type) {
+    if (attrs.shares > 1) type.shape[0] = type.shape[0] * attrs.shares;
+    return type;
+  };
+  const auto stacked = [&](const Type& entry) {
+    Type type = whole(entry);
     type.shape.insert(type.shape.begin(), attrs.length);
     return type;
   };
   for (int i = 0; i < in.size(); ++i) {
-    const bool is_sequence = i >= attrs.carries && i < attrs.carries + attrs.sequences;
-    expect_type(in[i], is_sequence ? stacked(body.inputs()[i].type()) : body.inputs()[i].type(), "a loop's operand");
+    const Type& type = body.inputs()[i].type();
+    const bool is_invariant = i >= attrs.carries + attrs.sequences;
+    expect_type(in[i],
+                is_invariant        ? (attrs.splits_invariants ? whole(type) : type)
+                : i < attrs.carries ? whole(type)
+                                    : stacked(type),
+                "a loop's operand");
   }
   Types types;
   for (const Value output : body.outputs()) {
     const bool is_carry = types.size() < attrs.carries;
-    if (is_carry) expect_type(output, in[types.size()].type(), "a value that a loop carries");
-    types.push_back(is_carry ? output.type() : stacked(output.type()));
+    if (is_carry) expect_type(output, body.inputs()[types.size()].type(), "a value that a loop carries");
+    types.push_back(is_carry ? whole(output.type()) : stacked(output.type()));
   }
   return types;
 }

@@ -85,6 +85,7 @@ GraphPtr fuse(const Graph& graph, bool integer_kernels, int64_t cached_floats, i
   };
   // These read the bodies of Scans, so they come before any is fused.
   apply({{"merge_scans", merge_scans},
+         {"split_scans", [=](const Graph& merged) { return split_scans(merged, cached_floats, threads); }},
          cached_floats > 0 ? Stage{"pack_scan_weights", pack_scan_weights}
                            : Stage{"expand_group_norms", expand_group_norms}});
   apply({{"fuse_epilogues", fuse_epilogues},

@@ -44,7 +44,8 @@ std::vector<const Node*> products_with_invariants(const ScanAttrs& attrs) {
     is_invariant[body.inputs()[i].id()] = true;
   std::vector<const Node*> products;
   for (const Node* node : nodes_behind(body.outputs(), [](Value value) { return value.is(Op::Input); })) {
-    if (node->op == Op::Transpose || node->op == Op::Reshape || node->op == Op::Slice)
+    // The last two would take only one share, if they were repeated outside.
+    if (node->op == Op::Transpose || (!attrs.splits_invariants && (node->op == Op::Reshape || node->op == Op::Slice)))
       is_invariant[node->outputs[0].id()] = is_invariant[node->inputs[0].id()];
     if (node->op != Op::MatMul || !is_invariant[node->inputs[1].id()]) continue;
     const Value a = node->inputs[0];
@@ -56,32 +57,30 @@ std::vector<const Node*> products_with_invariants(const ScanAttrs& attrs) {
   return products;
 }
 
-Values scan_with_panels(Graph& graph, const ScanAttrs& attrs, const Values& operands,
-                        const std::vector<const Node*>& products) {
+Values scan_with_panels(Graph& graph, ScanAttrs attrs, Values operands, const std::vector<const Node*>& products) {
   const Graph& old = *attrs.body;
   Rewriter outside(old, graph);
   for (size_t i = attrs.carries + attrs.sequences; i < operands.size(); ++i) outside.bind(old.inputs()[i], operands[i]);
-  const auto sequences = operands.begin() + attrs.carries;
-  Values invariants(sequences + attrs.sequences, operands.end());
-  for (const Node* product : products) invariants.push_back(as_panels(outside.copy({product->inputs[1]})[0]));
-
-  const auto build = [&](Graph& body, const Values& carries, const Values& entries, const Values& shared) {
-    Values arguments = carries;
-    arguments.insert(arguments.end(), entries.begin(), entries.end());
-    arguments.insert(arguments.end(), shared.begin(), shared.end());
-    Rewriter inside(old, body);
-    for (size_t i = 0; i < operands.size(); ++i) inside.bind(old.inputs()[i], arguments[i]);
-    return inside.copy(old.outputs(), [&](const Node& node, const Values& in) -> Values {
-      const auto found = std::ranges::find(products, &node);
-      if (found == products.end()) return {};
-      const Value panels = arguments[operands.size() + (found - products.begin())];
-      Dims shape = node.outputs[0].shape();
-      const Dim columns = std::exchange(shape.back(), panels.dim(-3) * panels.dim(-1));
-      return {slice(reshape(move_axis(matmul(unsqueeze(in[0], -3), panels), -3, -2), shape), -1, 0, columns)};
-    });
-  };
-  return scan(graph, attrs.length, {operands.begin(), sequences}, {sequences, sequences + attrs.sequences}, invariants,
-              attrs.reverse, build);
+  const auto body = std::make_shared<Graph>(old.folder());
+  body->set_origin(old.origin());
+  Rewriter inside(old, *body);
+  inside.copy_inputs();
+  std::map<const Node*, Value> panels_of;
+  for (const Node* product : products) {
+    operands.push_back(as_panels(outside.copy({product->inputs[1]})[0]));
+    Dims shape = operands.back().shape();
+    if (attrs.splits_invariants) shape[0] = shape[0] / attrs.shares;
+    panels_of[product] = body->input("", DType::Float32, shape);
+  }
+  body->set_outputs(inside.copy(old.outputs(), [&](const Node& node, const Values& in) -> Values {
+    if (!panels_of.contains(&node)) return {};
+    const Value panels = panels_of[&node];
+    Dims shape = node.outputs[0].shape();
+    const Dim columns = std::exchange(shape.back(), panels.dim(-3) * panels.dim(-1));
+    return {slice(reshape(move_axis(matmul(unsqueeze(in[0], -3), panels), -3, -2), shape), -1, 0, columns)};
+  }));
+  attrs.body = body;
+  return graph.add(Op::Scan, attrs, operands);
 }
 
 }  // namespace

@@ -30,6 +30,8 @@ bool has_integer_kernel(const Node& node);
 
 /// Replaces a Scan by the copy of it that also stacks values for the backward pass.
 GraphPtr merge_scans(const Graph& graph);
+/// Cuts the rows of a Scan into a share for each thread, where its body keeps them apart.
+GraphPtr split_scans(const Graph& graph, int64_t cached_floats, int threads);
 /// Cuts the learning weights of a Scan into panels beforehand, which the CPU then reads in place at each step.
 GraphPtr pack_scan_weights(const Graph& graph);
 /// Spells out the norms that have groups.

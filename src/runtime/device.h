@@ -146,6 +146,10 @@ class Device {
     int threads = 1;
   };
   virtual Caches caches() const { return {}; }
+  /// Calls `task` with each index, on several threads if it has them. A kernel that a task runs uses only that thread.
+  virtual void run_tasks(int64_t count, FunctionRef<void(int64_t)> task) {
+    for (int64_t index = 0; index < count; ++index) task(index);
+  }
   /// Whether the operation's kernel can write its outputs with these strides, so that a Concat needs no copy.
   virtual bool can_write(const Operation& /*operation*/) const { return false; }
   virtual std::unique_ptr<Kernel> compile(const Operation& operation, ConstantOperands& constants) = 0;

@@ -303,7 +303,7 @@ HWY_INLINE void sweep_tiles_of(int64_t tile_rows, const MicrokernelArgs& args, R
   if constexpr (kRows > 1) {
     if (tile_rows < kRows) return sweep_tiles_of<MultiplyAdd, kVectors, kRows - 1>(tile_rows, args, rows, schedule);
   }
-  if constexpr (MultiplyAdd::kIsWorthUnrolling && kRows + 1 >= max_tile_rows(kVectors)) {
+  if constexpr (MultiplyAdd::kIsWorthUnrolling && (kRows + 1 >= max_tile_rows(kVectors) || kRows * kVectors == 16)) {
     if (is_plain(args, kVectors * kLanes))
       return sweep_plain_tiles<typename MultiplyAdd::Pinned, kRows, kVectors>(args, rows, schedule);
   }
