@@ -5,7 +5,10 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <atomic>
+#include <chrono>
 #include <cstdlib>
+#include <ctime>
 
 #include "base/cgroup.h"
 #include "base/error.h"
@@ -21,6 +24,28 @@ constexpr size_t kHugePage = size_t{2} << 20;
        memory_limit() >> 20);
 }
 
+std::chrono::nanoseconds thread_time() {
+  timespec now{};
+  clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
+  return std::chrono::seconds(now.tv_sec) + std::chrono::nanoseconds(now.tv_nsec);
+}
+
+// A huge page usually comes several times as fast as its small pages would. But some virtual machines hand their free
+// huge pages to the host, and get each back in 512 faults. That can take longer than all of a short job's arithmetic.
+void choose_page_size(void* start, size_t bytes) {
+  constexpr auto kSlowFault = std::chrono::milliseconds(3);
+  constexpr int kMostSlowFaults = 2;
+  static std::atomic<int> slow_faults = 0;
+  if (slow_faults < kMostSlowFaults) {
+    madvise(start, bytes, MADV_HUGEPAGE);
+    const auto before = thread_time();
+    *static_cast<volatile char*>(start) = 0;
+    if (thread_time() - before < kSlowFault) return;
+    ++slow_faults;
+  }
+  madvise(start, bytes, MADV_NOHUGEPAGE);
+}
+
 // Mapped directly, so that freeing gives the pages back whatever malloc's thresholds are.
 std::shared_ptr<void> allocate_huge(size_t bytes) {
   check_memory(bytes);
@@ -30,7 +55,7 @@ std::shared_ptr<void> allocate_huge(size_t bytes) {
   void* aligned = start;
   size_t room = mapped;
   std::align(kHugePage, bytes, aligned, room);
-  madvise(aligned, bytes / kHugePage * kHugePage, MADV_HUGEPAGE);
+  choose_page_size(aligned, bytes / kHugePage * kHugePage);
   return {aligned, [start, mapped](void*) { munmap(start, mapped); }};
 }
 
