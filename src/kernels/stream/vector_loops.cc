@@ -42,7 +42,10 @@ HWY_INLINE Floats sinusoid(Floats x) {
       polynomial(r * r, -1.F / 6, 1.F / 120, -1.F / 5040, 1.F / 362880, -1.F / 39916800, 1.F / 6227020800.F);
   const Floats odd = hn::BitCast(FloatTag(), hn::ShiftLeft<31>(hn::BitCast(detail::IntTag(), rounded)));
   const Floats sign = kIsCosine ? odd : hn::Xor(odd, hn::Xor(a, x));
-  const Floats y = hn::Xor(clamp(hn::MulAdd(series, r * r * r, r), -1, 1), sign);
+  // The series may round to just below 1 at a peak, but windows and rotary embeddings count on cos(0) = 1.
+  const auto is_peak = hn::Abs(hn::Abs(r) - splat(0x1.921fb6p0F)) < splat(0x1p-12F);
+  const Floats sine = clamp(hn::MulAdd(series, r * r * r, r), -1, 1);
+  const Floats y = hn::Xor(hn::IfThenElse(is_peak, hn::CopySign(splat(1), r), sine), sign);
 
   // Larger angles need more digits of π, which the C library has.
   constexpr float kLargestAngle = 0x1p19F;
