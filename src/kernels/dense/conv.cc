@@ -32,8 +32,8 @@ MatMulShape as_matmul(const ConvShape& shape, ConvPass pass) {
 double bytes_per_cycle() {
   if (tile_shape().lanes != 16) return 4;
 #if defined(__x86_64__)
-  // Zen 4, which lacks AVX-VNNI, takes two of its own cycles for one of those.
-  if (__builtin_cpu_is("amd")) return __builtin_cpu_supports("avxvnni") ? 5 : 10;
+  // Zen 4, which lacks that extension, takes two of its own cycles for one of those.
+  if (__builtin_cpu_is("amd")) return __builtin_cpu_supports("avx512vp2intersect") ? 5 : 10;
 #endif
   return 7;
 }
