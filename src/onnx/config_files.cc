@@ -89,12 +89,19 @@ std::vector<std::string> names_by_index(const Json& json) {
 }
 
 void add_feature_widths(const Json& json, Claims& claims) {
-  for (const char* key : {"hidden_size", "hidden_sizes", "neck_hidden_sizes", "hidden_dim", "d_model", "projection_dim",
-                          "num_features", "head_hidden_size"}) {
+  for (const char* key : {"hidden_size", "hidden_sizes", "neck_hidden_sizes", "hidden_dim", "d_model", "n_embd",
+                          "projection_dim", "num_features", "head_hidden_size"}) {
     const Json& value = json_member(json, key);
     const Json& last = value.is_array() && !value.empty() ? value.back() : value;
     if (last.is_number_integer()) claims.features.insert(last.get<int64_t>());
   }
+}
+
+/// Whether the class of that name scores the tokens of a vocabulary.
+bool is_language_model(const Json& name) {
+  constexpr std::string_view kEndings[] = {"LM", "LMHeadModel", "ForConditionalGeneration", "ForPreTraining"};
+  return name.is_string() &&
+         std::ranges::any_of(kEndings, [&](auto ending) { return name.get<std::string>().ends_with(ending); });
 }
 
 void read_transformers_config(const Json& json, Claims& claims) {
@@ -111,6 +118,11 @@ void read_transformers_config(const Json& json, Claims& claims) {
   const auto has_head = [](const Json& name) { return name.is_string() && contains(name.get<std::string>(), "For"); };
   if (!json.contains("id2label") && std::ranges::any_of(json_member(json, "architectures"), has_head)) {
     claims.classes = member_or<int64_t>(json, "num_labels", 2);
+  }
+  // A language model has the library's default labels too, and its file says nothing of how wide the outputs are.
+  if (claims.config.labels.empty() && std::ranges::any_of(json_member(json, "architectures"), is_language_model)) {
+    claims.classes.reset();
+    claims.features.clear();
   }
   claims.config.images.size = image_size_of(json_member(tower, "image_size"));
   if (claims.config.images.size) claims.sizes.push_back(*claims.config.images.size);

@@ -216,3 +216,21 @@ def test_files_that_are_not_the_models_are_passed_over(files, cause):
     values, warnings = found()
     assert values == {}
     assert (cause in warnings and warnings.count("passing over") == 1) if cause else warnings == ""
+
+
+@pytest.mark.parametrize(
+    "config",
+    [
+        {"architectures": ["GPT2LMHeadModel"], "_num_labels": 1, "id2label": {"0": "LABEL_0"}, "n_embd": 8},
+        {"architectures": ["GPT2Model"], "id2label": {"0": "LABEL_0"}, "n_embd": 11},
+        {"architectures": ["LlamaForCausalLM"], "hidden_size": 8},
+        {"architectures": ["BertForMaskedLM"], "hidden_size": 8},
+        {"architectures": ["T5ForConditionalGeneration"], "d_model": 8},
+    ],
+    ids=lambda config: config["architectures"][0],
+)
+def test_a_language_model_has_no_classes_to_disagree_about(config):
+    nodes = [helper.make_node("Identity", ["x"], ["logits"])]
+    Path("model.onnx").write_bytes(model_of(nodes, [declare("x", ["n", "t", 11])], [declare("logits", ["n", "t", 11])]))
+    write(config={"model_type": "toy", **config})
+    assert found()[1] == ""
