@@ -390,3 +390,10 @@ def test_damaged_operands_give_a_result_or_an_error(op_type, operands, options):
             except burnish.Error:
                 refused += 1
     assert refused > 0
+
+
+def test_caches_wider_than_the_rotation_are_refused():
+    """ONNX Runtime takes them, and reads other rows than the positions name."""
+    operands = fixed(1, 3, 16), np.int64([0]), fixed(8, 4), fixed(8, 4)
+    with pytest.raises(burnish.Error, match="half as wide as rotary_embedding_dim"):
+        apply("RotaryEmbedding", *operands, num_heads=2, rotary_embedding_dim=4, **MICROSOFT)

@@ -13,7 +13,9 @@ Value rotate_heads(const Context& node, FunctionRef<Value(Value table)> angles) 
   const Dim width = node.integer("rotary_embedding_dim", 0) != 0 ? Dim(node.count("rotary_embedding_dim")) : Dim(0);
   const auto table = [&](size_t index) {
     const Value whole = node.input(index, 2);
-    return unsqueeze(angles(width == 0 ? whole : slice(whole, 1, 0, width / 2)), given.rank() == 4 ? 1 : 2);
+    // ONNX Runtime reads a wider table as if its rows had this width, and so takes other positions' angles.
+    require(width == 0 || 2 * whole.dim(1) == width, "its caches must be half as wide as rotary_embedding_dim");
+    return unsqueeze(angles(whole), given.rank() == 4 ? 1 : 2);
   };
   const Value cos = table(2);
   Value x = given;
