@@ -262,3 +262,14 @@ def test_a_network_behind_encoders_fine_tunes():
     write_table(COLUMNS | {"target": y})
     fine_tune("data.csv")
     assert answers(feeds=COLUMNS)[0].tolist() == y.tolist()
+
+
+@pytest.mark.parametrize("zipmap", [True, False])
+@pytest.mark.parametrize("targets", ["names", "integers", "two names"])
+def test_a_trainer_finds_the_probabilities_behind_the_label(targets, zipmap):
+    source = exported(steps.StandardScaler(), network(), y=TARGETS[targets], zipmap=zipmap)
+    indices = np.unique(TARGETS[targets], return_inverse=True)[1]
+    scores = onnx.load_from_string(source).graph.output[1].name
+    bare, told = burnish.Trainer(source, threads=1), burnish.Trainer(source, output=scores, threads=1)
+    for _ in range(2):
+        assert bare.step({"X": X}, indices) == told.step({"X": X}, indices)

@@ -6,6 +6,7 @@
 #include "base/wording.h"
 #include "edit/nodes.h"
 #include "graph/ops.h"
+#include "onnx/ml.h"
 
 namespace burnish::training {
 namespace {
@@ -17,11 +18,25 @@ auto take_next(Iterator& next, size_t count) {
   return std::vector(next - count, next);
 }
 
+/// A classifier of ai.onnx.ml gives its label first, which has no gradient. "" for any other model.
+std::string scores_beside_labels(const onnx::Model& model) {
+  const auto has_scores = [&](const onnx::ValueInfo& output) {
+    const std::optional<DType> dtype = onnx::to_dtype(output.type);
+    return onnx::output_map(model, output).has_value() || (dtype && is_float(*dtype));
+  };
+  const std::vector<onnx::ValueInfo>& outputs = model.graph.outputs;
+  if (!onnx::imports_ml(model) || std::ranges::count_if(outputs, has_scores) != 1 || has_scores(outputs[0])) return "";
+  return std::ranges::find_if(outputs, has_scores)->name;
+}
+
 }  // namespace
 
 TrainerOptions with_main_output(TrainerOptions options, const onnx::Model& model) {
   const std::map<std::string, Loss>& losses = options.output_losses;
-  if (losses.empty()) return options;
+  if (losses.empty()) {
+    if (options.output.empty()) options.output = scores_beside_labels(model);
+    return options;
+  }
   require(std::holds_alternative<Loss>(options.loss),
           "a loss model cannot be added to built-in losses; let it compute the whole loss, and leave them out");
   for (const auto& [output, loss] : losses) {
