@@ -10,10 +10,10 @@ DeviceTensor::DeviceTensor(Runtime& runtime, Type type) : runtime_(&runtime), ty
   buffer_ = runtime.device().allocate(std::max<size_t>(size(), 1) * size_of(type_.dtype));
 }
 
-DeviceTensor DeviceTensor::part(int64_t first, Shape shape) const {
+DeviceTensor DeviceTensor::part(int64_t first, const Shape& shape) const {
   DeviceTensor inner = *this;
   inner.offset_ += first * size_of(type_.dtype);
-  inner.type_.shape = std::move(shape);
+  inner.type_.shape = shape;
   return inner;
 }
 

@@ -18,7 +18,7 @@ class DeviceTensor {
   size_t bytes() const { return buffer_ ? size() * size_of(type_.dtype) : 0; }
   Address address() const { return {buffer_.get(), offset_}; }
   /// The elements from `first` on, in another shape: by default one, as a scalar.
-  DeviceTensor part(int64_t first, Shape shape = {}) const;
+  DeviceTensor part(int64_t first, const Shape& shape = {}) const;
 
   /// These wait for the device, as Transfers does not. `write` converts the elements to this tensor's type.
   Tensor read() const { return runtime_->download(address(), type_); }
