@@ -43,7 +43,7 @@ size_t largest_group(cl_device_id device) {
 
 Style style_for(cl_device_id device) {
   constexpr size_t kBlockThreads = 128;
-  constexpr cl_ulong kBlockBytes = 16 << 10;
+  constexpr cl_ulong kBlockBytes = 32 << 10;
   const bool fits_blocks = largest_group(device) >= kBlockThreads &&
                            device_number<cl_ulong>(device, CL_DEVICE_LOCAL_MEM_SIZE) >= kBlockBytes;
   if (const char* variable = std::getenv("BURNISH_OPENCL_STYLE"); variable != nullptr && *variable != '\0') {
@@ -76,6 +76,7 @@ Hardware inspect_device(cl_platform_id platform, cl_device_id id) {
           .compute_units = static_cast<int>(std::max(units, 1U)),
           .vector_width = style == Style::Cpu ? static_cast<int>(std::clamp(native_width, 4U, 16U)) : 4,
           .largest_group = largest_group(id),
+          .local_memory = device_number<cl_ulong>(id, CL_DEVICE_LOCAL_MEM_SIZE),
           .memory = memory,
           .largest_buffer = device_number<cl_ulong>(id, CL_DEVICE_MAX_MEM_ALLOC_SIZE),
           .alignment = std::max<size_t>(device_number<cl_uint>(id, CL_DEVICE_MEM_BASE_ADDR_ALIGN) / 8, 64),

@@ -43,6 +43,7 @@ struct Hardware {
   int compute_units;
   int vector_width;
   size_t largest_group;
+  size_t local_memory;
   size_t memory;
   size_t largest_buffer;
   size_t alignment;

@@ -85,12 +85,15 @@ Array LaunchBuilder::table(const std::vector<int>& numbers) {
   return keep(list_.queue_.allocate(numbers.size() * sizeof(int), numbers.data()));
 }
 
+bool LaunchBuilder::is_constant_weight(Array array) const {
+  // Attention reads each of its operands in several forms.
+  return array.base == Array::Input && array.slot == 1 && operation_.op != Op::Attention &&
+         operation_.op != Op::AttentionGrad && constants_.is_constant(1);
+}
+
 Array LaunchBuilder::derived(Array source, const std::string& format, int64_t count,
                              FunctionRef<void(Array from, Array to)> make) {
-  // Attention reads each of its operands in several forms.
-  const bool is_weight = source.base == Array::Input && source.slot == 1 && operation_.op != Op::Attention &&
-                         operation_.op != Op::AttentionGrad;
-  if (!is_weight || !constants_.is_constant(1)) {
+  if (!is_constant_weight(source)) {
     const Array target = scratch(count);
     make(source, target);
     return target;

@@ -88,6 +88,7 @@ class LaunchBuilder {
   const Operation& operation() const { return operation_; }
   const Hardware& hardware() const { return list_.queue_.hardware(); }
   const Tiling& tiling() const { return tiling_; }
+  const Tiles& tiles() const { return list_.queue_.tiles(); }
   void set_name(std::string name) { list_.name_ = std::move(name); }
 
   /// Absent for an absent or empty operand.
@@ -97,6 +98,8 @@ class LaunchBuilder {
   /// Calls `work`, and lets later launches reuse the scratch memory that it took.
   void with_own_scratch(FunctionRef<void()> work);
   Array table(const std::vector<int>& numbers);
+  /// Whether `derived` would work on this array only once.
+  bool is_constant_weight(Array array) const;
   /// `count` floats that `make` derives from `source`, such as a packed matrix. If the source is a constant in slot 1,
   /// the weights' slot, they are made once, now, and no launch may then read that slot itself. Otherwise they are made
   /// in scratch memory at each run. `format` must tell apart all such forms.

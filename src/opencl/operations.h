@@ -36,6 +36,10 @@ void build_conv(LaunchBuilder& builder);
 void build_depthwise(LaunchBuilder& builder);
 void build_pool(LaunchBuilder& builder);
 
+// winograd.cc
+bool winograd_pays(const LaunchBuilder& builder);
+void build_winograd(LaunchBuilder& builder);
+
 // norms.cc
 void build_batch_norm(LaunchBuilder& builder);
 void build_batch_norm_grad(LaunchBuilder& builder);

@@ -44,7 +44,7 @@ cl_mem memory_of(const Buffer* buffer) {
   return buffer != nullptr ? static_cast<const DeviceBuffer*>(buffer)->memory() : nullptr;
 }
 
-Queue::Queue(Hardware hardware) : hardware_(std::move(hardware)) {
+Queue::Queue(Hardware hardware) : hardware_(std::move(hardware)), tiles_(tiles_of(hardware_)) {
   expect_same_process();
   const cl_context_properties properties[] = {CL_CONTEXT_PLATFORM,
                                               reinterpret_cast<cl_context_properties>(hardware_.platform), 0};

@@ -8,6 +8,7 @@
 #include <unordered_map>
 
 #include "opencl/compiler.h"
+#include "opencl/tiles.h"
 #include "runtime/device.h"
 
 namespace burnish::opencl {
@@ -27,6 +28,7 @@ class Queue {
   explicit Queue(Hardware hardware);
 
   const Hardware& hardware() const { return hardware_; }
+  const Tiles& tiles() const { return tiles_; }
 
   /// A copy of `contents`, unless that is null.
   BufferPtr allocate(size_t bytes, const void* contents = nullptr);
@@ -60,6 +62,7 @@ class Queue {
   void check_ended_commands();
 
   Hardware hardware_;
+  Tiles tiles_;
   Owned<cl_context, clReleaseContext> context_;
   Owned<cl_command_queue, clReleaseCommandQueue> queue_;
   std::atomic<size_t> allocated_ = 0;

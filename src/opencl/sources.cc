@@ -8,17 +8,15 @@
 
 namespace burnish::opencl {
 
-Tiling::Tiling(const Hardware& hardware, bool allows_blocks)
+Tiling::Tiling(const Hardware& hardware)
     : width(hardware.vector_width),
       group(static_cast<int>(std::bit_floor(std::min<size_t>(hardware.largest_group, 64)))) {
   const bool is_cpu = hardware.style == Style::Cpu;
-  const bool has_blocks = allows_blocks && hardware.style == Style::Desktop;
   team = is_cpu ? 1 : group;
   band = is_cpu ? 32 : 16;
   // A CPU's 6 by 2 vectors of sums, with two of one operand and one of the other, fit AVX2's 16 registers.
-  panel = has_blocks ? 64 : 2 * width;
-  tile_rows = has_blocks ? 8 : is_cpu ? 6 : 4;
-  block_rows = has_blocks ? 64 : 0;
+  panel = 2 * width;
+  panel_rows = is_cpu ? 6 : 4;
 }
 
 std::string type_name(DType dtype) {
@@ -69,10 +67,9 @@ std::string program_source(const Tiling& tiling, std::string_view file, DType dt
   if (file == "axes.cl") {
     source += fmt::format("#define LOWEST {}\n#define HIGHEST {}\n", lowest_of(dtype), highest_of(dtype));
   } else if (file != "random.cl") {
-    source += fmt::format("#define BAND {}\n#define PANEL {}\n#define TILE_ROWS {}\n#define STRIP {}\n", tiling.band,
-                          tiling.panel, tiling.tile_rows, tiling.strip);
-    if (tiling.block_rows > 0) source += fmt::format("#define BLOCK_ROWS {}\n", tiling.block_rows);
-    source += activations_for("vec").append(kernel_file("epilogue.cl"));
+    source += fmt::format("#define BAND {}\n#define PANEL {}\n#define PANEL_ROWS {}\n#define STRIP {}\n", tiling.band,
+                          tiling.panel, tiling.panel_rows, tiling.strip);
+    source += activations_for("vec").append(kernel_file("epilogue.cl")).append(kernel_file("products.cl"));
   }
   return source.append(kernel_file(file));
 }

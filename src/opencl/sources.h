@@ -11,11 +11,7 @@ namespace burnish::opencl {
 
 /// The sizes that the host and the kernels agree on.
 struct Tiling {
-  /// Only the desktop style has blocks, even where they are allowed.
-  explicit Tiling(const Hardware& hardware, bool allows_blocks = true);
-
-  /// The work-group of a product in blocks.
-  int block_group() const { return panel / width * block_rows / tile_rows; }
+  explicit Tiling(const Hardware& hardware);
 
   /// The elements in a vector.
   int width;
@@ -25,10 +21,9 @@ struct Tiling {
   int team;
   /// The rows that a work-item takes on its way down a column.
   int band;
-  /// A product's columns per panel, rows per work-item, and rows per work-group, or 0 without local memory.
+  /// A product's columns and rows per work-item, where it does without local memory.
   int panel;
-  int tile_rows;
-  int block_rows;
+  int panel_rows;
   /// A depthwise convolution's outputs per work-item.
   int strip = 4;
 };

@@ -60,7 +60,7 @@ void build_depthwise(LaunchBuilder& builder) {
   Shape made = operation.outputs[0].shape;
   const int64_t taps = attrs.rows.size * attrs.columns.size;
   Arguments arguments = {builder.input(0),
-                         pack(builder, builder.tiling(), {builder.input(1), {}, {{taps, 1}}, {{given[3], taps}}}),
+                         pack(builder, {builder.input(1), {}, {{taps, 1}}, {{given[3], taps}}}, builder.tiling().panel),
                          images_of(attrs.rows, attrs.columns, forward ? given : made, forward ? made : given)};
   const EpilogueBinding binding{attrs.epilogue};
   add_epilogue_arguments(builder, builder.output(0), &binding, arguments);

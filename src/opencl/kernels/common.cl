@@ -56,14 +56,24 @@ RARE void store_apart(vec value, global T* to, int stride, int left) {
   for (int i = 0; i < min(left, WIDTH); ++i) to[i * stride] = lanes[i];
 }
 
+// A GPU's compiler may split vload and vstore into their elements, since they promise no alignment.
+INLINE bool is_aligned(global const T* address) { return TEAM > 1 && (size_t)address % sizeof(vec) == 0; }
+
 INLINE vec load_or(global const T* from, int left, T fill) {
-  return left >= WIDTH ? vload(0, from) : load_apart(from, 1, left, fill);
+  if (left >= WIDTH && is_aligned(from)) return *(global const vec*)from;
+  return left >= WIDTH && TEAM == 1 ? vload(0, from) : load_apart(from, 1, left, fill);
 }
 
 INLINE vec load(global const T* from, int left) { return load_or(from, left, 0); }
 
+INLINE vec load_line(global const T* from, int stride, int left) {
+  return stride == 1 ? load(from, left) : load_apart(from, stride, left, 0);
+}
+
 INLINE void store(vec value, global T* to, int left) {
-  if (left >= WIDTH) {
+  if (left >= WIDTH && is_aligned(to)) {
+    *(global vec*)to = value;
+  } else if (left >= WIDTH && TEAM == 1) {
     vstore(value, 0, to);
   } else {
     store_apart(value, to, 1, left);

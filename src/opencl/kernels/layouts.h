@@ -35,7 +35,7 @@ typedef struct {
   WindowAxis columns;
 } Images;
 
-/// y[batch, row, column] = Σ a[batch, row, depth]·b[batch, depth, column], where b is packed.
+/// y[batch, row, column] = Σ a[batch, row, depth]·b[batch, depth, column].
 typedef struct {
   int batches;
   int rows;
@@ -52,6 +52,48 @@ typedef struct {
   int y_column_stride;
   int bias_batch_stride;
 } GemmLayout;
+
+/// Divides by `size` with a multiplication and a shift.
+typedef struct {
+  int size;
+  int factor;
+  int shift;
+} Divisor;
+
+/// A StridedIndex whose axes also move down and across an image.
+typedef struct {
+  Divisor middle;
+  Divisor inner;
+  int stride[3];
+  int down[3];
+  int across[3];
+} ImageWalk;
+
+/// What a GEMM in blocks needs beside its GemmLayout.
+typedef struct {
+  ImageWalk a_row;
+  ImageWalk a_depth;
+  /// See Frame in gemm.h.
+  int a_origin;
+  int top;
+  int left;
+  int height;
+  int width;
+  StridedIndex b_batch;
+  /// Of the axis that a quad does not lie along.
+  int b_stride;
+} BlockOperands;
+
+/// Images under Winograd's tiles, which are four pixels apart. The first one starts at `top` and `left`.
+typedef struct {
+  int height;
+  int width;
+  int channels;
+  int top;
+  int left;
+  int tiles_down;
+  int tiles_across;
+} TiledImages;
 
 #ifndef __OPENCL_VERSION__
 }  // namespace burnish::opencl

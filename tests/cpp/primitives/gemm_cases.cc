@@ -44,7 +44,9 @@ void add_matmuls(Cases& cases) {
                                 {"shared_left", {6, 5}, {3, 5, 7}},
                                 {"batched", {3, 9, 6}, {3, 6, 18}},
                                 {"broadcast", {2, 1, 4, 5}, {1, 3, 5, 6}},
-                                {"split", {3, 600}, {600, 17}},
+                                {"split", {5, 600}, {600, 17}},
+                                {"few_rows", {2, 3, 301}, {2, 301, 10}},
+                                {"blocks", {133, 20}, {20, 131}},
                                 {"tiles_large", {101, 96}, {96, 150}},
                                 {"deep_large", {13, 2101}, {2101, 35}},
                                 {"long_sum_large", {7, 9001}, {9001, 9}},
@@ -68,6 +70,7 @@ void add_matmuls(Cases& cases) {
                              matmul(o.strided({2, 7, 9}), transposed(o.strided({2, 20, 9}))),
                              matmul(transpose(o.input({5, 3, 4}), {1, 0, 2}), transpose(o.input({6, 4, 3}), {2, 1, 0})),
                              matmul(flip(o.input({4, 6}), 1), slice(o.weight({6, 20}), 1, 1, 9, 2)),
+                             matmul(o.strided({2, 70}), transposed(o.weight({5, 70}))),
                              matmul(o.weight({5, 6}), broadcast_to(o.input({6, 1}), {6, 4}))};
                    }});
   cases.push_back({"matmul_concatenated", Case::Smooth, [](Operands& o) -> Values {
@@ -110,6 +113,7 @@ void add_convs(Cases& cases) {
                               {"conv_3x3", {2, 6, 7, 5}, 9, same(3), same(3)},
                               {"conv_3x3_strided", {2, 8, 7, 8}, 20, same(3, 2), same(3, 2)},
                               {"conv_3x3_one_pixel", {3, 1, 1, 8}, 8, same(3), same(3)},
+                              {"conv_3x3_tiles", {2, 13, 7, 8}, 12, {3, 1, 1, 3, 0}, same(3)},
                               {"conv_dilated", {1, 9, 10, 4}, 7, same(3, 1, 2), same(3, 2, 3)},
                               {"conv_strided_and_dilated", {1, 9, 9, 4}, 4, same(3, 2, 2), same(3, 2, 2)},
                               {"conv_uneven", {2, 7, 9, 3}, 5, {2, 1, 1, 0, 1}, {4, 3, 1, 2, 0}},
