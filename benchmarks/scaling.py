@@ -1,6 +1,7 @@
 """Shows how burnish behaves beyond one process on a few cores: many cores, shared cores, idleness and larger inputs."""
 
 import argparse
+import difflib
 import json
 import math
 import subprocess
@@ -25,6 +26,17 @@ def bench(command: Path, model: Path, *flags: object) -> dict[str, Any]:
     return json.loads(subprocess.run(list(map(str, words)), check=True, stdout=subprocess.PIPE).stdout)
 
 
+def seconds_alone(alone: list[dict[str, Any]], many: list[dict[str, Any]]) -> list[float]:
+    """For each kernel of `many`. Where the threads change how layers are joined, their kernels share the time."""
+    names = ([(kernel["node"], kernel["bytes"]) for kernel in kernels] for kernels in (alone, many))
+    seconds = []
+    for tag, begin, end, first, last in difflib.SequenceMatcher(None, *names, autojunk=False).get_opcodes():
+        timed = [kernel["seconds"] for kernel in alone[begin:end]]
+        shares = [kernel["seconds"] for kernel in many[first:last]]
+        seconds += timed if tag == "equal" else [sum(timed) * share / sum(shares) for share in shares]
+    return seconds
+
+
 def spread_over_cores(arguments: argparse.Namespace) -> None:
     """Each kernel's time on one thread, dealt out as the tasks that it makes for many."""
     cores = arguments.cores
@@ -37,11 +49,11 @@ def spread_over_cores(arguments: argparse.Namespace) -> None:
             reports = (bench(arguments.command, model, *flags, "--threads", threads) for threads in (1, cores))
             alone, many = (report["profile"]["kernels"] for report in reports)
             total = well_split = bound = 0.0
-            for timed, split in zip(alone, many, strict=True):
+            for seconds, split in zip(seconds_alone(alone, many), many, strict=True):
                 tasks = split["tasks"] / split["jobs"] if split["jobs"] else 1
-                total += timed["seconds"]
-                well_split += timed["seconds"] * (tasks >= cores)
-                bound += timed["seconds"] * math.ceil(tasks / cores) / tasks + JOB_SECONDS * split["jobs"] * (tasks > 1)
+                total += seconds
+                well_split += seconds * (tasks >= cores)
+                bound += seconds * math.ceil(tasks / cores) / tasks + JOB_SECONDS * split["jobs"] * (tasks > 1)
             jobs = sum(split["jobs"] for split in many)
             print(f"{TITLES.get(name, name):18}{mode:11}{jobs:6}{well_split / total:28.0%}{total / bound:7.0f}×")
 
