@@ -3,6 +3,7 @@ project(burnish VERSION 0.1.0 DESCRIPTION "ONNX in, better ONNX out" LANGUAGES C
 
 option(BURNISH_TESTS "Build the tests and the kernel benchmarks" OFF)
 option(BURNISH_PYTHON "Build the Python extension, for a Python_EXECUTABLE that has nanobind" OFF)
+option(BURNISH_STABLE_ABI "Build the extension for every Python from 3.12 on" OFF)
 option(BURNISH_HEIF "Build the module for HEIC and AVIF images, where libheif is found" ON)
 option(BURNISH_UNITY "Compile each folder as one file: quicker from nothing, slower after a small edit" ON)
 set(BURNISH_SANITIZER "" CACHE STRING "With Clang: address (which brings UBSan and the fuzzers) or thread")

@@ -148,7 +148,7 @@ nb::object Translator::dictionaries(const Tensor& rows, const Map& map) {
   const nb::object list = owned(PyList_New(rows.shape()[0]));
   for (int64_t row = 0; row < rows.shape()[0]; ++row) {
     PyObject* dictionary = owned(PyDict_Copy(map.zeros.ptr())).release().ptr();
-    PyList_SET_ITEM(list.ptr(), row, dictionary);
+    PyList_SetItem(list.ptr(), row, dictionary);
     for (const nb::object& key : map.keys) {
       const float number = *value++;
       if (std::bit_cast<uint32_t>(number) == 0 && !has_repeats) continue;
