@@ -65,8 +65,8 @@ def example_input(module: torch.nn.Module, batch: int) -> torch.Tensor:
 
 
 @torch.no_grad()
-def export(name: str, batch: int, training: bool, path: Path) -> None:
-    """A file for training keeps its batch norms, and its weights keep PyTorch's names."""
+def create_seeded(name: str) -> torch.nn.Module:
+    """For inference, with the same weights each time."""
     torch.manual_seed(0)
     module = create(name)
     # Fresh scales and biases are all 0 or 1, which an engine could drop and a trained model would not allow.
@@ -74,10 +74,17 @@ def export(name: str, batch: int, training: bool, path: Path) -> None:
         if parameter.dim() == 1:
             parameter.add_(torch.empty_like(parameter).uniform_(0.01, 0.1))
     module.train()(example_input(module, 2))  # gives the running statistics values of their own, too
+    return module.eval()
+
+
+@torch.no_grad()
+def export(name: str, batch: int, training: bool, path: Path) -> None:
+    """A file for training keeps its batch norms, and its weights keep PyTorch's names."""
+    module = create_seeded(name)
     unfinished = path.with_suffix(".part")
     with warnings.catch_warnings(action="ignore"):
         torch.onnx.export(
-            module.eval(),
+            module,
             (example_input(module, batch),),
             unfinished,
             input_names=["x"],

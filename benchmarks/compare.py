@@ -71,6 +71,7 @@ def parse_arguments() -> argparse.Namespace:
         help="without AVX-512 and VNNI; only burnish, OpenVINO and PyTorch can be",
     )
     add("--device", choices=["cpu", "opencl"], default="cpu", help="only engines that have it take part")
+    add("--torch-device", metavar="cuda|cpu", help="PyTorch's name for the OpenCL device, to time it there too")
     add("--rounds", type=int, help=f"default: {MOST_ROUNDS}, or down to {FEWEST_ROUNDS} where a run is slow")
     add("--seconds", type=float, default=0.1, help="for each engine in each round; default: %(default)s")
     add("--starts", type=int, default=1, help="fresh processes in which to time the first result; default: 1")
@@ -87,6 +88,10 @@ def parse_arguments() -> argparse.Namespace:
         arguments.engines = [key for key in arguments.engines if key != "release"]
     elif not (arguments.release / "python" / "burnish").is_dir():
         parser.error(f"{arguments.release} has no python/burnish; build the target burnish_python there")
+    if arguments.torch_device is None:
+        arguments.engines = [key for key in arguments.engines if key != "eager"]
+    elif arguments.device != "opencl":
+        parser.error("--torch-device needs --device opencl")
     if arguments.precision == "int8":
         arguments.mode = "inference"
         arguments.engines = [key for key in arguments.engines if key in ("burnish", "onnxruntime", "openvino")]
@@ -160,7 +165,8 @@ def make_job(model: str, mode: str, arguments: argparse.Namespace) -> Job:
     name = Path(model).stem if model.endswith(".onnx") else model
     is_quantized = any(node.op_type.endswith("QuantizeLinear") for node in graph.node)
     precision = "int8" if is_quantized and arguments.precision != "bf16" else arguments.precision
-    return Job(name, path, feeds, outputs, target, arguments.threads, precision, arguments.device, arguments.cache)
+    places = arguments.device, arguments.cache, arguments.torch_device or "cpu"
+    return Job(name, path, feeds, outputs, target, arguments.threads, precision, *places)
 
 
 def difference(got: list[np.ndarray], wanted: list[np.ndarray]) -> float:

@@ -29,6 +29,8 @@ class Job:
     device: str
     # For what converters write.
     cache: Path
+    # Where PyTorch computes, in its own words.
+    torch_device: str = "cpu"
 
     @property
     def float_precision(self) -> str:
@@ -189,27 +191,48 @@ def convert_for_torch(job: Job) -> None:
         np.savez(stored_weights(job), **weights, **{node.output[0]: weights[node.input[0]] for node in copies})
 
 
-def train_torch(job: Job) -> Run:
-    """Eager mode and channels-last, with the allocator settings below."""
+def place_for_torch(module: Any, job: Job) -> tuple[Any, Any]:
+    """Returns the module on its device, and the input on the host: like burnish, PyTorch uploads it in each run."""
+    import torch
+
+    torch.set_num_threads(job.threads)
+    torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = False
+    torch.backends.cudnn.benchmark = True
+    x = torch.from_numpy(job.feeds["x"])
+    # On a GPU, channels-last serves the matrix units, which float32 does not use.
+    if x.dim() == 4 and job.torch_device == "cpu":
+        module, x = module.to(memory_format=torch.channels_last), x.contiguous(memory_format=torch.channels_last)
+    return module.to(job.torch_device), x
+
+
+def run_torch(job: Job) -> Run:
     import torch
 
     import architectures
 
-    torch.set_num_threads(job.threads)
+    module, x = place_for_torch(architectures.create_seeded(job.name), job)
+    return torch.inference_mode()(lambda: [module(x.to(job.torch_device)).cpu().numpy()])
+
+
+def train_torch(job: Job) -> Run:
+    """Eager mode, with the allocator settings below."""
+    import torch
+
+    import architectures
+
     module = architectures.create(job.name).train()
     with np.load(stored_weights(job)) as weights, torch.no_grad():
         for name, parameter in module.named_parameters():
             if name in weights:
                 parameter.copy_(torch.from_numpy(weights[name]))
-    x, target = torch.from_numpy(job.feeds["x"]), torch.from_numpy(job.target)
-    if x.dim() == 4:
-        module, x = module.to(memory_format=torch.channels_last), x.contiguous(memory_format=torch.channels_last)
+    module, x = place_for_torch(module, job)
+    target = torch.from_numpy(job.target)
     optimizer = torch.optim.SGD(module.parameters(), lr=LEARNING_RATE, momentum=MOMENTUM, fused=True)
 
     def step() -> list[Any]:
         optimizer.zero_grad()
         with torch.autocast("cpu", torch.bfloat16, enabled=job.precision == "bf16"):
-            loss = torch.nn.functional.cross_entropy(module(x), target)
+            loss = torch.nn.functional.cross_entropy(module(x.to(job.torch_device)), target.to(job.torch_device))
         loss.backward()
         optimizer.step()
         return [loss.item()]
@@ -240,6 +263,8 @@ KEEP_MEMORY = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(1 << 40)}
 NO_TELEMETRY = {"CI": "true"}
 # The device that burnish calls opencl:0. OpenCV would otherwise go back to the CPU on any but an Intel GPU.
 FIRST_DEVICE = {"OPENCV_OPENCL_DEVICE": ":GPU|CPU:0", "OPENCV_DNN_OPENCL_ALLOW_ALL_DEVICES": "1"}
+# If an import asked CUDA itself whether there is a GPU, the forked workers could not use it.
+PLAIN_CUDA = {"PYTORCH_NVML_BASED_CUDA_CHECK": "1", "NVIDIA_TF32_OVERRIDE": "0"}
 
 # The release is an earlier build of burnish: it is timed like a peer, but is neither a peer nor the judge.
 OURS = ("burnish", "release")
@@ -253,5 +278,14 @@ ENGINES = {
     "opencv": Engine("OpenCV DNN", ("cv2",), run_opencv, devices=("opencl",), environment=FIRST_DEVICE),
     "torch": Engine(
         "PyTorch", ("torch", "timm"), None, train_torch, convert_for_torch, has_bf16=True, environment=KEEP_MEMORY
+    ),
+    "eager": Engine(
+        "eager PyTorch",
+        ("torch", "timm"),
+        run_torch,
+        train_torch,
+        convert_for_torch,
+        devices=("opencl",),
+        environment=KEEP_MEMORY | PLAIN_CUDA,
     ),
 }
