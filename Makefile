@@ -12,6 +12,7 @@
 #   make bench    times burnish beside its peers and RELEASE; BENCH="--help" lists the options
 #   make bench-recipe BENCH="PHOTOS"  fine-tunes on awkward data, beside a logistic regression
 #   make wheel    dist/*.whl, with its libraries bundled
+#   make gpu-kit  dist/gpu-kit, which tests and times the OpenCL device on another machine
 #   make deb      dist/*.deb
 #   make install  under PREFIX
 #   make deps     the system's packages for all of these but test-arm, test-avx512, sanitize and fuzz
@@ -22,6 +23,8 @@ PREFIX ?= /usr/local
 BENCH_PYTHON ?=
 # What `make bench` times as one more engine: a git revision, a build folder, or nothing. The default is 0.1.0.
 RELEASE ?= 847020e
+# For `make gpu-kit`: Python 3.12 or later, with its headers.
+KIT_PYTHON ?= $(firstword $(wildcard $(HOME)/.pyenv/versions/3.1[2-9].*/bin/python) python3.12)
 
 LIBRARIES := libprotobuf-dev libhwy-dev libfmt-dev nlohmann-json3-dev libcli11-dev libjpeg-dev libpng-dev libwebp-dev \
   libtiff-dev libexif-dev libstb-dev libzip-dev zlib1g-dev libutf8proc-dev libcsv-dev libyaml-cpp-dev libpugixml-dev \
@@ -43,7 +46,7 @@ CXX_FILES = $(shell find $(wildcard include src tests examples benchmarks) -name
 FASHION := /usr/share/datasets/fashion-mnist
 
 .PHONY: all deps demo extension developer-build test test-exports test-arm test-avx512 sanitize fuzz lint format bench \
-  bench-recipe wheel deb install clean
+  bench-recipe wheel gpu-kit deb install clean
 # Ninja runs the jobs; two of these targets at once would share one build folder.
 .NOTPARALLEL:
 
@@ -198,6 +201,16 @@ wheel: packages-build packages-package .venv/installed
 	rm -rf build/wheel
 	BURNISH_HEIF=OFF CXX=$${CXX:-c++} $(VENV)/python -m pip wheel --disable-pip-version-check --no-deps --wheel-dir build/wheel .
 	PATH="$(VENV):$$PATH" auditwheel repair --strip --exclude 'libmpi.so*' --exclude 'libOpenCL.so*' --wheel-dir dist build/wheel/*.whl
+
+gpu-kit: packages-build packages-test .venv/installed
+	@$(KIT_PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 12))' 2>/dev/null || { \
+	  echo "The kit's extension needs the headers of Python 3.12 or later, and $(KIT_PYTHON) is no such Python."; \
+	  echo "Get one, as with 'pyenv install 3.12', and run: make gpu-kit KIT_PYTHON=FOLDER/bin/python"; exit 1; } >&2
+	@cmake -S . -B build-kit -G Ninja --log-level=WARNING -DBURNISH_TESTS=ON -DBURNISH_PYTHON=ON -DBURNISH_STABLE_ABI=ON \
+	  -DPython_EXECUTABLE="$$($(KIT_PYTHON) -c 'import sys; print(sys.executable)')" \
+	  -Dnanobind_DIR="$$($(VENV)/python -m nanobind --cmake_dir)"
+	@cmake --build build-kit --target burnish_cli burnish_python primitives_test bandwidth opencl_limits
+	PATH="$(VENV):$$PATH" python tools/make_gpu_kit.py build-kit dist/gpu-kit
 
 deb: all packages-package
 	cpack --config build/CPackConfig.cmake -B build/deb
