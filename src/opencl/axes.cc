@@ -7,6 +7,8 @@
 namespace burnish::opencl {
 namespace {
 
+constexpr int64_t kEntriesPerItem = 64;
+
 AxisSplit split_at(const Shape& shape, size_t first, size_t last) {
   return {element_count(shape, 0, first), element_count(shape, first, last), element_count(shape, last, shape.size())};
 }
@@ -18,7 +20,6 @@ DType storage_type(DType dtype) { return dtype == DType::Float64 ? DType::Int64 
 
 // In rounds, each of which combines a bounded number of entries: that spreads the work, and keeps sums accurate.
 void reduce_axis(LaunchBuilder& builder, Array x, Array y, AxisSplit shape, Combine combine, DType dtype) {
-  constexpr int64_t kEntriesPerItem = 64;
   const Tiling& tiling = builder.tiling();
   const bool by_teams = shape.inner == 1 && shape.size >= std::max(tiling.team, 2);
   const int64_t chunk = by_teams ? kEntriesPerItem * tiling.team * tiling.width : kEntriesPerItem;
@@ -33,6 +34,25 @@ void reduce_axis(LaunchBuilder& builder, Array x, Array y, AxisSplit shape, Comb
                    {x, target, shape.outer, shape.size, shape.inner, chunk, combine});
   }
   if (chunks > 1) reduce_axis(builder, target, y, {shape.outer, chunks, shape.inner}, combine, dtype);
+}
+
+// In rounds too, as many as the longest segment needs.
+void sum_segments(LaunchBuilder& builder, Array x, Array y, const std::vector<Segment>& segments) {
+  const int64_t chunk = kEntriesPerItem * builder.tiling().team * builder.tiling().width;
+  const bool is_last = std::ranges::max(segments, {}, &Segment::size).size <= chunk;
+  std::vector<int> table;
+  std::vector<Segment> rest;
+  int64_t chunks = 0;
+  for (const auto& [first, size, target] : segments) {
+    rest.push_back({chunks, ceil_div(size, chunk), target});
+    for (int64_t done = 0; done < size; done += chunk, ++chunks) {
+      table.insert(table.end(), {narrow(first + done), narrow(std::min(chunk, size - done))});
+      append_long(table, is_last ? target : chunks);
+    }
+  }
+  const Array sums = is_last ? y : builder.scratch(chunks);
+  builder.launch_teams(builder.function("axes.cl", "sum_segments"), chunks, {x, sums, builder.table(table)});
+  if (!is_last) sum_segments(builder, sums, y, rest);
 }
 
 void build_reduce(LaunchBuilder& builder) {

@@ -20,12 +20,6 @@ struct Footprint {
   size_t bytes = 0;
 };
 
-class NoConstants final : public ConstantOperands {
- public:
-  bool is_constant(size_t /*slot*/) const override { return false; }
-  BufferPtr packed(size_t, const std::string&, size_t, FunctionRef<void(Address, Address)>) override { return nullptr; }
-};
-
 class HostFallback final : public Kernel {
  public:
   HostFallback(Queue& queue, const Operation& operation)

@@ -2,6 +2,8 @@
 // share.
 #pragma once
 
+#include <array>
+#include <bit>
 #include <string>
 #include <variant>
 #include <vector>
@@ -33,6 +35,11 @@ struct IndexWatch {};
 
 /// Kernels count in 32 bits. Throws Error past that.
 int narrow(int64_t count);
+
+/// Adds a number to a table, from which a kernel reads it with `as_long(vload2(...))`.
+inline void append_long(std::vector<int>& table, int64_t number) {
+  for (const int word : std::bit_cast<std::array<int, 2>>(number)) table.push_back(word);
+}
 
 struct Argument {
   Argument(Array array) : value(array) {}

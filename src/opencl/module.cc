@@ -90,6 +90,18 @@ class OpenClDevice final : public Device {
     return launches;
   }
 
+  std::unique_ptr<Kernel> compile_together(std::span<const BoundOperation> operations) override {
+    const auto runs_here = [this](const BoundOperation& bound) {
+      return has_kernel(bound.operation, queue_.hardware());
+    };
+    if (!std::ranges::all_of(operations, runs_here)) return nullptr;
+    auto launches = std::make_unique<LaunchList>(queue_, operations[0].operation);
+    NoConstants constants;
+    LaunchBuilder builder(*launches, operations[0].operation, constants);
+    build_pointwise_together(builder, operations);
+    return launches;
+  }
+
  private:
   Queue& queue_;
   size_t index_;

@@ -5,9 +5,17 @@
 
 namespace burnish::opencl {
 
+class NoConstants final : public ConstantOperands {
+ public:
+  bool is_constant(size_t /*slot*/) const override { return false; }
+  BufferPtr packed(size_t, const std::string&, size_t, FunctionRef<void(Address, Address)>) override { return nullptr; }
+};
+
 // pointwise.cc
 void build_copy(LaunchBuilder& builder);
 void build_pointwise(LaunchBuilder& builder);
+/// See Device::compile_together.
+void build_pointwise_together(LaunchBuilder& builder, std::span<const BoundOperation> operations);
 void build_random(LaunchBuilder& builder);
 /// Whether a Pointwise operation's operands fit among a kernel's arguments.
 bool arguments_fit(const Operation& operation, const Hardware& hardware);
@@ -21,6 +29,13 @@ struct AxisSplit {
 };
 void reduce_axis(LaunchBuilder& builder, Array x, Array y, AxisSplit shape, Combine combine = Combine::Sum,
                  DType dtype = DType::Float32);
+/// A stretch of floats that is not empty, and the position of its sum.
+struct Segment {
+  int64_t first;
+  int64_t size;
+  int64_t target;
+};
+void sum_segments(LaunchBuilder& builder, Array x, Array y, const std::vector<Segment>& segments);
 void build_reduce(LaunchBuilder& builder);
 void build_cumulate(LaunchBuilder& builder);
 /// Its time grows with k times the row's length.

@@ -85,6 +85,13 @@ struct Operation {
   }
 };
 
+/// An operation whose operands are always at the same addresses.
+struct BoundOperation {
+  Operation operation;
+  /// Of its inputs, and then of its outputs.
+  std::vector<Address> addresses;
+};
+
 /// An operation that is ready to run. Several threads may run one kernel at once, each with its own scratch.
 class Kernel {
  public:
@@ -153,6 +160,10 @@ class Device {
   /// Whether the operation's kernel can write its outputs with these strides, so that a Concat needs no copy.
   virtual bool can_write(const Operation& /*operation*/) const { return false; }
   virtual std::unique_ptr<Kernel> compile(const Operation& operation, ConstantOperands& constants) = 0;
+  /// One kernel for all these Pointwise operations, or null. It runs without operands. None of the operations is empty,
+  /// touches what another writes, or keeps more than one element of a sum. A device whose launches are costly starts
+  /// those together that have the same formula and the same buffers.
+  virtual std::unique_ptr<Kernel> compile_together(std::span<const BoundOperation> /*operations*/) { return nullptr; }
 };
 
 }  // namespace burnish

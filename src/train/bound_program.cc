@@ -2,6 +2,7 @@
 
 #include "engine/compile.h"
 #include "graph/ops.h"
+#include "runtime/schedule.h"
 
 namespace burnish::training {
 
@@ -31,15 +32,19 @@ void BoundProgram::write_if(Value condition, const DeviceTensor& target, Value v
 }
 
 void BoundProgram::compile() {
-  if (program_ != nullptr) return;
+  if (graph_ == nullptr) return;
   graph_->set_outputs(results_);
-  program_ = engine::compile(*graph_, runtime_, in_place_);
+  const GraphPtr fused = engine::fuse_for(*graph_, runtime_.device());
+  const GraphSchedule schedule = make_schedule(*fused, runtime_.device(), in_place_);
+  joint_kernel_ = JointKernel::compile(schedule, inputs_, outputs_, runtime_.device());
+  if (joint_kernel_ == nullptr) program_ = std::make_unique<Program>(schedule, Sizes(), runtime_, nullptr);
   graph_.reset();
   input_indices_.clear();
 }
 
 void BoundProgram::run(const RunHooks& hooks) {
   compile();
+  if (joint_kernel_ != nullptr) return joint_kernel_->run(hooks.profile);
   program_->run(inputs_, outputs_, hooks);
 }
 

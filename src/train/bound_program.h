@@ -5,12 +5,14 @@
 #include <utility>
 #include <vector>
 
+#include "runtime/joint_kernel.h"
 #include "train/device_tensor.h"
 
 namespace burnish::training {
 
 /// A program whose operands are always the same device tensors. One that it both reads and writes changes in place.
-/// Operands are known by their addresses, so they must not overlap.
+/// Operands are known by their addresses, so they must not overlap. If its work consists of pointwise operations that
+/// do not depend on each other, the device may start them together.
 class BoundProgram {
  public:
   /// `origin` stands for it in profiles.
@@ -37,7 +39,9 @@ class BoundProgram {
   std::vector<Address> inputs_;
   std::vector<Address> outputs_;
   std::vector<InPlace> in_place_;
-  std::shared_ptr<const Program> program_;
+  /// Compiling makes one of these.
+  std::unique_ptr<const JointKernel> joint_kernel_;
+  std::unique_ptr<const Program> program_;
 };
 
 }  // namespace burnish::training

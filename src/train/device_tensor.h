@@ -11,6 +11,9 @@ class DeviceTensor {
   DeviceTensor() = default;
   /// Uninitialized.
   DeviceTensor(Runtime& runtime, Type type);
+  /// Uninitialized tensors in as few buffers as the device allows, so that one launch can reach many of them. On the
+  /// host, where that gains nothing, each has its own.
+  static std::vector<DeviceTensor> in_shared_buffers(Runtime& runtime, const std::vector<Type>& types);
 
   explicit operator bool() const { return buffer_ != nullptr; }
   const Type& type() const { return type_; }

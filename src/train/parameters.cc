@@ -90,6 +90,8 @@ void Parameters::choose_weights(const std::vector<std::string>& outputs, const T
 
   const std::vector<std::string> head =
       options.head_only ? edit::find_head(skeleton_, options.output).weights : std::vector<std::string>();
+  std::vector<Tensor> initial;
+  std::vector<Type> types;
   for (const edit::TensorRole& found : candidates_of_outputs(skeleton_, outputs)) {
     const auto& [name, tensor, role] = found;
     candidates_.push_back(name);
@@ -101,8 +103,11 @@ void Parameters::choose_weights(const std::vector<std::string>& outputs, const T
     indices_.emplace(name, names_.size());
     names_.push_back(name);
     if (!std::isfinite(edit::largest_magnitude(tensor))) with_infinities_.emplace(name, tensor.clone());
-    weights_.emplace_back(runtime, Type{training_type(tensor.dtype()), tensor.shape()}).write(tensor);
+    initial.push_back(tensor);
+    types.push_back({training_type(tensor.dtype()), tensor.shape()});
   }
+  weights_ = DeviceTensor::in_shared_buffers(runtime, types);
+  for (size_t i = 0; i < weights_.size(); ++i) weights_[i].write(initial[i]);
 }
 
 void Parameters::choose_statistics(const TrainerOptions& options, Runtime& runtime) {

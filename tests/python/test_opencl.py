@@ -170,13 +170,14 @@ def test_a_gpu_leaves_a_scatter_of_very_many_indices_to_the_cpu(tmp_path):
 EACH_KERNEL = """random copy_spread gather_float32 scatter_sum pointwise_sum_middle pointwise_sum_rows reduce_max
     cumulate_float32_sum top_k_largest matmul_odd_epilogues matmul_split conv_uneven conv_uneven_gradients
     depthwise_dilated depthwise_dilated_gradients pool_max_overlapping_gradients batch_norm_silu_narrow layer_norm_even
-    layer_norm_residual_narrow attention_mask_by_query_gradients""".split()
+    layer_norm_residual_narrow attention_mask_by_query_gradients pointwise_rows_tails copy_transposed_tiles""".split()
 
 
 @pytest.mark.parametrize(
     ("style", "cases"),
     [
         pytest.param("desktop", ":".join(f"OpenCl.{name}" for name in EACH_KERNEL), id="desktop"),
+        pytest.param("desktop", "OpenClPointwise.*", id="pointwise"),
         pytest.param("mobile", "OpenCl.matmul_odd_epilogues:OpenCl.conv_uneven_gradients", id="mobile"),
         *(
             pytest.param(style, "OpenCl.*-*large*", marks=pytest.mark.slow, id=f"{style}-all")

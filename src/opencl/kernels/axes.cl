@@ -27,6 +27,18 @@ TEAM_KERNEL void reduce_rows(IN(T, x), OUT(T, y), int size, int chunk, int how) 
   if (get_local_id(0) == 0) y[y_at + get_group_id(0)] = total;
 }
 
+// Each team's entry of the table has the first element of its segment, its size, and as a long the place of its sum.
+TEAM_KERNEL void sum_segments(IN(T, x), OUT(T, y), IN(int, table)) {
+  local vec shared[TEAM];
+  table += table_at + 4 * get_group_id(0);
+  x += x_at + table[0];
+  const int size = table[1];
+  vec totals = 0;
+  FOR_TEAM(i, 0, size) totals += load(x + i, size - i);
+  const T total = combine_all(kSum, totals, shared);
+  if (get_local_id(0) == 0) y[y_at + as_long(vload2(0, table + 2))] = total;
+}
+
 kernel void cumulate(IN(T, x), OUT(T, y), int outer, int size, int inner, int how) {
   int id = get_global_id(0);
   const int column = take(&id, ceil_div(inner, WIDTH)) * WIDTH;

@@ -42,7 +42,8 @@ UpdateGuard::UpdateGuard(Runtime& runtime, const std::vector<Gradient>& gradient
 void UpdateGuard::add_measurement(const std::vector<Gradient>& gradients) {
   for (int64_t i = 0; i < count_; ++i) {
     const DeviceTensor& values = gradients[i].values;
-    const Value gradient = reshape(cast(measurement_.read(values), DType::Float32), {values.size()});
+    if (values.size() == 0) continue;
+    const Value gradient = cast(measurement_.read(values.part(0, {values.size()})), DType::Float32);
     if (gradients[i].clip_group < 0) {
       measurement_.write(sums_.part(i), sum(gradient * 0, {0}));
       continue;

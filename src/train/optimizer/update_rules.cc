@@ -29,29 +29,39 @@ void add_scaled(Tensor& target, double factor, const Tensor& source) {
   }
 }
 
+std::map<std::string, DType> state_types(const Rule& rule, bool accumulates) {
+  std::map<std::string, DType> types;
+  const Variant variant = rule.variant();
+  if (accumulates && (variant != Variant::Combined || rule.flag("nesterov"))) {
+    types["accumulator"] = rule.dtype("accumulator_type");
+  }
+  if (variant == Variant::AdamW) {
+    types["exp_avg"] = types["exp_avg_sq"] = DType::Float32;
+    if (rule.flag("amsgrad")) types["max_exp_avg_sq"] = DType::Float32;
+  } else if (variant != Variant::Stateless) {
+    types["velocity"] = rule.dtype("velocity_type");
+  }
+  return types;
+}
+
 }  // namespace
 
-WeightUpdate::WeightUpdate(Runtime& runtime, DeviceTensor weight, bool has_infinities, Rule rule, bool accumulates,
-                           DeviceTensor coefficients)
+std::vector<Type> WeightUpdate::own_types(const DeviceTensor& weight, const Rule& rule, bool accumulates) {
+  std::vector<Type> types = {{DType::Float32, weight.type().shape}};
+  for (const auto& [name, dtype] : state_types(rule, accumulates)) types.push_back({dtype, weight.type().shape});
+  return types;
+}
+
+WeightUpdate::WeightUpdate(DeviceTensor weight, bool has_infinities, Rule rule, bool accumulates,
+                           std::span<const DeviceTensor> own, DeviceTensor coefficients)
     : weight_(std::move(weight)),
       has_infinities_(has_infinities),
-      gradient_(runtime, {DType::Float32, weight_.type().shape}),
+      gradient_(own[0]),
       rule_(std::move(rule)),
       accumulates_(accumulates),
       coefficients_(std::move(coefficients)) {
-  const auto create = [&](const char* name, DType dtype) {
-    states_.emplace(name, DeviceTensor(runtime, {dtype, weight_.type().shape})).first->second.clear();
-  };
-  const Variant variant = rule_.variant();
-  if (accumulates && (variant != Variant::Combined || rule_.flag("nesterov"))) {
-    create("accumulator", rule_.dtype("accumulator_type"));
-  }
-  if (variant == Variant::AdamW) {
-    create("exp_avg", DType::Float32);
-    create("exp_avg_sq", DType::Float32);
-    if (rule_.flag("amsgrad")) create("max_exp_avg_sq", DType::Float32);
-  } else if (variant != Variant::Stateless) {
-    create("velocity", rule_.dtype("velocity_type"));
+  for (size_t next = 1; const auto& [name, dtype] : state_types(rule_, accumulates)) {
+    states_.emplace(name, own[next++]).first->second.clear();
   }
   if (holds_weight_decay()) follow_weight(Tensor(DType::Float32, weight_.type().shape));
 }
@@ -77,11 +87,10 @@ void WeightUpdate::follow_weight(const Tensor& old) const {
   state("velocity").write(velocity);
 }
 
-void WeightUpdate::add_accumulation(BoundProgram& program, Value happens, bool is_checked) const {
+void WeightUpdate::add_accumulation(BoundProgram& program, Value happens, Value keeps, bool is_checked) const {
   const Value gradient = program.read(gradient_);
   if (accumulator()) {
-    const Value keep = coefficient(program, kKeep);
-    const Value kept = select(equal(keep, 0), 0, keep * read_float(program, accumulator()));
+    const Value kept = select(keeps, coefficient(program, kKeep) * read_float(program, accumulator()), 0);
     const Value total = kept + coefficient(program, kTake) * gradient;
     program.write_if(happens, accumulator(), is_checked ? total : saturated(total, accumulator()));
   }

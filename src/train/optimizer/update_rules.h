@@ -42,8 +42,12 @@ struct Blend {
 /// A weight with its gradient and its optimizer's state.
 class WeightUpdate {
  public:
-  /// `has_infinities` says that some elements are not finite. Those do not decay, and so stay what they are.
-  WeightUpdate(Runtime& runtime, DeviceTensor weight, bool has_infinities, Rule rule, bool accumulates,
+  /// The types of a weight's gradient, and then of its states.
+  static std::vector<Type> own_types(const DeviceTensor& weight, const Rule& rule, bool accumulates);
+
+  /// `has_infinities` says that some elements are not finite. Those do not decay, and so stay what they are. `own`
+  /// starts with tensors of the `own_types`.
+  WeightUpdate(DeviceTensor weight, bool has_infinities, Rule rule, bool accumulates, std::span<const DeviceTensor> own,
                DeviceTensor coefficients);
 
   const Rule& rule() const { return rule_; }
@@ -58,9 +62,9 @@ class WeightUpdate {
   bool holds_weight_decay() const { return decay_into_velocity() != 0; }
   void follow_weight(const Tensor& old) const;
 
-  /// Unless `happens`, these change nothing. `is_checked` says that an accumulator that overflows will be noticed
-  /// before the update. `scale` undoes the loss scaling, and clips.
-  void add_accumulation(BoundProgram& program, Value happens, bool is_checked) const;
+  /// Unless `happens`, these change nothing. `keeps` says whether kKeep is not 0, and `is_checked` that an accumulator
+  /// that overflows will be noticed before the update. `scale` undoes the loss scaling, and clips.
+  void add_accumulation(BoundProgram& program, Value happens, Value keeps, bool is_checked) const;
   void add_update(BoundProgram& program, Value happens, Value scale) const;
 
   /// Each sets the coefficients that its program reads. `update` counts from 0.

@@ -13,6 +13,7 @@ Updater::Updater(Runtime& runtime, const Parameters& parameters, const Optimizer
       general_(general_rule(spec_)),
       accumulates_(accumulates),
       coefficients_(runtime, {DType::Float32, Shape{std::ssize(names_), kCoefficientCount}}),
+      keeps_(runtime, {DType::Bool, Shape{std::ssize(names_)}}),
       accumulation_(runtime, "the optimizer's accumulation"),
       update_(runtime, "the optimizer's update") {
   std::vector<Rule> rules = resolve(spec_, names_, all_weights_);
@@ -23,20 +24,31 @@ Updater::Updater(Runtime& runtime, const Parameters& parameters, const Optimizer
           "combined state cannot clip under accumulation, because it never holds the whole gradient; use the separate "
           "state, or turn off clipping or accumulation");
 
+  std::vector<Type> types;
+  std::vector<size_t> firsts;
+  for (size_t i = 0; i < rules.size(); ++i) {
+    firsts.push_back(types.size());
+    std::ranges::move(WeightUpdate::own_types(parameters.weights()[i], rules[i], accumulates),
+                      std::back_inserter(types));
+  }
+  const std::vector<DeviceTensor> tensors = DeviceTensor::in_shared_buffers(runtime, types);
+
   const bool checks_accumulators = accumulates && !accumulates_in_velocity_;
   const std::vector<bool> with_infinities = parameters.with_infinities();
   std::vector<UpdateGuard::Gradient> checked;
   for (int64_t i = 0; i < std::ssize(rules); ++i) {
-    const WeightUpdate& weight =
-        weights_.emplace_back(runtime, parameters.weights()[i], with_infinities[i], std::move(rules[i]), accumulates,
-                              coefficients_.part(i * kCoefficientCount, {kCoefficientCount}));
+    const WeightUpdate& weight = weights_.emplace_back(parameters.weights()[i], with_infinities[i], std::move(rules[i]),
+                                                       accumulates, std::span(tensors).subspan(firsts[i]),
+                                                       coefficients_.part(i * kCoefficientCount, {kCoefficientCount}));
     checked.push_back(
         {names_[i], checks_accumulators ? weight.accumulator() : weight.gradient(), weight.rule().clip_group});
   }
   guard_ = std::make_unique<UpdateGuard>(runtime, checked, parameters.statistics());
   for (int64_t i = 0; i < std::ssize(weights_); ++i) {
-    if (accumulates)
-      weights_[i].add_accumulation(accumulation_, accumulation_.read(guard_->passed()), checks_accumulators);
+    if (accumulates) {
+      weights_[i].add_accumulation(accumulation_, accumulation_.read(guard_->passed()),
+                                   accumulation_.read(keeps_.part(i)), checks_accumulators);
+    }
     weights_[i].add_update(update_, update_.read(guard_->moves().part(i)), update_.read(guard_->scales().part(i)));
   }
 }
@@ -74,12 +86,15 @@ void Updater::compile() {
 void Updater::prepare(const std::optional<NewGradients>& incoming, const std::optional<Update>& update,
                       Transfers& transfers, const RunHooks& hooks) {
   Tensor table(DType::Float32, coefficients_.type().shape);
+  Tensor keeps(DType::Bool, keeps_.type().shape);
   for (size_t i = 0; i < weights_.size(); ++i) {
     const Coefficients row(&table.values<float>()[i * kCoefficientCount], kCoefficientCount);
     if (incoming && accumulates_) weights_[i].set_accumulation(row, incoming->blend, incoming->loss_scaling);
     if (update) weights_[i].set_update(row, update->rate_factor, update->number);
+    keeps.values<bool>()[i] = row[kKeep] != 0;
   }
   transfers.write(coefficients_, table);
+  if (accumulates_) transfers.write(keeps_, keeps);
 
   const std::vector<UpdateGuard::Terms> terms = update ? terms_of(*update) : std::vector<UpdateGuard::Terms>();
   const bool has_batch = incoming && incoming->is_batch;

@@ -74,6 +74,8 @@ class Updater {
   bool accumulates_;
   bool accumulates_in_velocity_ = false;
   DeviceTensor coefficients_;
+  /// Whether each weight's kKeep is not 0. Comparing on the device would take a launch for each weight.
+  DeviceTensor keeps_;
   std::vector<WeightUpdate> weights_;
   std::unique_ptr<UpdateGuard> guard_;
   BoundProgram accumulation_;

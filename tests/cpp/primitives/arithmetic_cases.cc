@@ -114,6 +114,24 @@ void add_fused(Cases& cases) {
                      }
                      return kernel.finish();
                    }});
+  // Rows that are aligned to a vector or not, with and without tails, of elements of every size.
+  for (const auto& [name, shape] :
+       {std::pair<std::string, Shape>{"short", {5, 16}}, {"tails", {9, 263}}, {"large", {3, 40'002}}}) {
+    cases.push_back({"pointwise_rows_" + name, Case::ForwardOnly, [shape = shape](Operands& o) {
+                       const Value shifted =
+                           reshape(slice(o.input({element_count(shape) + 1}), 0, 1, element_count(shape)), shape);
+                       Values results;
+                       for (const Value x : {o.temporary(shape), shifted}) {
+                         OneKernel kernel({x, o.input({shape[0], 1}), o.input(shape, -9, 9, DType::Float16),
+                                           o.input(shape, -9, 9, DType::Int64)});
+                         const int scaled = kernel.add({Fn::Mul, kF32, {0, 1}});
+                         kernel.add({Fn::Less, DType::Bool, {scaled, kernel.add({Fn::Cast, kF32, {2}})}});
+                         kernel.add({Fn::Neg, DType::Int64, {3}});
+                         std::ranges::copy(kernel.finish(), std::back_inserter(results));
+                       }
+                       return results;
+                     }});
+  }
   struct Sum {
     const char* name;
     Shape shape;

@@ -29,6 +29,10 @@ void add_copies(Cases& cases) {
   cases.push_back({"copy_transposed_large", Case::Smooth, [](Operands& o) -> Values {
                      return {transpose(o.input({2, 67, 31, 17}), {0, 2, 3, 1})};
                    }});
+  cases.push_back({"copy_transposed_tiles", Case::ForwardOnly, [](Operands& o) -> Values {
+                     return {transpose(o.strided({2, 33, 3, 40}), {2, 3, 0, 1}), transposed(flip(o.input({17, 64}), 0)),
+                             concat({transposed(o.input({2, 16, 35})), o.input({2, 35, 3})}, 2)};
+                   }});
   cases.push_back({"copy_spread", Case::Smooth, [](Operands& o) -> Values {
                      return {embed(o.input({3, 4}), o.input({}), {{5, 1}, {-2, 3}, {7, 12}})};
                    }});

@@ -2,10 +2,13 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <numeric>
 #include <thread>
 
 #include "engine/compile.h"
 #include "graph/ops.h"
+#include "runtime/joint_kernel.h"
+#include "runtime/schedule.h"
 #include "support/tensors.h"
 
 namespace burnish::testing {
@@ -57,6 +60,56 @@ TEST_F(OpenClLookUp, AForkedChildIsRefusedAndDoesNotHang) {
   int status = -1;
   waitpid(child, &status, 0);
   EXPECT_EQ(status, 0);
+}
+
+TEST(OpenClPointwise, ASumDoesNotDependOnItsAddress) {
+  constexpr int64_t kSize = 1003;
+  const GraphPtr graph = engine::new_graph();
+  const Value twice = graph->input("x", DType::Float32, {2 * kSize});
+  graph->set_outputs({sum(abs(slice(twice, 0, 0, kSize)), {0}), sum(abs(slice(twice, 0, kSize, kSize)), {0})});
+  Tensor x = random_tensor({2 * kSize}, 1);
+  std::ranges::copy(x.values<float>().first(kSize), x.values<float>().begin() + kSize);
+  const auto runtime = open();
+  const std::vector<Tensor> sums = engine::compile(*graph, *runtime)->run({x});
+  EXPECT_EQ(to_doubles(sums[0]), to_doubles(sums[1]));
+}
+
+TEST(OpenClPointwise, IndependentOperationsRunTogether) {
+  const auto runtime = open();
+  Device& device = runtime->device();
+  // Whole numbers, whose sums are exact. Each vector is followed by the place of its sum, and some are not aligned.
+  const std::vector<int64_t> sizes = {7, 2100, 64, 2, 301};
+  std::vector<float> want;
+  std::vector<float> initial;
+  const BufferPtr buffer = device.allocate(std::accumulate(sizes.begin(), sizes.end(), sizes.size()) * sizeof(float));
+  const GraphPtr graph = engine::new_graph();
+  Values results;
+  std::vector<Address> inputs;
+  std::vector<Address> outputs;
+  std::vector<InPlace> in_place;
+  for (const int64_t size : sizes) {
+    const Value tripled = graph->input(std::to_string(size), DType::Float32, {size}) * 3;
+    in_place.push_back({outputs.size(), inputs.size()});
+    results.insert(results.end(), {tripled, sum(tripled, {0})});
+    outputs.push_back(inputs.emplace_back(Address{buffer.get(), initial.size() * sizeof(float)}));
+    for (int64_t i = 0; i < size; ++i) want.push_back(3 * initial.emplace_back(static_cast<float>(i)));
+    outputs.push_back({buffer.get(), initial.size() * sizeof(float)});
+    initial.push_back(NAN);
+    want.push_back(static_cast<float>(size * (size - 1)) * 1.5F);
+  }
+  graph->set_outputs(results);
+  const GraphPtr fused = engine::fuse_for(*graph, device);
+  const GraphSchedule schedule = make_schedule(*fused, device, in_place);
+  const auto kernel = JointKernel::compile(schedule, inputs, outputs, device);
+  ASSERT_NE(kernel, nullptr);
+  device.write({buffer.get()}, initial.data(), buffer->bytes());
+  kernel->run(nullptr);
+  EXPECT_EQ(to_doubles(runtime->download({buffer.get()}, {DType::Float32, {std::ssize(want)}})),
+            std::vector<double>(want.begin(), want.end()));
+
+  // Now one reads what another writes.
+  inputs[3] = outputs[0];
+  EXPECT_EQ(JointKernel::compile(schedule, inputs, outputs, device), nullptr);
 }
 
 TEST(OpenClDevice, IsListedUnderTheNameThatOpensIt) {
