@@ -1,8 +1,10 @@
 // Work along one axis of a tensor seen as [outer, size, inner], for any type T from LOWEST to HIGHEST.
+//
+// Only a TEAM_KERNEL uses local memory: a vector, or in `top_k` an index, for each member.
 
 INLINE T identity_of(int how) { return how == kSum ? 0 : how == kProduct ? 1 : how == kMin ? HIGHEST : LOWEST; }
 
-// Both reduce each `chunk` entries of the axis to one.
+// Both reduce each `chunk` entries of the axis to one, and load each entry once.
 kernel void reduce_columns(IN(T, x), OUT(T, y), int outer, int size, int inner, int chunk, int how) {
   int id = get_global_id(0);
   const int column = take(&id, ceil_div(inner, WIDTH)) * WIDTH;
@@ -28,6 +30,7 @@ TEAM_KERNEL void reduce_rows(IN(T, x), OUT(T, y), int size, int chunk, int how) 
 }
 
 // Each team's entry of the table has the first element of its segment, its size, and as a long the place of its sum.
+// One load for each element.
 TEAM_KERNEL void sum_segments(IN(T, x), OUT(T, y), IN(int, table)) {
   local vec shared[TEAM];
   table += table_at + 4 * get_group_id(0);
@@ -39,6 +42,7 @@ TEAM_KERNEL void sum_segments(IN(T, x), OUT(T, y), IN(int, table)) {
   if (get_local_id(0) == 0) y[y_at + as_long(vload2(0, table + 2))] = total;
 }
 
+// One load and one store for each element.
 kernel void cumulate(IN(T, x), OUT(T, y), int outer, int size, int inner, int how) {
   int id = get_global_id(0);
   const int column = take(&id, ceil_div(inner, WIDTH)) * WIDTH;
@@ -57,7 +61,8 @@ INLINE bool precedes(global const T* row, int i, int j, int largest) {
   return a != a ? b == b || i < j : a > b || (a == b && i < j);
 }
 
-// TopK for a small k: a team finds each row's entries one after another.
+// TopK for a small k: a team finds each row's entries one after another. That takes k passes, each of which loads an
+// entry and the two that it is compared with.
 TEAM_KERNEL void top_k(IN(T, x), OUT(T, values), OUT(long, indices), int size, int k, int largest) {
   local int candidates[TEAM];
   const int member = get_local_id(0);
@@ -96,6 +101,7 @@ INLINE int checked(long index, int size, global int* fault, int operation) {
   return -1;
 }
 
+// One load and one store for each element of y, and one index for each vector.
 kernel void gather(IN(T, x), IN(long, indices), OUT(T, y), int outer, int size, int inner, int count, global int* fault,
                    int operation) {
   int id = get_global_id(0);
@@ -107,13 +113,15 @@ kernel void gather(IN(T, x), IN(long, indices), OUT(T, y), int outer, int size, 
   store(index < 0 ? (vec)0 : load(x + x_at + (id * size + index) * inner + column, inner - column), y, inner - column);
 }
 
+// One load and one store for each element, or none.
 kernel void copy_unless_same(IN(T, x), OUT(T, y), int count) {
   const int at = get_global_id(0) * WIDTH;
   if (at < count && x + x_at != y + y_at) store(load(x + x_at + at, count - at), y + y_at + at, count - at);
 }
 
 // Each entry of y belongs to one of `owners` work-items, a power of two, which applies its updates in their order. So
-// repeated indices need no atomics, and sums repeat bit for bit.
+// repeated indices need no atomics, and sums repeat bit for bit. Each element of an update takes two loads and one
+// store, and every owner loads every index.
 kernel void scatter(IN(long, indices), IN(T, updates), OUT(T, y), int outer, int size, int inner, int count, int owners,
                     int how, global int* fault, int operation) {
   int id = get_global_id(0);

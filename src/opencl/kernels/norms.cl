@@ -2,6 +2,10 @@
 //
 // Along a row, a team works together. Down the columns, each work-item takes one vector of them over a band of BAND
 // rows, and leaves its sums in a matrix with a row for each band. Variances are always taken about a mean.
+//
+// Memory limits all of these, so each kernel's comment counts its loads and stores for an element of the matrix. A
+// later pass over a row or a band should find it in the cache. A TEAM_KERNEL has one vector of local memory for each
+// member, which is 1 KB on a GPU, and the others have none.
 
 typedef struct {
   int column;
@@ -27,6 +31,7 @@ INLINE Band own_band(int rows, int width) {
 #define FOR_BAND(at, band) \
   for (int at = band.first_row * width + band.column; at < band.end_row * width; at += width)
 
+// Two loads, in two passes, and 2/BAND stores.
 kernel void band_moments(IN(float, x), OUT(float, means), OUT(float, squares), int rows, int width) {
   const Band band = own_band(rows, width);
   if (band.first_row >= rows) return;
@@ -43,7 +48,7 @@ kernel void band_moments(IN(float, x), OUT(float, means), OUT(float, squares), i
   store(square, squares + squares_at + band.sum_at, band.left);
 }
 
-// A team for each vector of columns.
+// A team for each vector of columns. 3/BAND loads.
 TEAM_KERNEL void batch_statistics(IN(float, means), IN(float, squares), OUT(float, mean), OUT(float, variance), int rows,
                                   int width) {
   local vec shared[TEAM];
@@ -91,6 +96,7 @@ INLINE vec gated(const Channels* c, ActivationArgs activation, vec normal, vec d
   return times_derivative_vec(activation, dy, activation.kind <= kTanh ? activate_vec(activation, sum) : sum);
 }
 
+// One load, or two with a residual, and one store. The channels add 4/BAND loads.
 kernel void batch_norm(IN(float, x), IN(float, residual), OUT(float, y), CHANNEL_ARGUMENTS, int rows, int width) {
   const Band band = own_band(rows, width);
   if (band.first_row >= rows) return;
@@ -102,6 +108,7 @@ kernel void batch_norm(IN(float, x), IN(float, residual), OUT(float, y), CHANNEL
   }
 }
 
+// Two loads and 2/BAND stores. The channels add 4/BAND loads.
 kernel void batch_norm_grad_sums(IN(float, dy), IN(float, x), OUT(float, dscales), OUT(float, dbiases),
                                  CHANNEL_ARGUMENTS, int rows, int width) {
   const Band band = own_band(rows, width);
@@ -119,6 +126,7 @@ kernel void batch_norm_grad_sums(IN(float, dy), IN(float, x), OUT(float, dscales
   store(dbias, dbiases + dbiases_at + band.sum_at, band.left);
 }
 
+// Two loads and one store. The channels add 6/BAND loads.
 kernel void batch_norm_grad(IN(float, dy), IN(float, x), IN(float, dscale), IN(float, dbias), OUT(float, dx),
                             CHANNEL_ARGUMENTS, int rows, int width) {
   const Band band = own_band(rows, width);
@@ -140,7 +148,8 @@ INLINE vec load_optional(global const float* vector, long at, int left, float ab
   return vector ? load(vector + at, left) : (vec)absent;
 }
 
-// Writes the result, or else, for the gradient, the row's mean and inverse deviation.
+// Writes the result, or else, for the gradient, the row's mean and inverse deviation. Three passes load x, and the
+// last one also loads the scale and the bias, and stores once.
 TEAM_KERNEL void layer_norm(IN(float, x), IN(float, scale), IN(float, bias), OUT(float, y), OUT(float, moments), int width,
                             float epsilon, int centered) {
   local vec shared[TEAM];
@@ -162,6 +171,7 @@ TEAM_KERNEL void layer_norm(IN(float, x), IN(float, scale), IN(float, bias), OUT
   }
 }
 
+// Two loads and 2/BAND stores. A row's moments add two floats for each vector.
 kernel void layer_norm_grad_sums(IN(float, dy), IN(float, x), IN(float, moments), OUT(float, dscales),
                                  OUT(float, dbiases), int rows, int width) {
   const Band band = own_band(rows, width);
@@ -178,6 +188,7 @@ kernel void layer_norm_grad_sums(IN(float, dy), IN(float, x), IN(float, moments)
   store(dbias, dbiases + dbiases_at + band.sum_at, band.left);
 }
 
+// Two passes each load dy, x and the scale. The second also loads any residual, and stores once.
 TEAM_KERNEL void layer_norm_grad(IN(float, dy), IN(float, x), IN(float, scale), IN(float, residual), IN(float, moments),
                                  OUT(float, dx), int width, int centered) {
   local vec shared[TEAM];
@@ -202,6 +213,7 @@ TEAM_KERNEL void layer_norm_grad(IN(float, dy), IN(float, x), IN(float, scale), 
 
 // y = softmax(scale·x + mask), which may overwrite x. Attention gives the scale and the mask, and takes the rows'
 // log-sum-exp. Its backward pass takes none, and gets zeros instead of NaN for a row that is wholly masked.
+// Three passes load x and any mask once and y three times, and store y three times.
 TEAM_KERNEL void softmax(IN(float, x), IN(float, mask), OUT(float, y), OUT(float, log_sums), int width, float scale,
                          StridedIndex mask_row, int mask_stride, int takes_log) {
   local vec shared[TEAM];
@@ -243,7 +255,8 @@ TEAM_KERNEL void softmax(IN(float, x), IN(float, mask), OUT(float, y), OUT(float
   if (log_sums && get_local_id(0) == 0) log_sums[log_sums_at + get_group_id(0)] = top + log_total;
 }
 
-// Turns the gradient of attention's weights into that of its unscaled scores, in place.
+// Turns the gradient of attention's weights into that of its unscaled scores, in place. Four loads, in two passes, and
+// one store.
 TEAM_KERNEL void scores_grad(IN(float, weights), OUT(float, gradient), int width, float scale) {
   local vec shared[TEAM];
   vec totals = 0;

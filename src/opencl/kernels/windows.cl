@@ -1,4 +1,6 @@
 // Depthwise convolution and pooling, over [N, H, W, C]. A work-item takes one vector of channels.
+//
+// No kernel here uses local memory: where windows overlap, the cache serves the loads that they share.
 
 typedef struct {
   int channel;
@@ -49,6 +51,7 @@ INLINE int tap_of(WindowAxis s, int output, int input) {
   return s.dilation == 1 ? distance : distance % s.dilation == 0 ? distance / s.dilation : -1;
 }
 
+// One load and one store for each element.
 kernel void pad_images(IN(float, x), OUT(float, y), Images g) {
   const Spot spot = own_spot(g.channels, g.rows.output, g.columns.output);
   if (spot.image >= g.batch) return;
@@ -64,7 +67,8 @@ INLINE global const float* filters_of(global const float* packed, Images g, int 
   return packed + channel / PANEL * g.rows.size * g.columns.size * PANEL + channel % PANEL;
 }
 
-// A work-item computes STRIP outputs along a row, which share each filter vector.
+// A work-item computes STRIP outputs along a row, which share each filter vector. That makes 1 + 1/STRIP loads for
+// each multiply-add.
 kernel void depthwise(IN(float, x), IN(float, filters), Images g, EPILOGUE_ARGUMENTS) {
   const Spot spot = own_spot(g.channels, g.rows.output, ceil_div(g.columns.output, STRIP));
   if (spot.image >= g.batch) return;
@@ -111,6 +115,7 @@ kernel void depthwise(IN(float, x), IN(float, filters), Images g, EPILOGUE_ARGUM
     }                                                                    \
   }
 
+// Two loads for each multiply-add.
 kernel void depthwise_input_grad(IN(float, dy), IN(float, filters), Images g, EPILOGUE_ARGUMENTS) {
   const Spot spot = own_spot(g.channels, g.rows.input, g.columns.input);
   if (spot.image >= g.batch) return;
@@ -123,7 +128,8 @@ kernel void depthwise_input_grad(IN(float, dy), IN(float, filters), Images g, EP
   emit(&e, total, X_AT(g, spot, spot.row, spot.column), spot.channel, spot.left);
 }
 
-// A work-item sums one tap over `band` rows of one image, into partials [images · bands][C][taps].
+// A work-item sums one tap over `band` rows of one image, into partials [images · bands][C][taps]. Two loads for each
+// multiply-add.
 kernel void depthwise_filter_grad(IN(float, x), IN(float, dy), OUT(float, partials), Images g, int band) {
   const int taps = g.rows.size * g.columns.size;
   const int bands = ceil_div(g.rows.output, band);
@@ -156,6 +162,7 @@ INLINE float averaged_along(WindowAxis s, int kind, int output) {
 }
 
 // Writes the result, or else, for the gradient of a max pool, the tap that holds it, as one vector per work-item.
+// One load for each tap, and one store.
 kernel void pool(IN(float, x), OUT(float, y), OUT(int, winners), Images g, int kind) {
   const Spot spot = own_spot(g.channels, g.rows.output, g.columns.output);
   if (spot.image >= g.batch) return;
@@ -177,6 +184,7 @@ kernel void pool(IN(float, x), OUT(float, y), OUT(int, winners), Images g, int k
   if (winners) vstore(winner, get_global_id(0), winners + winners_at);
 }
 
+// For each window over an input, one load of dy, and in a max pool one of the winner. One store.
 kernel void pool_grad(IN(float, dy), IN(int, winners), OUT(float, dx), Images g, int kind) {
   const Spot spot = own_spot(g.channels, g.rows.input, g.columns.input);
   if (spot.image >= g.batch) return;
