@@ -69,6 +69,16 @@ double estimate(const Hardware& hardware, const GemmLayout& p, const Block& bloc
          std::max(static_cast<double>(wanted_groups(hardware, block)) / busy, 1.);
 }
 
+/// Of a product without rows or depth.
+Arguments idle_arguments(const LaunchBuilder& builder, GemmLayout p, const BlockOperands& operands) {
+  p.rows = p.depth = 0;
+  p.splits = 1;
+  Arguments arguments = {Array(), Array(), Array(), p};
+  add_epilogue_arguments(builder, {}, nullptr, arguments);
+  arguments.emplace_back(operands);
+  return arguments;
+}
+
 }  // namespace
 
 bool is_plain_matrix(const Matrices& b) {
@@ -85,6 +95,8 @@ BlockProduct::BlockProduct(const LaunchBuilder& builder, const GemmLayout& p, co
       narrow(frame.top),   narrow(frame.left),     narrow(frame.height),
       narrow(frame.width), strided_index(b.batch), strided_index(b_along_depth ? b.columns : b.rows).stride[2]};
 
+  const Arguments idle = idle_arguments(builder, p, operands_);
+
   std::vector<Block> blocks = builder.tiles().blocks;
   std::ranges::stable_sort(blocks, {}, [&](const Block& block) { return estimate(hardware, p, block); });
   blocks.push_back(kLastResort);
@@ -100,7 +112,7 @@ BlockProduct::BlockProduct(const LaunchBuilder& builder, const GemmLayout& p, co
                                    "multiply_blocks");
     block_ = block;
     // A kernel that needs many registers can have a lower limit than its device.
-    if (block.group() <= function_->largest_group) break;
+    if (builder.can_start(*function_, block.group(), idle)) break;
   }
   helpful_splits_ = wanted_groups(hardware, block_) / count_groups(p, block_);
 }

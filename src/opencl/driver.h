@@ -37,6 +37,8 @@ struct Hardware {
   cl_platform_id platform;
   cl_device_id id;
   std::string description;
+  /// Why the kernels cannot run on it. If this is not empty, the fields below are not filled in.
+  std::string defect;
   /// Changes with anything that could change a compiled program.
   std::string identity;
   Style style;
@@ -51,11 +53,13 @@ struct Hardware {
   bool has_doubles;
   bool divides_exactly;
   bool is_gpu;
+  /// Whether the driver says that it ends kernels that take too long. Only NVIDIA's tells.
+  bool has_watchdog;
   /// Of the process in which its driver started.
   int fork_generation;
 };
 
-/// The usable devices of all platforms, GPUs first.
+/// The devices of all platforms: GPUs first, and those with a defect last.
 std::vector<Hardware> find_hardware();
 
 }  // namespace burnish::opencl

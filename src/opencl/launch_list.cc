@@ -1,6 +1,7 @@
 #include "opencl/launch_list.h"
 
 #include <algorithm>
+#include <bit>
 
 #include "base/error.h"
 
@@ -9,6 +10,17 @@ namespace {
 
 void set_argument(cl_kernel kernel, cl_uint& index, const void* value, size_t bytes) {
   check(clSetKernelArg(kernel, index++, bytes, value), "give a kernel its arguments");
+}
+
+[[noreturn]] void refuse(const Function& function, size_t group) {
+  require(group > 1,
+          "the OpenCL device lacks the resources to start the kernel {} in a group of any size; use a smaller batch, "
+          "or the device \"cpu\"",
+          function.name);
+  fail(
+      "the OpenCL device has too few registers or too little local memory to run the kernel {} in groups of {}; set "
+      "BURNISH_OPENCL_STYLE=cpu, or use the device \"cpu\"",
+      function.name, group);
 }
 
 }  // namespace
@@ -32,26 +44,30 @@ void LaunchList::run(std::span<const Address> inputs, std::span<const Address> o
     return array.base == Array::Scratch ? scratch : Address{array.buffer};
   };
   for (const Launch& launch : launches_) {
-    queue_.launch(*launch.function, launch.items, launch.group, [&] {
-      cl_kernel kernel = launch.function->kernel.get();
-      cl_uint index = 0;
-      const auto set_pair = [&](cl_mem memory, auto number) {
-        set_argument(kernel, index, &memory, sizeof(cl_mem));
-        set_argument(kernel, index, &number, sizeof number);
-      };
-      for (const Argument& argument : launch.arguments) {
-        if (const auto* array = std::get_if<Array>(&argument.value)) {
-          const Address base = base_of(*array);
-          const cl_long at = (static_cast<cl_long>(base.offset) + array->offset) / array->element_size;
-          set_pair(memory_of(base.buffer), base ? at : 0);
-        } else if (const auto* bytes = std::get_if<std::string>(&argument.value)) {
-          set_argument(kernel, index, bytes->data(), bytes->size());
-        } else {
-          std::apply(set_pair, queue_.watch_indices(origin_));
-        }
-      }
-    });
+    if (!start(launch, base_of)) refuse(*launch.function, launch.grid.cooperates ? launch.grid.group : 1);
   }
+}
+
+bool LaunchList::start(const Launch& launch, FunctionRef<Address(const Array&)> base_of) const {
+  return queue_.launch(*launch.function, launch.grid, [&] {
+    cl_kernel kernel = launch.function->kernel.get();
+    cl_uint index = 0;
+    const auto set_pair = [&](cl_mem memory, auto number) {
+      set_argument(kernel, index, &memory, sizeof(cl_mem));
+      set_argument(kernel, index, &number, sizeof number);
+    };
+    for (const Argument& argument : launch.arguments) {
+      if (const auto* array = std::get_if<Array>(&argument.value)) {
+        const Address base = base_of(*array);
+        const cl_long at = (static_cast<cl_long>(base.offset) + array->offset) / array->element_size;
+        set_pair(memory_of(base.buffer), base ? at : 0);
+      } else if (const auto* bytes = std::get_if<std::string>(&argument.value)) {
+        set_argument(kernel, index, bytes->data(), bytes->size());
+      } else {
+        std::apply(set_pair, queue_.watch_indices(origin_));
+      }
+    }
+  });
 }
 
 Array LaunchBuilder::operand(Array::Base base, const std::vector<View>& views, size_t slot) {
@@ -116,22 +132,29 @@ const Function& LaunchBuilder::generated(const std::string& source, const std::s
   return list_.queue_.function(source, name);
 }
 
+bool LaunchBuilder::can_start(const Function& function, int group, const Arguments& idle) const {
+  const auto size = static_cast<size_t>(group);
+  if (size > function.largest_group) return false;
+  if (function.has_started) return true;
+  if (list_.start({&function, {size, size, true}, idle}, [](const Array&) { return Address{}; })) return true;
+  function.largest_group = size - 1;
+  return false;
+}
+
 void LaunchBuilder::launch(const Function& function, int64_t items, Arguments arguments) {
-  const int group = static_cast<int>(std::min<size_t>(tiling_.group, function.largest_group));
-  launch_groups(function, ceil_div(narrow(items), group), group, std::move(arguments));
+  if (items == 0) return;
+  const size_t group = std::bit_floor(std::min<size_t>(tiling_.group, function.largest_group));
+  const auto padded = static_cast<size_t>(round_up(narrow(items), group));
+  list_.launches_.push_back({&function, {padded, group, false}, std::move(arguments)});
 }
 
 void LaunchBuilder::launch_groups(const Function& function, int64_t groups, int group, Arguments arguments) {
   if (groups == 0) return;
+  const auto size = static_cast<size_t>(group);
   // A kernel that needs many registers can have a lower limit than its device.
-  require(
-      group <= function.largest_group,
-      "this OpenCL device runs only {} work-items together in a kernel that needs {}; set BURNISH_OPENCL_STYLE=cpu, or "
-      "use the device \"cpu\"",
-      function.largest_group, group);
+  if (size > function.largest_group) refuse(function, size);
   // Kernels whose work-items cooperate count groups, never work-items.
-  const size_t items = static_cast<size_t>(narrow(groups)) * group;
-  list_.launches_.push_back({&function, items, static_cast<size_t>(group), std::move(arguments)});
+  list_.launches_.push_back({&function, {narrow(groups) * size, size, true}, std::move(arguments)});
 }
 
 }  // namespace burnish::opencl

@@ -73,10 +73,11 @@ class LaunchList final : public Kernel {
 
   struct Launch {
     const Function* function;
-    size_t items;
-    size_t group;
+    Grid grid;
     Arguments arguments;
   };
+
+  bool start(const Launch& launch, FunctionRef<Address(const Array&)> base_of) const;
 
   Queue& queue_;
   std::string name_;
@@ -114,6 +115,9 @@ class LaunchBuilder {
 
   const Function& function(std::string_view file, const std::string& name, DType dtype = DType::Float32) const;
   const Function& generated(const std::string& source, const std::string& name) const;
+  /// Whether the driver runs this kernel in such a group. Since what it reports may be too high, one group is started
+  /// with the arguments `idle`, which must leave it no memory to touch: their arrays are passed as null.
+  bool can_start(const Function& function, int group, const Arguments& idle) const;
   /// At least `items` work-items that do not cooperate.
   void launch(const Function& function, int64_t items, Arguments arguments);
   void launch_groups(const Function& function, int64_t groups, int group, Arguments arguments);

@@ -121,14 +121,16 @@ struct Registry {
 
 std::vector<std::string> describe_devices() {
   std::vector<std::string> descriptions;
-  for (const Hardware& hardware : Registry::instance().hardware) descriptions.push_back(hardware.description);
+  for (const Hardware& hardware : Registry::instance().hardware) {
+    descriptions.push_back(hardware.description + (hardware.defect.empty() ? "" : ", unusable: " + hardware.defect));
+  }
   return descriptions;
 }
 
 size_t count_preferred() {
   const std::vector<Hardware>& hardware = Registry::instance().hardware;
   const size_t gpus = std::ranges::count(hardware, true, &Hardware::is_gpu);
-  return gpus > 0 ? gpus : hardware.size();
+  return gpus > 0 ? gpus : std::ranges::count(hardware, std::string(), &Hardware::defect);
 }
 
 std::shared_ptr<Device> open_device(size_t index) {
@@ -138,9 +140,11 @@ std::shared_ptr<Device> open_device(size_t index) {
   require(index < registry.hardware.size(),
           "there is no device \"opencl:{}\", as the last is \"opencl:{}\"; `burnish devices` lists them", index,
           registry.hardware.size() - 1);
+  const Hardware& hardware = registry.hardware[index];
+  require(hardware.defect.empty(), "\"opencl:{}\", {}, is unusable: {}; update its driver, or use the device \"cpu\"",
+          index, hardware.description, hardware.defect);
   const std::lock_guard lock(registry.mutex);
-  return std::make_shared<OpenClDevice>(registry.queues.try_emplace(index, registry.hardware[index]).first->second,
-                                        index);
+  return std::make_shared<OpenClDevice>(registry.queues.try_emplace(index, hardware).first->second, index);
 }
 
 }  // namespace

@@ -1,6 +1,7 @@
 #include "opencl/queue.h"
 
 #include <algorithm>
+#include <bit>
 #include <cstddef>
 
 #include "base/error.h"
@@ -94,9 +95,21 @@ void Queue::read(Address source, void* target, size_t bytes) {
   const cl_int status = clEnqueueReadBuffer(queue_.get(), memory_of(source.buffer), CL_FALSE, source.offset, bytes,
                                             target, 0, nullptr, &event);
   // The exception frees the targets of earlier reads, which must be over by then.
-  if (status != CL_SUCCESS) clFinish(queue_.get());
+  if (status != CL_SUCCESS) drain();
   check(status, "copy from the device");
   commands_.emplace_back(event);
+}
+
+// NVIDIA's driver reports a kernel that it has ended as a lack of resources, or as an invalid queue.
+void Queue::check_work(cl_int status) const {
+  if (status >= CL_SUCCESS) return;
+  if (status == CL_MEM_OBJECT_ALLOCATION_FAILURE || status == CL_OUT_OF_HOST_MEMORY) check(status, "finish its work");
+  fail(
+      "the OpenCL device gave up on its work (error {}), {}; start the program again with a smaller batch, or use the "
+      "device \"cpu\"",
+      status,
+      hardware_.has_watchdog ? "probably because its display's watchdog ends kernels that take some seconds"
+                             : "because a kernel faulted, took too long or found no memory");
 }
 
 // clFinish also succeeds after a watchdog or a fault has ended a command. The specification promises nothing of the
@@ -106,12 +119,14 @@ void Queue::check_ended_commands() {
     cl_int status = CL_COMPLETE;
     check(clGetEventInfo(commands_.front().get(), CL_EVENT_COMMAND_EXECUTION_STATUS, sizeof status, &status, nullptr),
           "finish its work");
-    require(status >= CL_COMPLETE,
-            "the OpenCL device gave up on its work (error {}), perhaps for want of memory or because a kernel took too "
-            "long; start the program again with a smaller batch, or use the device \"cpu\"",
-            status);
+    check_work(status);
     if (status != CL_COMPLETE) return;
   }
+}
+
+void Queue::drain() {
+  check_work(clFinish(queue_.get()));
+  check_ended_commands();
 }
 
 void Queue::finish() {
@@ -124,7 +139,7 @@ void Queue::finish() {
   }
   IndexFault fault{};
   if (watch.fault) read({watch.fault.get()}, &fault, sizeof fault);
-  check(clFinish(queue_.get()), "finish its work");
+  check_work(clFinish(queue_.get()));
   {
     const std::lock_guard lock(launch_mutex_);
     check_ended_commands();
@@ -159,30 +174,54 @@ const Function& Queue::function(const std::string& source, const std::string& na
     cl_int status = CL_SUCCESS;
     function.kernel.reset(clCreateKernel(built.program.get(), name.c_str(), &status));
     check(status, "find a kernel");
+    size_t largest_group = 0;
     check(clGetKernelWorkGroupInfo(function.kernel.get(), hardware_.id, CL_KERNEL_WORK_GROUP_SIZE, sizeof(size_t),
-                                   &function.largest_group, nullptr),
+                                   &largest_group, nullptr),
           "describe a kernel");
+    function.name = name;
+    function.largest_group = largest_group;
   }
   return function;
 }
 
-void Queue::launch(const Function& function, size_t items, size_t group, FunctionRef<void()> set_arguments) {
+bool Queue::enqueue(const Function& function, size_t items, size_t group) {
+  cl_event event = nullptr;
+  const cl_int status =
+      clEnqueueNDRangeKernel(queue_.get(), function.kernel.get(), 1, nullptr, &items, &group, 0, nullptr, &event);
+  if (status == CL_SUCCESS) {
+    commands_.emplace_back(event);
+    function.has_started = true;
+    return true;
+  }
+  // The error may be that of an earlier kernel, which a watchdog has ended.
+  drain();
+  if (status != CL_OUT_OF_RESOURCES && status != CL_INVALID_WORK_GROUP_SIZE) check(status, "start a kernel");
+  return false;
+}
+
+// A driver may refuse a group that it has reported as possible, when the kernel's registers or local memory do not fit.
+bool Queue::launch(const Function& function, Grid grid, FunctionRef<void()> set_arguments) {
   expect_same_process();
   const std::lock_guard lock(launch_mutex_);
   set_arguments();
-  cl_event event = nullptr;
-  check(clEnqueueNDRangeKernel(queue_.get(), function.kernel.get(), 1, nullptr, &items, &group, 0, nullptr, &event),
-        "start a kernel");
-  commands_.emplace_back(event);
+  size_t group = grid.cooperates ? grid.group : std::min(grid.group, std::bit_floor(function.largest_group.load()));
+  // A refusal drains the queue, so the second try has what earlier kernels held.
+  if (!enqueue(function, grid.items, group)) {
+    while (!enqueue(function, grid.items, group)) {
+      if (grid.cooperates || group == 1) return false;
+      group /= 2;
+    }
+    if (group < grid.group) function.largest_group = group;
+  }
   // Many drivers hold work back until it is flushed, and the device would idle while the host starts the rest.
   constexpr int kFlushedTogether = 32;
   if (++launches_since_finish_ % kFlushedTogether == 0) check(clFlush(queue_.get()), "start a kernel");
   // A long loop would otherwise run far ahead of the device, filling the driver's memory and outrunning Ctrl-C.
   constexpr int kMaxQueued = 1 << 13;
-  if (launches_since_finish_ < kMaxQueued) return;
+  if (launches_since_finish_ < kMaxQueued) return true;
   launches_since_finish_ = 0;
-  check(clFinish(queue_.get()), "finish its work");
-  check_ended_commands();
+  drain();
+  return true;
 }
 
 std::pair<cl_mem, cl_int> Queue::watch_indices(const std::shared_ptr<const std::string>& origin) {

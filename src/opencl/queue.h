@@ -18,7 +18,18 @@ cl_mem memory_of(const Buffer* buffer);
 /// A kernel function, which all operations that use it share.
 struct Function {
   Owned<cl_kernel, clReleaseKernel> kernel;
-  size_t largest_group = 0;
+  std::string name;
+  /// What the driver reports, until a launch shows that it takes less.
+  mutable std::atomic<size_t> largest_group = 0;
+  mutable std::atomic<bool> has_started = false;
+};
+
+/// The work-items of one launch.
+struct Grid {
+  size_t items;
+  size_t group;
+  /// If they do not, the group is a power of two, and any smaller one gives the same results.
+  bool cooperates;
 };
 
 /// One device's in-order queue, with its memory and its programs. There is one for each device, for the life of the
@@ -41,8 +52,9 @@ class Queue {
   bool copy_fault(Address target);
 
   const Function& function(const std::string& source, const std::string& name);
-  /// Calls `set_arguments` and starts the kernel, with no other thread between the two.
-  void launch(const Function& function, size_t items, size_t group, FunctionRef<void()> set_arguments);
+  /// Calls `set_arguments` and starts the kernel, with no other thread between the two. False, having started nothing,
+  /// if the driver finds the group too large for the kernel and no smaller one will do.
+  [[nodiscard]] bool launch(const Function& function, Grid grid, FunctionRef<void()> set_arguments);
   /// For `set_arguments`: where a kernel reports an index out of range, and the number by which it names its operation.
   std::pair<cl_mem, cl_int> watch_indices(const std::shared_ptr<const std::string>& origin);
 
@@ -58,8 +70,12 @@ class Queue {
   };
 
   void expect_same_process() const;
-  /// With `launch_mutex_` held.
+  /// Throws if a wait or a command has ended with an error.
+  void check_work(cl_int status) const;
+  /// These three with `launch_mutex_` held.
   void check_ended_commands();
+  void drain();
+  bool enqueue(const Function& function, size_t items, size_t group);
 
   Hardware hardware_;
   Tiles tiles_;

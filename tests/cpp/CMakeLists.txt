@@ -20,5 +20,6 @@ foreach(folder IN LISTS folders)
 endforeach()
 # It writes its own PNG files and zip archives.
 target_link_libraries(annotated_test PRIVATE PkgConfig::formats)
-# It counts the OpenCL module's calls, by standing in for some of the loader's functions.
+# They count the OpenCL module's calls, or play other drivers, by standing in for some of the loader's functions.
+target_link_options(drivers_test PRIVATE LINKER:--export-dynamic-symbol=cl*)
 target_link_options(trainer_test PRIVATE LINKER:--export-dynamic-symbol=cl*)

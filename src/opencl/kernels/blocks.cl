@@ -91,7 +91,7 @@ void multiply_blocks(IN(float, a), IN(float, b), OUT(float, partials), GemmLayou
   const int thread = get_local_id(0);
   int part = get_group_id(0);
   const int first_column = take(&part, ceil_div(p.columns, BLOCK_COLUMNS)) * BLOCK_COLUMNS;
-  const int first_row = take(&part, ceil_div(p.rows, BLOCK_ROWS)) * BLOCK_ROWS;
+  const int first_row = take(&part, max(ceil_div(p.rows, BLOCK_ROWS), 1)) * BLOCK_ROWS;
   const int begin = part % p.splits * p.chunk;
   const int end = min(begin + p.chunk, p.depth);
   a += a_at + offset_of(p.a_batch, part / p.splits);

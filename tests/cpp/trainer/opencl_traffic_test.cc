@@ -1,10 +1,11 @@
 // What passes between the host and an OpenCL device in a step. The functions here stand in for the loader's, count, and
 // hand each call on.
-#include <dlfcn.h>
-
 #include "api/trainer_access.h"
 #include "burnish/trainer.h"
+#include "support/opencl_loader.h"
 #include "support/tensors.h"
+
+using burnish::testing::hand_on;
 
 namespace {
 
@@ -16,12 +17,6 @@ struct Traffic {
 
 /// If not 0, the status that every command is said to have ended with.
 int forced_status = 0;
-
-template <typename Result, typename... Arguments>
-Result hand_on(const char* name, Arguments... arguments) {
-  static void* const loader = dlopen("libOpenCL.so.1", RTLD_NOW);
-  return reinterpret_cast<Result (*)(Arguments...)>(dlsym(loader, name))(arguments...);
-}
 
 }  // namespace
 
