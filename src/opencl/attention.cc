@@ -1,4 +1,6 @@
-// Attention as products around a softmax. The weights, [B, H, S, T], exist only in the operation's scratch memory.
+// Attention, and where it cannot run in tiles, as products around a softmax. The weights, [B, H, S, T], are then in the
+// operation's scratch memory.
+#include "opencl/attention_tiles.h"
 #include "opencl/gemm.h"
 #include "opencl/operations.h"
 
@@ -63,12 +65,16 @@ class AttentionLauncher {
 }  // namespace
 
 void build_attention(LaunchBuilder& builder) {
+  builder.set_name("attention in tiles");
+  if (attend_in_tiles(builder)) return;
   builder.set_name("attention");
   AttentionLauncher attention(builder, 0);
   multiply(builder, attention.weights(builder.output(1)), attention.input(2), attention.output(0));
 }
 
 void build_attention_grad(LaunchBuilder& builder) {
+  builder.set_name("attention gradient in tiles");
+  if (attend_grad_in_tiles(builder)) return;
   builder.set_name("attention gradient");
   AttentionLauncher attention(builder, 1);
   const Matrices weights = attention.weights({});

@@ -170,7 +170,8 @@ def test_a_gpu_leaves_a_scatter_of_very_many_indices_to_the_cpu(tmp_path):
 EACH_KERNEL = """random copy_spread gather_float32 scatter_sum pointwise_sum_middle pointwise_sum_rows reduce_max
     cumulate_float32_sum top_k_largest matmul_odd_epilogues matmul_split conv_uneven conv_uneven_gradients
     depthwise_dilated depthwise_dilated_gradients pool_max_overlapping_gradients batch_norm_silu_narrow layer_norm_even
-    layer_norm_residual_narrow attention_mask_by_query_gradients pointwise_rows_tails copy_transposed_tiles""".split()
+    layer_norm_residual_narrow attention_hidden_rows_gradients attention_hidden_rows_long attention_two_blocks
+    attention_wide_gradients attention_heads_of_260_gradients pointwise_rows_tails copy_transposed_tiles""".split()
 
 
 @pytest.mark.parametrize(

@@ -97,15 +97,55 @@ void add_norms(Cases& cases) {
                    }});
 }
 
-Value attend(Value q, Value k, Value v, Value mask = {}) {
+Values attend_with_log_sums(Value q, Value k, Value v, Value mask) {
   const AttentionAttrs attrs{1.5F / std::sqrt(static_cast<float>(q.dim(3)))};
-  return q.graph().add(Op::Attention, attrs, {q, k, v, mask})[0];
+  return q.graph().add(Op::Attention, attrs, {q, k, v, mask});
 }
+
+Value attend(Value q, Value k, Value v, Value mask = {}) { return attend_with_log_sums(q, k, v, mask)[0]; }
 
 Tensor causal_mask(int64_t tokens, float hidden) {
   Tensor mask(DType::Float32, {1, 1, tokens, tokens});
   for (int64_t i = 0; i < mask.size(); ++i) mask.values<float>()[i] = i % tokens < i / tokens ? hidden : 0;
   return mask;
+}
+
+/// Its rows hide all keys, all but the last, all but the first, the first half, and none.
+Tensor padding_mask(int64_t keys, float hidden) {
+  Tensor mask(DType::Float32, {1, 1, 5, keys});
+  const std::pair<int64_t, int64_t> spans[] = {{0, keys}, {0, keys - 1}, {1, keys}, {0, keys / 2}};
+  float* row = mask.values<float>().data();
+  for (const auto& [begin, end] : spans) {
+    std::fill(row + begin, row + end, hidden);
+    row += keys;
+  }
+  return mask;
+}
+
+/// Kernels that meet the keys in blocks may find whole blocks hidden, before or after the keys that count.
+void add_padded_attentions(Cases& cases) {
+  const auto padded = [](Operands& o, int64_t keys, const Tensor& mask) {
+    const Value q = o.input({1, 5, 1, 4});
+    const Value k = o.input({1, keys, 1, 4});
+    return attend_with_log_sums(q, k, o.input({1, keys, 1, 3}), o.graph().constant(mask));
+  };
+  for (const int64_t keys : {70, 260}) {
+    const std::string length = keys == 70 ? "" : "_long";
+    cases.push_back(
+        {"attention_hidden_rows" + length, Case::Kinked, [=](Operands& o) -> Values {
+           return {padded(o, keys, padding_mask(keys, -INFINITY))[0], padded(o, keys, padding_mask(keys, -3.4e38F))[0]};
+         }});
+    cases.push_back({"attention_log_sums" + length, Case::ForwardOnly, [=](Operands& o) {
+                       Tensor mask = padding_mask(keys, -INFINITY);
+                       mask.values<float>()[3 * keys] = NAN;
+                       return padded(o, keys, mask);
+                     }});
+  }
+  cases.push_back({"attention_nan", Case::Kinked, [=](Operands& o) -> Values {
+                     Tensor mask = padding_mask(70, -INFINITY);
+                     mask.values<float>()[70] = NAN;
+                     return {padded(o, 70, mask)[0]};
+                   }});
 }
 
 void add_attentions(Cases& cases) {
@@ -118,6 +158,12 @@ void add_attentions(Cases& cases) {
                                    {"odd", 1, 2, 5, 19, 7, 3, {1, 2, 5, 19}},
                                    {"one_query", 2, 2, 1, 21, 16, 16, {2, 1, 1, 21}},
                                    {"mask_by_query", 2, 1, 4, 6, 4, 20, {1, 1, 4, 6}},
+                                   {"many_keys", 1, 1, 1, 270, 8, 5, {1, 1, 1, 270}},
+                                   {"two_blocks", 1, 1, 66, 65, 3, 5, {1, 1, 66, 65}},
+                                   {"wide", 1, 1, 18, 19, 70, 37, {}},
+                                   {"heads_of_128_large", 1, 2, 70, 75, 128, 128, {1, 2, 1, 75}},
+                                   {"heads_of_256_large", 1, 2, 35, 21, 200, 256, {}},
+                                   {"heads_of_260", 1, 1, 2, 3, 260, 4, {}},
                                    {"large", 1, 2, 67, 133, 32, 32, {1, 1, 1, 133}},
                                    {"long_large", 1, 1, 9, 600, 64, 64, {}}};
   for (const AttentionShapes& s : table) {
@@ -149,6 +195,7 @@ void add_layer_cases(Cases& cases) {
   add_pools(cases);
   add_norms(cases);
   add_attentions(cases);
+  add_padded_attentions(cases);
 }
 
 }  // namespace burnish::testing

@@ -252,9 +252,13 @@ void run_attention(bool backward, double scale, const Arrays& x, Arrays& y) {
     for (int64_t t = 0; t < scores.size(); ++t) {
       scores[t] = scale * dot(q, query, k, vector_at(k, b, t, h)) + (mask ? mask.at({b, h, s, t}).real : 0);
     }
+    // Beside the lowest finite number, the logarithm of the sum would vanish.
+    const double top = *std::max_element(scores.begin(), scores.end());
+    if (backward && std::ranges::count(scores, -INFINITY) == std::ssize(scores)) return;
+    for (double& score : scores) score -= top;
     const double total = log_sum_exp(scores);
     const int64_t result = vector_at(backward ? x[0] : y[0], b, s, h);
-    if (!backward) y[1].at(row).real = total;
+    if (!backward) y[1].at(row).real = top + total;
     for (int64_t t = 0; t < scores.size(); ++t) {
       const double weight = std::exp(scores[t] - total);
       const int64_t key = vector_at(k, b, t, h);
