@@ -130,7 +130,7 @@ class Probe {
 
 void print_limits(size_t floats) {
   const std::vector<Hardware> found = find_hardware();
-  require(!found.empty(), "there is no OpenCL device");
+  require(!found.empty() && found.front().defect.empty(), "there is no usable OpenCL device");
   Probe probe(found.front());
   const double flops = probe.flops_per_second();
   fmt::print("{{\"flops_per_second\": {}, \"bytes_per_second\": {}}}\n", flops, probe.bytes_per_second(floats));
