@@ -148,6 +148,19 @@ def test_failures_name_their_cause(run):
     assert 'there is no device "opencl:99"' in run(status=1, device="opencl:99")
     assert "could not build a kernel" in run(status=1, POCL_EXTRA_BUILD_FLAGS="-Dpointwise=1")
     assert "cpu, mobile or desktop" in run(status=1, BURNISH_OPENCL_STYLE="fast")
+    for tiles in ("64x64x16/8x5", "60x64x16/8x4", "64x64x16/8x4,winograd=-1"):
+        assert "BURNISH_OPENCL_TILES has" in run(status=1, BURNISH_OPENCL_TILES=tiles)
+
+
+@pytest.mark.parametrize(("channels", "name"), [(8, "conv winograd"), (9, "conv"), (0, "conv")])
+def test_winograd_takes_layers_with_enough_channels(channels, name, tmp_path):
+    conv = node("Conv", ["x", "w"], ["y"], pads=[1] * 4)
+    model = model_of([conv], {"x": [1, 8, 16, 16]}, {"y": None}, {"w": np.ones((12, 8, 3, 3), np.float32)})
+    (tmp_path / "model.onnx").write_bytes(model)
+    choices = {"BURNISH_OPENCL_STYLE": "desktop", "BURNISH_OPENCL_TILES": f"winograd={channels}"}
+    words = ("bench", tmp_path / "model.onnx", "--device", "opencl", "--runs", 1, "--profile")
+    kernels = command_json(*words, env=os.environ | choices)["profile"]["kernels"]
+    assert [kernel["kernel"] for kernel in kernels if kernel["flops"]] == [name]
 
 
 def test_inspect_names_what_is_left_to_the_cpu(tmp_path):
@@ -168,34 +181,49 @@ def test_a_gpu_leaves_a_scatter_of_very_many_indices_to_the_cpu(tmp_path):
 
 # Between them they start every hand-written kernel.
 EACH_KERNEL = """random copy_spread gather_float32 scatter_sum pointwise_sum_middle pointwise_sum_rows reduce_max
-    cumulate_float32_sum top_k_largest matmul_odd_epilogues matmul_split conv_uneven conv_uneven_gradients
-    depthwise_dilated depthwise_dilated_gradients pool_max_overlapping_gradients batch_norm_silu_narrow layer_norm_even
-    layer_norm_residual_narrow attention_hidden_rows_gradients attention_hidden_rows_long attention_two_blocks
-    attention_wide_gradients attention_heads_of_260_gradients pointwise_rows_tails copy_transposed_tiles""".split()
+    cumulate_float32_sum top_k_largest matmul_odd_epilogues matmul_split matmul_few_rows conv_uneven
+    conv_uneven_gradients depthwise_dilated depthwise_dilated_gradients pool_max_overlapping_gradients
+    batch_norm_silu_narrow layer_norm_even layer_norm_residual_narrow attention_hidden_rows_gradients
+    attention_hidden_rows_long attention_two_blocks attention_wide_gradients attention_heads_of_260_gradients
+    pointwise_rows_tails copy_transposed_tiles""".split()
 
 
 @pytest.mark.parametrize(
-    ("style", "cases"),
+    ("style", "tiles", "cases"),
     [
-        pytest.param("desktop", ":".join(f"OpenCl.{name}" for name in EACH_KERNEL), id="desktop"),
-        pytest.param("desktop", "OpenClPointwise.*", id="pointwise"),
-        pytest.param("mobile", "OpenCl.matmul_odd_epilogues:OpenCl.conv_uneven_gradients", id="mobile"),
+        pytest.param("desktop", "", ":".join(f"OpenCl.{name}" for name in EACH_KERNEL), id="desktop"),
+        pytest.param("desktop", "", "OpenClPointwise.*", id="pointwise"),
+        pytest.param("desktop", "128x128x16/8x8", "OpenCl.matmul_blocks", id="large-block"),
+        pytest.param(
+            "desktop", "winograd=8", "OpenCl.conv_3x3_tiles_gradients:OpenCl.conv_3x3_tiles_epilogues", id="winograd"
+        ),
+        pytest.param("mobile", "", "OpenCl.matmul_odd_epilogues:OpenCl.conv_uneven_gradients", id="mobile"),
         *(
-            pytest.param(style, "OpenCl.*-*large*", marks=pytest.mark.slow, id=f"{style}-all")
+            pytest.param(style, "", "OpenCl.*-*large*", marks=pytest.mark.slow, id=f"{style}-all")
             for style in ("desktop", "mobile", "cpu")
         ),
     ],
 )
-def test_oclgrind_finds_no_race_and_no_stray_access(style, cases, tmp_path):
+def test_oclgrind_finds_no_race_and_no_stray_access(style, tiles, cases, tmp_path):
     """PoCL runs a work-group's items in turn and checks no bounds, which hides faults that a GPU would show."""
     log = tmp_path / "log"
     checks = ["--data-races", "--uniform-writes", "--check-api", "--log", log]
+    choices = {"BURNISH_OPENCL_STYLE": style, "BURNISH_OPENCL_TILES": tiles}
     result = subprocess.run(
         ["oclgrind", *checks, ROOT / "build/bin/primitives_test", f"--gtest_filter={cases}"],
-        env=os.environ | {"BURNISH_OPENCL_STYLE": style, "XDG_CACHE_HOME": str(tmp_path), "BURNISH_SLOW_TESTS": "1"},
+        env=os.environ | choices | {"XDG_CACHE_HOME": str(tmp_path), "BURNISH_SLOW_TESTS": "1"},
         capture_output=True,
         text=True,
     )
     assert result.returncode == 0, result.stdout
     assert result.stdout.count("[       OK ]") >= len(cases.split(":"))
     assert log.read_text() == ""
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("style", ["desktop", "mobile"])
+def test_the_styles_of_gpus_pass_on_the_first_device(style):
+    """Also the large cases, which would take the simulator too long."""
+    words = [ROOT / "build/bin/primitives_test", "--gtest_filter=OpenCl*", "--gtest_brief=1"]
+    result = subprocess.run(words, env=os.environ | {"BURNISH_OPENCL_STYLE": style}, capture_output=True, text=True)
+    assert result.returncode == 0, result.stdout

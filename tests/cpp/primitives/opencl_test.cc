@@ -81,7 +81,8 @@ TEST(OpenClPointwise, IndependentOperationsRunTogether) {
   const std::vector<int64_t> sizes = {7, 2100, 64, 2, 301};
   std::vector<float> want;
   std::vector<float> initial;
-  const BufferPtr buffer = device.allocate(std::accumulate(sizes.begin(), sizes.end(), sizes.size()) * sizeof(float));
+  const BufferPtr buffer =
+      device.allocate(std::accumulate(sizes.begin(), sizes.end(), std::ssize(sizes)) * sizeof(float));
   const GraphPtr graph = engine::new_graph();
   Values results;
   std::vector<Address> inputs;
