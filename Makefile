@@ -121,7 +121,7 @@ fuzz: extension configure-address
 
 UNPACK = mmdebstrap --quiet --mode=$$([ $$(id -u) = 0 ] && echo root || echo chrootless) --variant=extract
 
-ARM_TESTS := int8 dense stream primitives trainer recipe
+ARM_TESTS := int8 low_bit dense stream primitives trainer recipe
 
 # Debian's libraries for Arm, unpacked apart from the system's own. Their absolute links must point into the folder.
 build-arm/sysroot: | packages-arm

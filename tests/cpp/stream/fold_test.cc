@@ -137,30 +137,31 @@ TEST(Fold, RefusesWhatDoesNotFitAndWritesNothing) {
   EXPECT_TRUE(is_close(weights, before, 0));
 }
 
-TEST(Fold, RefusesAResultThatItsTypeCannotHold) {
-  const auto check = [](const char* device) {
-    for (int variant = 0; variant < 8; ++variant) {
-      const DType dtype = variant & 1 ? DType::Float16 : DType::Float32;
-      const float large = variant & 1 ? 300 : 2e36;
-      const FoldOptions options{.in_place = (variant & 2) != 0, .device = device};
-      const auto pair = [&](float first, float second) { return Tensor({2}, std::vector{first, second}).as(dtype); };
-      const auto weights_with = [&](float value) {
-        std::vector<float> values(2 * 37, 1);
-        values[variant & 4 ? 40 : 73] = value;  // inside a vector, or after the last
-        return Tensor({2, 37, 1, 1}, values).as(dtype);
-      };
-      const Tensor weights = weights_with(-large);
-      EXPECT_THAT([&] { fuse_batch_norm(weights, pair(0, 0), pair(1, 0), options); }, FailsWith("channel 1 a weight"));
-      EXPECT_THAT([&] { fuse_batch_norm(weights, pair(large, 0), pair(0, 1), options); },
-                  FailsWith("channel 0 a bias"));
-      EXPECT_TRUE(is_close(weights, weights_with(-large), 0));
-      const Tensor folded = fuse_batch_norm(weights_with(INFINITY), pair(0, 0), pair(1, 0), options).weights;
-      EXPECT_EQ(std::ranges::count(to_doubles(folded), INFINITY), 1);
-    }
-  };
-  for_each_instruction_set([&] { check("cpu"); });
-  check("opencl");
+void check_overflow(const char* device) {
+  for (int variant = 0; variant < 8; ++variant) {
+    const DType dtype = variant & 1 ? DType::Float16 : DType::Float32;
+    const float large = variant & 1 ? 300 : 2e36;
+    const FoldOptions options{.in_place = (variant & 2) != 0, .device = device};
+    const auto pair = [&](float first, float second) { return Tensor({2}, std::vector{first, second}).as(dtype); };
+    const auto weights_with = [&](float value) {
+      std::vector<float> values(2 * 37, 1);
+      values[variant & 4 ? 40 : 73] = value;  // inside a vector, or after the last
+      return Tensor({2, 37, 1, 1}, values).as(dtype);
+    };
+    const Tensor weights = weights_with(-large);
+    EXPECT_THAT([&] { fuse_batch_norm(weights, pair(0, 0), pair(1, 0), options); }, FailsWith("channel 1 a weight"));
+    EXPECT_THAT([&] { fuse_batch_norm(weights, pair(large, 0), pair(0, 1), options); }, FailsWith("channel 0 a bias"));
+    EXPECT_TRUE(is_close(weights, weights_with(-large), 0));
+    const Tensor folded = fuse_batch_norm(weights_with(INFINITY), pair(0, 0), pair(1, 0), options).weights;
+    EXPECT_EQ(std::ranges::count(to_doubles(folded), INFINITY), 1);
+  }
 }
+
+TEST(Fold, RefusesAResultThatItsTypeCannotHold) {
+  for_each_instruction_set([] { check_overflow("cpu"); });
+}
+
+TEST(Fold, RefusesAResultThatItsTypeCannotHoldOnOpenCl) { check_overflow("opencl"); }
 
 }  // namespace
 }  // namespace burnish::testing
