@@ -37,7 +37,8 @@ def test_an_opencl_driver_that_no_vendor_file_names_is_opened(tmp_path, vendors)
     pocl = next(folder / name for folder in drivers.linker_folders() if (folder / name).exists())
     (tmp_path / NVIDIA).symlink_to(pocl)
     before = os.environ | {"OCL_ICD_VENDORS": str(vendors), "LD_LIBRARY_PATH": str(tmp_path)}
-    after = drivers.with_nvidia(before, drivers.gpu_libraries(drivers.library_folders(before)), tmp_path / "new")
+    assert drivers.library_folders(before)[0] == tmp_path.resolve()
+    after = drivers.with_nvidia(before, drivers.gpu_libraries([tmp_path]), tmp_path / "new")
     listed = [json.loads(subprocess.check_output([COMMAND, "devices", "--json"], env=env)) for env in (before, after)]
     assert [[device["name"] for device in devices] for devices in listed] == [["cpu"], ["cpu", "opencl:0"]]
 
