@@ -1,6 +1,6 @@
 """How well `train` does with no options on awkward data, beside a logistic regression on the frozen features.
 
-docs/results.md describes the cases.
+docs/reference/results.md describes the cases.
 """
 
 import argparse

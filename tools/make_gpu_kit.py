@@ -1,4 +1,4 @@
-"""Copies a build into a folder that runs on another distribution: make_gpu_kit.py BUILD KIT. See docs/gpu-kit.md."""
+"""Copies a build into a folder that runs elsewhere: make_gpu_kit.py BUILD KIT. See docs/contributing/gpu-kit.md."""
 
 import os
 import re
@@ -74,7 +74,7 @@ def assemble(build: Path, kit: Path) -> None:
     for folder, target in (("python/burnish", package), ("tools/gpu_kit", kit / "python/gpu_kit")):
         shutil.copytree(ROOT / folder, target, ignore=shutil.ignore_patterns("__pycache__", "run"))
     copy(ROOT / "tools/gpu_kit/run", kit / "run")
-    copy(ROOT / "docs/gpu-kit.md", kit / "README.md")
+    copy(ROOT / "docs/contributing/gpu-kit.md", kit / "README.md")
     for name in BENCHMARKS:
         copy(ROOT / f"benchmarks/{name}.py", kit / f"benchmarks/{name}.py")
 

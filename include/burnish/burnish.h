@@ -1,4 +1,4 @@
-// The whole of the C++ API, and the one header to include. docs/cpp.md is its reference.
+// The whole of the C++ API, and the one header to include. docs/reference/cpp.md is its reference.
 #pragma once
 
 #include "burnish/columns.h"

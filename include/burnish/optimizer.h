@@ -1,4 +1,4 @@
-// docs/training.md has the equations.
+// docs/reference/training.md has the equations.
 #pragma once
 
 #include <optional>

@@ -1,4 +1,4 @@
-"""The optimizers' settings. docs/training.md has the equations."""
+"""The optimizers' settings. docs/reference/training.md has the equations."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass

@@ -1,4 +1,4 @@
-// Sizes that may be left open, so that one graph serves many input shapes. See docs/open-sizes.md.
+// Sizes that may be left open, so that one graph serves many input shapes. See docs/contributing/open-sizes.md.
 #pragma once
 
 #include <fmt/core.h>

@@ -1,4 +1,4 @@
-// Which stored tensors are weights. docs/training.md states the rules.
+// Which stored tensors are weights. docs/reference/training.md states the rules.
 //
 // Edits destroy evidence: a Constant node becomes an initializer, training moves a value. So `optimize` and
 // `untie_weights` first mark each tensor with its role, and a mark outranks the rules. Marks are entries of the

@@ -1,4 +1,4 @@
-// What an ONNX operator's lowering sees of its node, and how it is registered. See docs/adding-an-operator.md.
+// What an operator's lowering sees of its node, and how it is registered. See docs/contributing/adding-an-operator.md.
 #pragma once
 
 #include <initializer_list>
@@ -168,7 +168,7 @@ struct Traits {
   bool differentiable = true;
   /// Names the form of the node if that one cannot run, which is then refused at load; else gives "".
   std::string (*unsupported_form)(const NodeInfo& node) = nullptr;
-  /// For docs/operators.md.
+  /// For docs/reference/operators.md.
   std::string_view note;
   /// The signature of an operator outside the default domain, in the notation of signatures.cc. That file has the
   /// signatures of the default domain.

@@ -6,7 +6,7 @@
 //
 // Everything else visits the rows of `Table table = table_of(options)`:
 //
-//   the flag --margin and its help         cli/parser.cc; a test copies the help to docs/command.md
+//   the flag --margin and its help         cli/parser.cc; a test copies the help to docs/reference/command.md
 //   Python's keyword margin=               keywords.take(table), in python/binding.h
 //   choices and ranges, for all callers    check(table)
 //   a checkpoint's record                  to_record(table, keys) and read_record(record, keys, table), in record.h

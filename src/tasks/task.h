@@ -1,4 +1,4 @@
-// All that the recipe asks of a task. docs/contributing.md says how to add one.
+// All that the recipe asks of a task. docs/contributing/README.md says how to add one.
 #pragma once
 
 #include <map>

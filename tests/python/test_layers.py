@@ -1,4 +1,4 @@
-"""Holds the order of the folders in src/, which docs/architecture.md explains."""
+"""Holds the order of the folders in src/, which docs/contributing/architecture.md explains."""
 
 import re
 

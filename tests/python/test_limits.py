@@ -1,4 +1,4 @@
-"""Past each limit of docs/limits.md, the command names it, within caps on memory and CPU time."""
+"""Past each limit of docs/reference/limits.md, the command names it, within caps on memory and CPU time."""
 
 import gzip
 import resource

@@ -46,7 +46,7 @@ def table(name, group):
 
 
 def test_the_manuals_tables_are_current():
-    page = ROOT / "docs" / "command.md"
+    page = ROOT / "docs/reference/command.md"
     marked = r"(<!-- Generated from `burnish (\w+) --help`: (.*) -->\n\n)(?:\|.*\n)+"
     current, count = re.subn(marked, lambda found: found[1] + table(found[2], found[3]), page.read_text())
     if "BURNISH_UPDATE_DOCS" in os.environ:

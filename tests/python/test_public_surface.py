@@ -109,7 +109,7 @@ def test_the_surface_is_the_recorded_one():
 
 
 def test_the_references_name_all_of_it():
-    pages = {name: (ROOT / "docs" / f"{name}.md").read_text() for name in ("command", "python", "cpp")}
+    pages = {name: (ROOT / f"docs/reference/{name}.md").read_text() for name in ("command", "python", "cpp")}
     assert [line for line in flags() if line.split()[-1] not in pages["command"]] == []
     assert [line for line in signatures() if "(" not in line and line.split(".")[-1] not in pages["python"]] == []
     assert [header.name for header in (ROOT / "include/burnish").iterdir() if header.name not in pages["cpp"]] == []

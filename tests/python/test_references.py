@@ -42,7 +42,7 @@ def workplace(tmp_path, monkeypatch):
 
 
 def test_the_commands():
-    assert re.search(r"new\.jpg +red", shell(examples("command.md", "sh")))
+    assert re.search(r"new\.jpg +red", shell(examples("reference/command.md", "sh")))
 
 
 def test_the_guide_leads_to_a_table_of_answers(tmp_path):
@@ -51,7 +51,7 @@ def test_the_guide_leads_to_a_table_of_answers(tmp_path):
     names = ["daisy", "dandelion", "roses", "sunflowers", "tulips"]
     shutil.rmtree("photos")
     toys.write_photos(tmp_path / "flower_photos", dict(zip(names, colors, strict=True)), each=120)
-    shell(examples("first-fine-tune.md", "sh"))
+    shell(examples("guides/first-fine-tune.md", "sh"))
     rows = list(csv.DictReader((tmp_path / "answers.csv").read_text("utf-8-sig").splitlines()))
     assert [row["label"] for row in rows] == [name for name in names for _ in range(40)]
 
@@ -64,9 +64,9 @@ def test_the_guide_to_texts_leads_to_answers_in_both_runtimes(tmp_path):
     for seed, part in enumerate(("train", "test")):
         toy_encoders.write_table(f"banking/{part}.csv", toy_encoders.tickets(seed=seed), ["text", "category"])
     toy_encoders.write_table("faq.csv", [row[:2] for row in toy_encoders.scored_pairs(40)], ["question", "answer"])
-    assert re.search(r"my card has not arrived +card", shell(examples("text.md", "sh")))
+    assert re.search(r"my card has not arrived +card", shell(examples("guides/text.md", "sh")))
     assert len((tmp_path / "vectors.csv").read_text().splitlines()) == 41
-    assert run(sys.executable, "-c", examples("text.md", "python")) == "card\n"
+    assert run(sys.executable, "-c", examples("guides/text.md", "python")) == "card\n"
 
 
 def test_the_detectors_guide_leads_to_drawn_boxes(tmp_path):
@@ -75,7 +75,7 @@ def test_the_detectors_guide_leads_to_drawn_boxes(tmp_path):
     shutil.copy("detector.onnx", "yolo.onnx")
     shutil.copy("cells/val/images/0.png", "street.jpg")
     Path("data.yaml").write_text("path: cells\n" + Path("cells/data.yaml").read_text())
-    assert "map50" in shell(examples("detectors.md", "sh"))
+    assert "map50" in shell(examples("guides/detectors.md", "sh"))
     assert {path.name for path in Path("out").iterdir()} == {"street.boxes.jpg", "new.boxes.jpg"}
     assert Path("boxes.csv").read_text("utf-8-sig").startswith("input,label,probability,left,top,right,bottom")
 
@@ -83,11 +83,11 @@ def test_the_detectors_guide_leads_to_drawn_boxes(tmp_path):
 def test_the_guide_to_quantizing():
     toys.write_photos(Path("unlabelled"), each=30)
     toys.command("train", "model.onnx", "photos", "-o", "mine.onnx")
-    assert shell(examples("quantizing.md", "sh")).count("Wrote") == 2
+    assert shell(examples("guides/quantizing.md", "sh")).count("Wrote") == 2
 
 
 def test_python(capsys):
-    exec(examples("python.md", "python"), {})
+    exec(examples("reference/python.md", "python"), {})
     assert "red" in capsys.readouterr().out
 
 
@@ -98,7 +98,7 @@ def test_the_readme(capsys):
     assert "red" in capsys.readouterr().out
 
 
-@pytest.mark.parametrize("page", ["training.md", "mpi.md"])
+@pytest.mark.parametrize("page", ["reference/training.md", "guides/mpi.md"])
 def test_a_loop_of_ones_own(page):
     x = np.load("x.npy")
     exec(examples(page, "python"), {"burnish": burnish, "batches": [(x, np.array([0, 1]))]})
@@ -108,14 +108,14 @@ def test_a_loop_of_ones_own(page):
 
 def test_the_guide_feeds_onnx_runtime_as_run_does(capsys):
     toys.command("train", "model.onnx", "photos", "-o", "mine.onnx", "--normalize", "imagenet", "--bgr")
-    exec(examples("first-fine-tune.md", "python"), {})
+    exec(examples("guides/first-fine-tune.md", "python"), {})
     assert capsys.readouterr().out == "red\n"
 
 
 def test_cpp_in_another_project_against_an_installed_copy(tmp_path):
     run("cmake", "--install", ROOT / "build", "--prefix", "prefix")
-    (tmp_path / "CMakeLists.txt").write_text(examples("cpp.md", "cmake"))
-    (tmp_path / "main.cc").write_text(examples("cpp.md", "cpp"))
+    (tmp_path / "CMakeLists.txt").write_text(examples("reference/cpp.md", "cmake"))
+    (tmp_path / "main.cc").write_text(examples("reference/cpp.md", "cpp"))
     run("cmake", "-S", ".", "-B", "build", "-G", "Ninja", f"-DCMAKE_PREFIX_PATH={tmp_path / 'prefix'}")
     run("cmake", "--build", "build")
     assert "red" in run("build/example")

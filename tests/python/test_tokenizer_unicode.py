@@ -95,7 +95,7 @@ def test_pre_tokenizers(pre_tokenizer, around, extent):
 def test_published_tokenizers(model):
     file = Path(hf_hub_download(model, "tokenizer.json")).read_text("utf-8")
     ours, theirs = Tokenizer(file), reference(file)
-    pages = [page.read_text("utf-8") for page in (Path(__file__).parents[2] / "docs").glob("*.md")]
+    pages = [page.read_text("utf-8") for page in (Path(__file__).parents[2] / "docs").rglob("*.md")]
     for text in *pages, *texts("all", "a{}b "):
         assert ours.encode(text, None, NO_LIMIT)[0] == theirs.encode_batch_fast([text])[0].ids
     theirs.enable_truncation(128)

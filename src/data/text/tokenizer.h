@@ -1,4 +1,4 @@
-// Texts to token ids, as Hugging Face's `tokenizers` gives them. docs/tokenizers.md says what is read and refused.
+// Texts to token ids, as Hugging Face's `tokenizers` gives them. See docs/reference/tokenizers.md.
 #pragma once
 
 #include <cstdint>

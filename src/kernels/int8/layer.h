@@ -1,5 +1,5 @@
 // Convolutions and GEMMs of unsigned bytes with constant 8-bit weights, whose 32-bit sums are exact. A GEMM is a 1×1
-// convolution of one long row of pixels. docs/int8-kernels.md describes the algorithms.
+// convolution of one long row of pixels. docs/contributing/int8-kernels.md describes the algorithms.
 #pragma once
 
 #include <memory>

@@ -1,5 +1,5 @@
 // A matrix of 2, 4 or 8 bits with a scale for each block of a column, as the kernels read it.
-// docs/low-bit-kernel.md describes the layout.
+// docs/contributing/low-bit-kernel.md describes the layout.
 #pragma once
 
 #include <cstddef>

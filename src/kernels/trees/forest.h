@@ -1,4 +1,4 @@
-// Ensembles of decision trees. See docs/scikit-learn.md.
+// Ensembles of decision trees. See docs/guides/scikit-learn.md.
 #pragma once
 
 #include <cstdint>

@@ -1,4 +1,4 @@
-// A checkpoint is an ONNX model that runs as it is; docs/training.md describes what else it holds.
+// A checkpoint is an ONNX model that runs as it is; docs/reference/training.md describes what else it holds.
 #pragma once
 
 #include <filesystem>

@@ -1,4 +1,4 @@
-// What every loss provides. docs/contributing.md says how to add one.
+// What every loss provides. docs/contributing/README.md says how to add one.
 #pragma once
 
 #include <memory>

@@ -1,4 +1,4 @@
-// The optimizers' equations, for one weight. docs/training.md states them in the users' terms.
+// The optimizers' equations, for one weight. docs/reference/training.md states them in the users' terms.
 #pragma once
 
 #include <map>

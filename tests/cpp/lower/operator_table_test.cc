@@ -9,7 +9,7 @@
 namespace burnish::lower {
 namespace {
 
-constexpr const char* kPage = "../docs/operators.md";
+constexpr const char* kPage = "../docs/reference/operators.md";
 constexpr std::string_view kMarker = "<!-- The rest is generated; adding-an-operator.md says how. -->\n";
 
 /// `summary` ends the sentence that counts the operators.
