@@ -12,16 +12,19 @@ foreach(module burnish_opencl burnish_mpi burnish_heif)
   endif()
 endforeach()
 install(TARGETS burnish_cli)
-install(TARGETS burnish EXPORT burnish)
 
 if(SKBUILD)
+  # A wheel holds no links.
+  install(TARGETS burnish LIBRARY NAMELINK_SKIP)
   install(TARGETS burnish_python DESTINATION .)
   return()
 endif()
 
+install(TARGETS burnish EXPORT burnish)
 include(CMakePackageConfigHelpers)
 set(config_folder ${CMAKE_INSTALL_LIBDIR}/cmake/burnish)
-write_basic_package_version_file(burnishConfigVersion.cmake COMPATIBILITY SameMinorVersion)
+# A project that asks for an earlier version still compiles. Its programs must be built again, which the soname says.
+write_basic_package_version_file(burnishConfigVersion.cmake COMPATIBILITY SameMajorVersion)
 install(EXPORT burnish FILE burnishConfig.cmake NAMESPACE burnish:: DESTINATION ${config_folder})
 install(FILES ${PROJECT_BINARY_DIR}/burnishConfigVersion.cmake DESTINATION ${config_folder})
 install(DIRECTORY include/burnish TYPE INCLUDE)

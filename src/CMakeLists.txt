@@ -20,6 +20,8 @@ list(FILTER sources EXCLUDE REGEX "/data/image/heif/module\\.cc$")
 add_library(burnish SHARED ${sources} ${schema}.cc)
 target_include_directories(burnish PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 add_library(burnish::burnish ALIAS burnish)
+# The public structs gain fields from one minor version to the next.
+set_target_properties(burnish PROPERTIES SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
 target_precompile_headers(burnish PRIVATE ${BURNISH_COMMON_HEADERS})
 # Loops over pixels, which every sample of every epoch passes through, and over matrices.
 set(hot_loops data/image/resize.cc data/image/depth.cc data/image/input_format.cc tasks/head/pooled_features.cc

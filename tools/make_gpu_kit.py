@@ -79,7 +79,9 @@ def assemble(build: Path, kit: Path) -> None:
         copy(ROOT / f"benchmarks/{name}.py", kit / f"benchmarks/{name}.py")
 
     own = {build / "bin" / name: package / "bin" / name for name in PROGRAMS}
-    own |= {build / "lib" / name: package / "lib" / name for name in ("libburnish.so", "libburnish_opencl.so")}
+    for name in ("libburnish.so", "libburnish_opencl.so"):
+        library = (build / "lib" / name).resolve()
+        own[library] = package / "lib" / library.name
     own |= {build / "python/burnish/_core.abi3.so": package / "_core.abi3.so"}
     libraries = system_libraries(list(own))
     # Under its own name, a library would also be given to all else in the process that asks for the system's.

@@ -152,7 +152,7 @@ def test_images_of_unreadable_formats_are_counted_however_quiet():
 def test_heic_without_its_module_gets_advice():
     for folder, name in (("bin", "burnish"), ("lib", "libburnish.so")):
         Path(folder).mkdir()
-        shutil.copy(COMMAND.parents[1] / folder / name, folder)
+        shutil.copy((COMMAND.parents[1] / folder / name).resolve(), folder)
     Path("a.heic").write_bytes(b"\0\0\0\x18ftypheic" + bytes(12))
     words = "bin/burnish run model.onnx a.heic --normalize unit".split()
     result = subprocess.run(words, capture_output=True, text=True, env={"LD_LIBRARY_PATH": "lib"})
