@@ -7,7 +7,7 @@
 #include "api/model_access.h"
 #include "api/model_files.h"
 #include "base/fork_safe_mutex.h"
-#include "edit/metadata.h"
+#include "edit/metadata/metadata.h"
 #include "edit/order.h"
 #include "onnx/config_files.h"
 #include "onnx/io.h"

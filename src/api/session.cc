@@ -5,7 +5,7 @@
 
 #include "api/model_access.h"
 #include "api/session_access.h"
-#include "edit/inference.h"
+#include "edit/convert/inference.h"
 #include "engine/runner.h"
 
 namespace burnish {

@@ -4,9 +4,9 @@
 
 #include "api/model_access.h"
 #include "api/trainer_access.h"
+#include "edit/convert/inference.h"
 #include "edit/defaults.h"
-#include "edit/inference.h"
-#include "edit/optimize.h"
+#include "edit/optimize/optimize.h"
 #include "train/learner.h"
 #include "train/prepare_model.h"
 

@@ -17,8 +17,8 @@
 #include "cli/feeds.h"
 #include "cli/text.h"
 #include "data/image/preprocessing.h"
-#include "edit/image_hints.h"
-#include "edit/metadata.h"
+#include "edit/metadata/image_hints.h"
+#include "edit/metadata/metadata.h"
 
 namespace burnish {
 

@@ -12,7 +12,7 @@
 #include "data/array_statistics.h"
 #include "data/formats/arrays.h"
 #include "data/string_arrays.h"
-#include "edit/estimators.h"
+#include "edit/heads/estimators.h"
 #include "edit/nodes.h"
 #include "edit/sample_axis.h"
 #include "train/batching.h"

@@ -8,7 +8,7 @@
 #include "base/error.h"
 #include "base/hash.h"
 #include "base/json.h"
-#include "edit/metadata.h"
+#include "edit/metadata/metadata.h"
 
 namespace burnish::data {
 namespace {

@@ -14,8 +14,8 @@
 #include "data/table/inputs.h"
 #include "data/table/text_columns.h"
 #include "data/text/text_dataset.h"
-#include "edit/backbone.h"
-#include "edit/metadata.h"
+#include "edit/heads/backbone.h"
+#include "edit/metadata/metadata.h"
 #include "edit/sample_axis.h"
 
 namespace burnish::data {

@@ -4,8 +4,8 @@
 
 #include "base/numbers.h"
 #include "edit/nodes.h"
-#include "edit/roles.h"
 #include "edit/scope.h"
+#include "edit/weights/roles.h"
 #include "onnx/walk.h"
 
 namespace burnish::edit {

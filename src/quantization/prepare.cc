@@ -2,15 +2,15 @@
 
 #include <algorithm>
 
+#include "edit/convert/dequantize.h"
+#include "edit/convert/float16.h"
+#include "edit/convert/opset.h"
+#include "edit/convert/unfuse.h"
 #include "edit/defaults.h"
-#include "edit/dequantize.h"
-#include "edit/float16.h"
-#include "edit/opset.h"
-#include "edit/optimize.h"
+#include "edit/optimize/optimize.h"
+#include "edit/optimize/passes.h"
 #include "edit/order.h"
-#include "edit/passes.h"
 #include "edit/storage.h"
-#include "edit/unfuse.h"
 #include "train/checkpoint/checkpoint.h"
 
 namespace burnish::quantization {

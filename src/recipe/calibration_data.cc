@@ -10,7 +10,7 @@
 #include "base/hash.h"
 #include "base/wording.h"
 #include "data/unlabelled.h"
-#include "edit/training_record.h"
+#include "edit/metadata/training_record.h"
 
 namespace burnish::recipe {
 namespace {

@@ -12,7 +12,7 @@
 #include "base/rows.h"
 #include "base/wording.h"
 #include "data/unlabelled.h"
-#include "edit/metadata.h"
+#include "edit/metadata/metadata.h"
 #include "onnx/io.h"
 #include "options/rows.h"
 #include "quantization/prepare.h"

@@ -12,7 +12,7 @@
 #include "base/numbers.h"
 #include "base/shape.h"
 #include "base/wording.h"
-#include "edit/training_record.h"
+#include "edit/metadata/training_record.h"
 #include "options/rows.h"
 
 namespace burnish::recipe {

@@ -7,7 +7,7 @@
 #include "base/files.h"
 #include "base/interrupts.h"
 #include "base/wording.h"
-#include "edit/estimators.h"
+#include "edit/heads/estimators.h"
 #include "options/rows.h"
 #include "recipe/advice.h"
 #include "recipe/checkpoint_claim.h"

@@ -5,7 +5,7 @@
 #include "burnish/train.h"
 #include "data/dataset.h"
 #include "data/image/preprocessing.h"
-#include "edit/model_kind.h"
+#include "edit/weights/model_kind.h"
 
 namespace burnish::tasks {
 

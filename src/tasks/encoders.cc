@@ -4,10 +4,10 @@
 
 #include "base/error.h"
 #include "data/text/text_dataset.h"
-#include "edit/backbone.h"
-#include "edit/dequantize.h"
-#include "edit/token_table.h"
-#include "edit/weights.h"
+#include "edit/convert/dequantize.h"
+#include "edit/heads/backbone.h"
+#include "edit/weights/token_table.h"
+#include "edit/weights/weights.h"
 
 namespace burnish::tasks {
 

@@ -2,7 +2,7 @@
 #include "api/model_access.h"
 #include "base/error.h"
 #include "base/wording.h"
-#include "edit/unfuse.h"
+#include "edit/convert/unfuse.h"
 #include "tasks/classify/classify.h"
 #include "tasks/detect/detect.h"
 #include "tasks/embed/embed.h"

@@ -2,7 +2,7 @@
 
 #include "api/batch_runner.h"
 #include "api/model_access.h"
-#include "edit/unfold.h"
+#include "edit/convert/unfold.h"
 
 namespace burnish::tasks {
 

@@ -6,7 +6,7 @@
 
 #include "base/deferred.h"
 #include "base/error.h"
-#include "edit/weights.h"
+#include "edit/weights/weights.h"
 #include "engine/compile.h"
 #include "engine/feeds.h"
 #include "graph/ops.h"

@@ -6,7 +6,7 @@
 
 #include "base/error.h"
 #include "edit/sample_axis.h"
-#include "edit/weights.h"
+#include "edit/weights/weights.h"
 #include "engine/compile.h"
 #include "options/trainer_rows.h"
 

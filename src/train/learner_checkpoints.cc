@@ -3,7 +3,7 @@
 #include <array>
 
 #include "base/error.h"
-#include "edit/weights.h"
+#include "edit/weights/weights.h"
 #include "train/learner.h"
 
 namespace burnish::training {

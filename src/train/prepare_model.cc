@@ -3,13 +3,13 @@
 #include <algorithm>
 
 #include "base/error.h"
-#include "edit/head.h"
+#include "edit/convert/unfuse.h"
+#include "edit/heads/head.h"
+#include "edit/metadata/training_record.h"
 #include "edit/nodes.h"
 #include "edit/scope.h"
 #include "edit/storage.h"
-#include "edit/training_record.h"
-#include "edit/unfuse.h"
-#include "edit/weights.h"
+#include "edit/weights/weights.h"
 #include "train/checkpoint/checkpoint.h"
 #include "train/losses/names.h"
 

@@ -8,8 +8,8 @@
 #include "base/numbers.h"
 #include "data/image/decode.h"
 #include "data/image/resize.h"
-#include "edit/image_hints.h"
-#include "edit/metadata.h"
+#include "edit/metadata/image_hints.h"
+#include "edit/metadata/metadata.h"
 
 namespace burnish::data {
 namespace {

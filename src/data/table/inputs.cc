@@ -12,7 +12,7 @@
 #include "data/table/recorded_columns.h"
 #include "data/table/text_columns.h"
 #include "data/text/text_format.h"
-#include "edit/estimators.h"
+#include "edit/heads/estimators.h"
 
 namespace burnish::data {
 namespace {

@@ -5,7 +5,7 @@
 #include "api/model_access.h"
 #include "base/error.h"
 #include "base/json.h"
-#include "edit/metadata.h"
+#include "edit/metadata/metadata.h"
 
 namespace burnish::data {
 namespace {

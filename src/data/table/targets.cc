@@ -18,7 +18,7 @@
 #include "data/table/flags.h"
 #include "data/table/label_lists.h"
 #include "data/table/recorded_columns.h"
-#include "edit/training_record.h"
+#include "edit/metadata/training_record.h"
 
 namespace burnish::data {
 namespace {

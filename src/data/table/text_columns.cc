@@ -11,7 +11,7 @@
 #include "data/table/flags.h"
 #include "data/table/recorded_columns.h"
 #include "data/table/targets.h"
-#include "edit/training_record.h"
+#include "edit/metadata/training_record.h"
 
 namespace burnish::data {
 namespace {

@@ -13,9 +13,9 @@
 #include "base/text.h"
 #include "base/wording.h"
 #include "data/image/preprocessing.h"
-#include "edit/backbone.h"
-#include "edit/metadata.h"
-#include "edit/token_table.h"
+#include "edit/heads/backbone.h"
+#include "edit/metadata/metadata.h"
+#include "edit/weights/token_table.h"
 
 namespace burnish::data {
 namespace {

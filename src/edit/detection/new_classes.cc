@@ -9,10 +9,10 @@
 #include "edit/detection/class_axis.h"
 #include "edit/evaluate.h"
 #include "edit/nodes.h"
+#include "edit/optimize/passes.h"
 #include "edit/order.h"
-#include "edit/passes.h"
-#include "edit/roles.h"
 #include "edit/storage.h"
+#include "edit/weights/roles.h"
 
 namespace burnish::edit {
 namespace {

@@ -8,8 +8,8 @@
 #include "base/error.h"
 #include "base/wording.h"
 #include "data/folded_name.h"
-#include "edit/class_lists.h"
-#include "edit/metadata.h"
+#include "edit/metadata/class_lists.h"
+#include "edit/metadata/metadata.h"
 
 namespace burnish::classify {
 namespace {

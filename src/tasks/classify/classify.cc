@@ -5,9 +5,9 @@
 
 #include "api/model_access.h"
 #include "base/error.h"
-#include "edit/estimators.h"
-#include "edit/metadata.h"
-#include "edit/training_record.h"
+#include "edit/heads/estimators.h"
+#include "edit/metadata/metadata.h"
+#include "edit/metadata/training_record.h"
 #include "report/class_sections.h"
 #include "tasks/choices.h"
 #include "tasks/classify/absent_classes.h"

@@ -5,8 +5,8 @@
 
 #include "base/error.h"
 #include "base/wording.h"
-#include "edit/head.h"
-#include "edit/metadata.h"
+#include "edit/heads/head.h"
+#include "edit/metadata/metadata.h"
 #include "tasks/classify/classes.h"
 #include "tasks/classify/targets.h"
 

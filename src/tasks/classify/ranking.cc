@@ -6,10 +6,10 @@
 
 #include "api/model_access.h"
 #include "base/error.h"
-#include "edit/class_lists.h"
-#include "edit/logits.h"
-#include "edit/metadata.h"
-#include "edit/training_record.h"
+#include "edit/heads/logits.h"
+#include "edit/metadata/class_lists.h"
+#include "edit/metadata/metadata.h"
+#include "edit/metadata/training_record.h"
 #include "onnx/ml.h"
 #include "tasks/classify/classes.h"
 

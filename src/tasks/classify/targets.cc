@@ -8,7 +8,7 @@
 #include "base/numbers.h"
 #include "base/wording.h"
 #include "data/array_statistics.h"
-#include "edit/training_record.h"
+#include "edit/metadata/training_record.h"
 
 namespace burnish::classify {
 namespace {

@@ -9,8 +9,8 @@
 #include "base/error.h"
 #include "base/memory.h"
 #include "base/numbers.h"
-#include "edit/backbone.h"
-#include "edit/head.h"
+#include "edit/heads/backbone.h"
+#include "edit/heads/head.h"
 #include "edit/sample_axis.h"
 #include "train/batching.h"
 

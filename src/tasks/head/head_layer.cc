@@ -2,8 +2,8 @@
 
 #include "base/error.h"
 #include "base/rows.h"
-#include "edit/head.h"
-#include "edit/weights.h"
+#include "edit/heads/head.h"
+#include "edit/weights/weights.h"
 
 namespace burnish::tasks {
 

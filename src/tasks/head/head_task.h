@@ -4,8 +4,8 @@
 #include <optional>
 
 #include "data/sample_reader.h"
-#include "edit/head.h"
-#include "edit/model_kind.h"
+#include "edit/heads/head.h"
+#include "edit/weights/model_kind.h"
 #include "tasks/head/features.h"
 #include "tasks/head/head_fit.h"
 #include "tasks/head/scored_output.h"

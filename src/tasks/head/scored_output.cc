@@ -9,9 +9,9 @@
 #include "base/numbers.h"
 #include "base/wording.h"
 #include "data/array_statistics.h"
-#include "edit/head.h"
+#include "edit/heads/head.h"
+#include "edit/metadata/training_record.h"
 #include "edit/sample_axis.h"
-#include "edit/training_record.h"
 #include "onnx/ml.h"
 #include "train/losses/names.h"
 

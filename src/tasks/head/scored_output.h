@@ -8,7 +8,7 @@
 #include "burnish/evaluate.h"
 #include "burnish/trainer.h"
 #include "data/samples.h"
-#include "edit/logits.h"
+#include "edit/heads/logits.h"
 
 namespace burnish::tasks {
 

@@ -4,9 +4,9 @@
 #include "base/error.h"
 #include "base/numbers.h"
 #include "base/wording.h"
-#include "edit/flat_targets.h"
-#include "edit/head.h"
-#include "edit/training_record.h"
+#include "edit/heads/flat_targets.h"
+#include "edit/heads/head.h"
+#include "edit/metadata/training_record.h"
 #include "onnx/properties.h"
 #include "tasks/head/head_task.h"
 #include "tasks/regress/error_metric.h"
@@ -99,7 +99,7 @@ class Regression final : public tasks::HeadTask {
     return {true, "The model gets a new head for " + counted(width, "output")};
   }
 
-  /// See edit/flat_targets.h.
+  /// See edit/heads/flat_targets.h.
   bool was_flat_;
 };
 

@@ -7,9 +7,9 @@
 #include "base/error.h"
 #include "base/numbers.h"
 #include "data/image/preprocessing.h"
-#include "edit/metadata.h"
+#include "edit/metadata/metadata.h"
+#include "edit/metadata/training_record.h"
 #include "edit/nodes.h"
-#include "edit/training_record.h"
 
 namespace burnish::segment {
 namespace {

@@ -6,7 +6,7 @@
 
 #include "burnish/evaluate.h"
 #include "data/image/image.h"
-#include "edit/logits.h"
+#include "edit/heads/logits.h"
 
 namespace burnish::segment {
 

@@ -11,7 +11,7 @@
 #include "base/wording.h"
 #include "data/annotated/mask_dataset.h"
 #include "data/random.h"
-#include "edit/classifier.h"
+#include "edit/heads/classifier.h"
 #include "edit/nodes.h"
 #include "edit/storage.h"
 #include "tasks/head/ridge.h"

@@ -5,8 +5,8 @@
 #include <numeric>
 
 #include "data/annotated/class_names.h"
-#include "edit/model_kind.h"
-#include "edit/roles.h"
+#include "edit/weights/model_kind.h"
+#include "edit/weights/roles.h"
 
 namespace burnish::segment {
 

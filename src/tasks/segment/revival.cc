@@ -4,8 +4,8 @@
 
 #include "data/random.h"
 #include "edit/nodes.h"
-#include "edit/roles.h"
-#include "edit/weights.h"
+#include "edit/weights/roles.h"
+#include "edit/weights/weights.h"
 #include "tasks/head/matrix.h"
 
 namespace burnish::segment {

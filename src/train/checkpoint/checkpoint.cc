@@ -6,9 +6,9 @@
 #include "base/error.h"
 #include "base/hash.h"
 #include "base/memory.h"
-#include "edit/metadata.h"
+#include "edit/metadata/metadata.h"
 #include "edit/order.h"
-#include "edit/roles.h"
+#include "edit/weights/roles.h"
 #include "onnx/io.h"
 #include "onnx/walk.h"
 

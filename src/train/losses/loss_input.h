@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "edit/logits.h"
+#include "edit/heads/logits.h"
 #include "graph/graph.h"
 
 namespace burnish::training {

@@ -1,11 +1,11 @@
 // The edits that training uses. tests/python/test_optimize.py and test_heads.py judge written files by ONNX Runtime.
 #include "api/inspect.h"
 #include "api/model_access.h"
-#include "edit/head.h"
-#include "edit/logits.h"
-#include "edit/metadata.h"
+#include "edit/heads/head.h"
+#include "edit/heads/logits.h"
+#include "edit/metadata/metadata.h"
 #include "edit/nodes.h"
-#include "edit/weights.h"
+#include "edit/weights/weights.h"
 #include "support/tensors.h"
 
 namespace burnish::testing {

@@ -1,7 +1,7 @@
 // Checkpoints whose checksum is right and whose record is not.
 #include "train/checkpoint/checkpoint.h"
 
-#include "edit/metadata.h"
+#include "edit/metadata/metadata.h"
 #include "model/scratch.h"
 #include "onnx/io.h"
 #include "support/tensors.h"
