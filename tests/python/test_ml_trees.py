@@ -115,11 +115,19 @@ def test_two_classes_with_weights_for_one(weights, base_values, transform):
         assert_node("TreeEnsembleClassifier", X, "label scores", **common, **weighted("class", [1, 2], [1, 1], weights))
 
 
-@pytest.mark.parametrize("base_values", [None, [0.1], [0.1, 0.15]])
+@pytest.mark.parametrize("base_values", [None, [0.1]])
 def test_two_classes_with_weights_for_both(base_values):
     trees = STUMP | weighted("class", [1, 1, 2, 2], [0, 1, 0, 1], [0.2, -0.2, -0.3, 0.3])
     options = {"classlabels_strings": ["no", "yes"], "post_transform": "LOGISTIC", "base_values": base_values}
     assert_node("TreeEnsembleClassifier", X, "label scores", **trees, **options)
+
+
+def test_each_of_two_classes_has_its_own_weights_and_base_value():
+    """CatBoost writes a bias so. ONNX Runtime gives the second class the first's weights, and so the other label."""
+    trees = STUMP | weighted("class", [1, 1, 2, 2], [0, 1, 0, 1], [2.0, -2.0, -3.0, 3.0])
+    options = {"classlabels_int64s": [5, 7], "base_values": [-0.5, 0.5]}
+    label, scores = apply("TreeEnsembleClassifier", X, "label scores", **trees, **options)
+    assert (label.tolist(), scores.tolist()) == ([5, 7], [[1.5, -1.5], [-3.5, 3.5]])
 
 
 def test_the_label_of_two_scores_is_that_of_the_greater():

@@ -101,7 +101,7 @@ Value lower_tree_ensemble(const Context& node) {
   return cast(transformed_targets(ensemble.scores(node.input(0)), transform), node.input(0).dtype());
 }
 
-/// With two classes, exporters give weights for one alone, and mean them for the second whichever they name.
+/// With two classes, most exporters give weights for one alone, and mean them for the second whichever they name.
 struct TreeClassifier {
   enum class Form {
     /// A score for each class, of which the greatest wins.
@@ -110,8 +110,6 @@ struct TreeClassifier {
     OneScore,
     /// Two scores, of which `column` has all weights and decides.
     OneColumn,
-    /// Two classes with weights and base values: the first's weights and the second's base value give a margin.
-    Margin,
   };
 
   explicit TreeClassifier(const NodeInfo& node) : labels(class_labels(node)), transform(post_transform_of(node)) {
@@ -125,12 +123,9 @@ struct TreeClassifier {
 
   void choose_binary_form(Trees& trees, std::vector<double>& base_values) {
     column = trees.weights[0].target;
+    if (std::ranges::count(trees.weights, column, &Trees::Weight::target) < std::ssize(trees.weights)) return;
     is_probability = std::ranges::all_of(trees.weights, [](const Trees::Weight& one) { return one.value >= 0; });
-    if (std::ranges::count(trees.weights, column, &Trees::Weight::target) < std::ssize(trees.weights)) {
-      if (base_values.size() < 2) return;
-      form = Form::Margin;
-      base_values = {base_values[1]};
-    } else if (column == 0 && base_values.size() < 2) {
+    if (column == 0 && base_values.size() < 2) {
       form = Form::OneScore;
       trees.targets = 1;
     } else {
@@ -152,10 +147,8 @@ Values lower_tree_classifier(const Context& node) {
   using enum TreeClassifier::Form;
   const auto& [labels, transform, ensemble, form, column, is_probability] = prepared<TreeClassifier>(node);
   Value scores = ensemble.scores(node.input(0));
-  if (form == Margin) scores = both_classes(slice(scores, 1, 0, 1), false, PostTransform::None);
-  const Value choices = form == EachClass || form == Margin
-                            ? arg_extreme(scores, 1, true)
-                            : greater(slice(scores, 1, column, 1), is_probability ? 0.5 : 0.0);
+  const Value choices = form == EachClass ? arg_extreme(scores, 1, true)
+                                          : greater(slice(scores, 1, column, 1), is_probability ? 0.5 : 0.0);
   scores = form == OneScore ? both_classes(scores, is_probability, transform) : transformed_targets(scores, transform);
   return {chosen_labels(labels, choices), cast(scores, DType::Float32)};
 }
