@@ -95,6 +95,19 @@ Axes normalize_axes(Axes axes, int64_t rank) {
 
 Value checked_indices(Value indices, Dim size) { return gather(iota(indices.graph(), size), indices, 0); }
 
+Value checked_ids(Value ids) {
+  const auto check = [](std::span<const Tensor> operands, std::span<Tensor> results) {
+    for (int64_t* next = results[0].values<int64_t>().data(); const int64_t id : operands[0].values<int64_t>()) {
+      require(id >= 0, "index {} is out of range, as none may be negative; check the values that the model is given",
+              id);
+      *next++ = id;
+    }
+  };
+  require(is_integer(ids.dtype()), "indices must be integers, not {}", name_of(ids.dtype()));
+  const Value wide = cast(ids, DType::Int64);
+  return ids.graph().add(Op::HostCall, HostCallAttrs{"check ids", check, {wide.type()}}, {wide})[0];
+}
+
 Value take(Value x, const std::vector<int64_t>& indices, int64_t axis) {
   const int64_t count = std::ssize(indices);
   if (count == 0) return slice(x, axis, 0, 0);

@@ -39,6 +39,8 @@ Axes normalize_axes(Axes axes, int64_t rank);
 
 /// Indices into an axis of `size`, as int64 in [0, size). Negative ones count from the end; others fail the run.
 Value checked_indices(Value indices, Dim size);
+/// Integer ids or positions, as int64. They never count from the end, so a negative one fails the run.
+Value checked_ids(Value ids);
 /// A gather of indices in [0, size) that are known now, which is a view where they are evenly spaced.
 Value take(Value x, const std::vector<int64_t>& indices, int64_t axis);
 /// Where in `shape`, flattened, the elements lie that `indices` picks along an axis.

@@ -6,7 +6,18 @@ from onnx import helper
 from onnxruntime.capi._pybind_state import get_all_operator_schema
 
 import burnish
-from microsoft_cases import FLOAT_CASES, INT4, LOW_BIT_CASES, QUANTIZED_CASES, RANDOM, UINT4, fixed, levels, scales
+from microsoft_cases import (
+    FLOAT_CASES,
+    INT4,
+    LOW_BIT_CASES,
+    QUANTIZED_CASES,
+    RANDOM,
+    UINT4,
+    case,
+    fixed,
+    levels,
+    scales,
+)
 from small_graphs import apply, assert_close, model, node, one_node, run, run_in_onnxruntime
 from test_operator_cases import Weight, drawn
 from test_operator_cases import test_gradient as assert_gradient_of_case
@@ -57,6 +68,35 @@ def test_weights_of_a_few_bits_that_are_fed_take_the_spelled_out_form(op_type, o
     single, first = one_node(op_type, *arrays, **options)
     feeds = {f"x{i}": np.asarray(array) for i, array in enumerate(arrays) if array is not None}
     assert_close(run(model(single.graph.node, feeds), feeds)[0], run(single, first)[0])
+
+
+IDS, FAULTY_IDS = np.int32([[0, 1]]), np.int32([[0, -1]])
+EMBEDDINGS = (fixed(5, 8), fixed(4, 8), fixed(2, 8), fixed(8), fixed(8), None)
+PAIR, ROTATION = fixed(1, 2, 16), (fixed(4, 8), fixed(4, 8))
+NEXT_TOKEN = (*[fixed(1, 1, 16)] * 3, *[fixed(1, 1, 1, 16)] * 2, np.int32([1]), np.int32(2))
+
+
+@pytest.mark.parametrize(
+    ("op_type", "operands", "options"),
+    [
+        case("EmbedLayerNormalization", FAULTY_IDS, IDS, *EMBEDDINGS, IDS, outputs="y n"),
+        case("EmbedLayerNormalization", IDS, FAULTY_IDS, *EMBEDDINGS, IDS, outputs="y n"),
+        case("EmbedLayerNormalization", IDS, IDS, *EMBEDDINGS, FAULTY_IDS, outputs="y n"),
+        case("RotaryEmbedding", PAIR, np.int64(FAULTY_IDS), *ROTATION),
+        case("RotaryEmbedding", PAIR, np.int64([-1]), *ROTATION),
+        case("RotaryEmbedding", PAIR, *ROTATION, np.int64(FAULTY_IDS), num_heads=1, domain="", opset=23),
+        case(
+            "MRotaryEmbedding", PAIR, np.int64([IDS, IDS, FAULTY_IDS]), *ROTATION, num_heads=1, mrope_section=[4, 2, 2]
+        ),
+        case("GroupQueryAttention", *NEXT_TOKEN, *ROTATION, [[-1]], num_heads=1, kv_num_heads=1, do_rotary=1),
+    ],
+)
+def test_a_negative_id_does_not_count_from_the_end(op_type, operands, options):
+    single, first = one_node(op_type, *operands, **options)
+    feeds = {f"x{i}": np.asarray(array) for i, array in enumerate(operands) if array is not None}
+    for source, given in ((single, first), (model(single.graph.node, feeds, opset=23), feeds)):
+        with pytest.raises(burnish.Error, match=rf"{op_type} node .*index -1 is out of range"):
+            run(source, given)
 
 
 @pytest.mark.parametrize("accuracy", [0, 4])

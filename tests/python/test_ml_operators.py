@@ -85,8 +85,9 @@ def test_features_are_picked_and_joined():
     for x in (X, X[0], X[None], WORDS):
         feeds = {"x": x, "i": np.int64([[2], [0]])}
         assert_as_onnxruntime(ml_model([ml_node("ArrayFeatureExtractor", "x i")], feeds), feeds)
-    with pytest.raises(state.InvalidArgument, match="index 3 is out of range"):
-        session_of(ml_model([ml_node("ArrayFeatureExtractor", "x i")], feeds)).run(None, feeds | {"i": [[3]]})
+    for index in (3, -1):
+        with pytest.raises(state.InvalidArgument, match=f"index {index} is out of range"):
+            session_of(ml_model([ml_node("ArrayFeatureExtractor", "x i")], feeds)).run(None, feeds | {"i": [[index]]})
     feeds = {"a": X, "b": X[:, :2, None].copy()}
     assert_as_onnxruntime(ml_model([ml_node("FeatureVectorizer", "a b", inputdimensions=[4, 1])], feeds), feeds)
 

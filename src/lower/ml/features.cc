@@ -48,7 +48,7 @@ Value lower_binarizer(const Context& node) {
 Value lower_array_feature_extractor(const Context& node) {
   const Value x = node.input(0);
   require(x.rank() > 0, "a scalar has no features");
-  return gather(x.rank() == 1 ? unsqueeze(x, 0) : x, flatten(node.input(1)), -1);
+  return gather(x.rank() == 1 ? unsqueeze(x, 0) : x, checked_ids(flatten(node.input(1))), -1);
 }
 
 /// Each input is cut or filled with zeros to its stated width.

@@ -103,7 +103,8 @@ Value lower_rotary_embedding(const Context& node) {
       node.integer("rotary_embedding_dim", 0) == 0 ? x.dim(3) : Dim(node.count("rotary_embedding_dim"));
   require(width % 2 == 0 && width <= x.dim(3), "it cannot rotate {} of {} features", width, x.dim(3));
   const auto angles = [&](size_t index) {
-    const Value rows = node.has_input(3) ? gather(node.input(index, 2), node.input(3, 2), 0) : node.input(index, 3);
+    const Value rows =
+        node.has_input(3) ? gather(node.input(index, 2), checked_ids(node.input(3, 2)), 0) : node.input(index, 3);
     require(rows.dim(2) == width / 2, "its caches must hold {} angles for each position", width / 2);
     return unsqueeze(rows, has_heads ? 1 : 2);
   };

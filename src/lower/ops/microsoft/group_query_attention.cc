@@ -182,8 +182,8 @@ Value positioned(const Context& node, const TokenCache& cache, Value x, size_t n
   Value places = squeeze(cache.query_positions(), 3);
   if (const Value given = node.optional_input(kPositionIds)) {
     // Of a prompt's positions, only the very first counts.
-    places = cache.is_prompt() ? places + cast(entry(flatten(given), 0, 0), DType::Int64)
-                               : unsqueeze(slice(node.input(kPositionIds, 2), 1, 0, x.dim(2)), 1);
+    places = cache.is_prompt() ? places + checked_ids(entry(flatten(given), 0, 0))
+                               : unsqueeze(checked_ids(slice(node.input(kPositionIds, 2), 1, 0, x.dim(2))), 1);
   }
   return rotate_pairs(x, gather(node.input(kCosines, 2), places, 0), gather(node.input(kSines, 2), places, 0),
                       node.flag("rotary_interleaved"));

@@ -50,7 +50,7 @@ Values embed_and_normalize(const Context& node, Value position_ids, FunctionRef<
   const Value ids = node.input(kIds, 2);
   const auto looked_up = [&](size_t table, Value indices) {
     require(broadcast_shapes(indices.shape(), ids.shape()) == ids.shape(), "its ids differ in shape");
-    return real(table, gather(node.input(table, 2), indices, 0));
+    return real(table, gather(node.input(table, 2), checked_ids(indices), 0));
   };
   const Value positions = node.input(kPositions, 2);
   require(position_ids || ids.dim(1) <= positions.dim(0), "it has positions for {} tokens; give it no more",

@@ -29,7 +29,7 @@ Value rotate_heads(const Context& node, FunctionRef<Value(Value table)> angles) 
 }
 
 Value lower_positional_rotation(const Context& node) {
-  const Value ids = cast(node.input(1), DType::Int64);
+  const Value ids = checked_ids(node.input(1));
   // One number is the position of the first token.
   const Value places = ids.rank() == 2 ? ids : unsqueeze(iota(node.graph(), node.input(0).dim(-2)) + as_scalar(ids), 0);
   require(places.dim(1) == node.input(0).dim(-2), "it needs a position for each token");
@@ -38,7 +38,7 @@ Value lower_positional_rotation(const Context& node) {
 
 /// A token has a position in time, height and width, and each pair of features follows one of them.
 Value lower_multimodal_rotation(const Context& node) {
-  const Value ids = node.input(1, 3);
+  const Value ids = checked_ids(node.input(1, 3));
   const Shape& sections = node.integers("mrope_section");
   const int64_t layout = node.integer("mrope_layout", 0);
   require(ids.dim(0) == 3 && sections.size() == 3, "it needs three positions for each token, and three sections");
