@@ -11,7 +11,7 @@ from onnx import TensorProto
 from onnxruntime.quantization import quantize_dynamic
 
 import burnish
-from microsoft_cases import fixed, levels, scales
+from microsoft_cases import INT4, fixed, levels, scales
 from small_graphs import assert_close, model, node, one_node, run, run_in_onnxruntime
 from toy_encoders import POSITIONS, TABLE, WIDTH, embeddings, run_alone, tickets, tokenizer, write_table
 from toys import command, declare
@@ -102,6 +102,30 @@ def test_a_fused_and_quantized_encoder_runs_and_trains():
     train("int8.onnx", "tickets.csv", lr=0.01, optimizer="adamw")
     assert text_accuracy() > 0.9
     assert not [name for name in operators("out.onnx") if name.startswith("Q")]
+
+
+@pytest.mark.parametrize(
+    ("zero", "options", "step", "activation"),
+    [
+        (np.int16(0), {}, 1e-3, set()),
+        (np.int16(-32768), {}, 1e-3, {"Relu"}),
+        (np.uint16(0), {}, 6 / 255, {"Relu"}),
+        (np.uint16(0), {}, 6 / 65535, {"Clip"}),
+        (np.int8(-128), {}, 6 / 255, {"Clip"}),
+        (np.zeros((), INT4), {}, 1, set()),
+        (None, {}, 0.05, {"Relu"}),
+        (None, {"output_dtype": TensorProto.INT8}, 0.05, set()),
+    ],
+)
+def test_training_puts_back_only_the_activation_that_the_levels_stood_for(zero, options, step, activation):
+    tensors = {"first": drawn(4, 8), "last": drawn(8, 3, seed=1), "step": np.float32(step)}
+    tensors |= {} if zero is None else {"zero": zero}
+    grid = "step" if zero is None else "step zero"
+    nodes = [node("MatMul", "x first", "h"), node("QuantizeLinear", f"h {grid}", "q", **options)]
+    nodes += [node("DequantizeLinear", f"q {grid}", "rounded"), node("MatMul", "rounded last")]
+    onnx.save(model(nodes, [declare("x", ["batch", 4])], [declare("y", ["batch", 3])], **tensors), "rounded.onnx")
+    burnish.train("rounded.onnx", {"x": drawn(30, 4), "target": np.arange(30) % 3}, "out.onnx", epochs=1, quiet=True)
+    assert operators("out.onnx") & {"Relu", "Clip", "QuantizeLinear"} == activation
 
 
 def save_optimized(source, path, level=onnxruntime.GraphOptimizationLevel.ORT_ENABLE_EXTENDED):

@@ -89,14 +89,16 @@ class Dequantizer {
   }
 
   /// Quantizers leave out a ReLU or a ReLU6 where the range of the levels does its work. `node` takes `value` there.
+  /// Without a zero point, the type of the levels is not known, and so neither is their range.
   void limit(onnx::Node& node, const std::string& value, const Tensor& scale, const Tensor& zero_point) {
-    constexpr float kLevels = 255, kRelu6 = 6;
+    constexpr float kRelu6 = 6;
     constexpr int64_t kBoundsAsInputs = 11;
-    const float lowest = zero_point && zero_point.dtype() == DType::Int8 ? -128 : 0;
-    const bool starts_at_zero =
-        scale.size() == 1 && (!zero_point || zero_point.as(DType::Float32).values<float>()[0] == lowest);
-    if (!starts_at_zero) return become(node, "Identity", {value});
-    const bool ends_at_six = std::abs(scale.as(DType::Float32).values<float>()[0] * kLevels - kRelu6) < 1e-3F;
+    if (scale.size() != 1 || zero_point.size() != 1) return become(node, "Identity", {value});
+    const float steps = std::ldexp(1.F, 8 * static_cast<int>(zero_point.bytes())) - 1;
+    const bool is_signed = zero_point.dtype() == DType::Int8 || zero_point.dtype() == DType::Int16;
+    const float lowest = is_signed ? -(steps + 1) / 2 : 0;
+    if (zero_point.as(DType::Float32).values<float>()[0] != lowest) return become(node, "Identity", {value});
+    const bool ends_at_six = std::abs(scale.as(DType::Float32).values<float>()[0] * steps - kRelu6) < 1e-3F;
     if (!ends_at_six || opset_of(scope_.model()) < kBoundsAsInputs) return become(node, "Relu", {value});
     become(node, "Clip",
            {value, store("zero", Tensor(DType::Float32, {})), store("six", Tensor({}, std::vector{kRelu6}))});
@@ -112,6 +114,14 @@ class Dequantizer {
     for (const std::string& output : node.outputs) holds_reals_[output] = levels;
   }
 
+  /// Absent if it is not stored, or of a type that a Tensor cannot hold.
+  Tensor zero_point_of(const onnx::Node& quantizer) {
+    if (!input_of(quantizer, 2).empty()) return constant(quantizer, 2);
+    const auto type = static_cast<onnx::ElementType>(integer_attribute(quantizer, "output_dtype", 0));
+    const std::optional<DType> dtype = type == onnx::ElementType::Undefined ? DType::UInt8 : onnx::to_dtype(type);
+    return dtype ? Tensor(*dtype, {}) : Tensor();
+  }
+
   void drop_quantization(onnx::Node& node) {
     const Tensor scale = constant(node, 1);
     if (!scale || !readers_.contains(node.outputs[0])) return;
@@ -120,7 +130,7 @@ class Dequantizer {
         source != nullptr && is(*source, {"Conv", "ConvTranspose", "Gemm", "MatMul", "Add", "BatchNormalization"});
     holds_reals_[node.outputs[0]] = {scale, constant(node, 2)};
     const std::string value = node.inputs[0];
-    may_hide_relu ? limit(node, value, scale, constant(node, 2)) : become(node, "Identity", {value});
+    may_hide_relu ? limit(node, value, scale, zero_point_of(node)) : become(node, "Identity", {value});
   }
 
   void drop_dequantization(onnx::Node& node) {
