@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "base/error.h"
+#include "edit/new_nodes.h"
 
 namespace burnish::edit {
 
@@ -54,7 +55,7 @@ float real_attribute(const onnx::Node& node, std::string_view name, float fallba
 
 void set_integer_attribute(onnx::Node& node, std::string name, int64_t value) {
   erase_attribute(node, name);
-  node.attributes.push_back({.name = std::move(name), .kind = onnx::Attribute::Kind::Int, .ints = {value}});
+  node.attributes.push_back(integer_valued(std::move(name), value));
 }
 
 void erase_attribute(onnx::Node& node, std::string_view name) {

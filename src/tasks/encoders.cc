@@ -6,6 +6,7 @@
 #include "data/text/text_dataset.h"
 #include "edit/convert/dequantize.h"
 #include "edit/heads/backbone.h"
+#include "edit/heads/pooling.h"
 #include "edit/weights/token_table.h"
 #include "edit/weights/weights.h"
 

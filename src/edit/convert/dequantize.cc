@@ -8,6 +8,7 @@
 #include "edit/convert/unfuse.h"
 #include "edit/evaluate.h"
 #include "edit/metadata/metadata.h"
+#include "edit/new_nodes.h"
 #include "edit/nodes.h"
 #include "edit/optimize/passes.h"
 #include "edit/order.h"
@@ -40,7 +41,7 @@ struct Levels {
 
 class Dequantizer {
  public:
-  explicit Dequantizer(onnx::Model& model) : scope_(model), evaluator_(scope_) {
+  explicit Dequantizer(onnx::Model& model) : scope_(model), evaluator_(scope_), added_(scope_) {
     for (onnx::Node& node : model.graph.nodes) {
       for (const std::string& input : node.inputs) readers_[input] = &node;
     }
@@ -63,11 +64,9 @@ class Dequantizer {
         pass_reals_on(node);
       }
     }
+    added_.finish();
     return has_changed_;
   }
-
-  /// New nodes, since none may join the graph while the scope lives.
-  std::vector<onnx::Node> added;
 
  private:
   Tensor constant(const onnx::Node& node, size_t slot) {
@@ -76,9 +75,7 @@ class Dequantizer {
 
   std::string store(std::string name, Tensor values) {
     if (name.ends_with("_quantized")) name.erase(name.rfind('_'));
-    name = scope_.fresh_name(name);
-    scope_.add_initializer(make_stored(name, std::move(values)));
-    return name;
+    return added_.store(name, std::move(values));
   }
 
   void become(onnx::Node& node, const char* op, std::vector<std::string> inputs) {
@@ -207,11 +204,8 @@ class Dequantizer {
     // The graph optimizer gives the two scales in either order.
     const size_t scale = takes_floats || !constant(node, 3) ? 2 : 3;
     if (x.empty() || !widen_operand(node, 1, scale, takes_floats ? 3 : 5)) return;
-    if (const std::string bias = input_of(node, takes_floats ? 4 : 6); !bias.empty()) {
-      added.push_back(
-          {.op_type = "Add", .inputs = {scope_.fresh_name(node.outputs[0] + "_sums"), bias}, .outputs = node.outputs});
-      node.outputs[0] = added.back().inputs[0];
-    }
+    if (const std::string bias = input_of(node, takes_floats ? 4 : 6); !bias.empty())
+      added_.add_after(node, "Add").inputs.push_back(bias);
     node.domain.clear();
     become(node, "MatMul", {x, input_of(node, 1)});
   }
@@ -243,11 +237,10 @@ class Dequantizer {
     for (const size_t slot : {1, 2}) {
       const Tensor levels = constant(node, slot), scale = constant(node, 6 + 2 * slot);
       if (!levels || !scale || levels.shape().size() != 3) return;
-      const onnx::Node transpose{
-          .op_type = "Transpose",
-          .inputs = {inputs[slot]},
-          .outputs = {"rows"},
-          .attributes = {{.name = "perm", .kind = onnx::Attribute::Kind::Ints, .ints = {0, 2, 1}}}};
+      const onnx::Node transpose{.op_type = "Transpose",
+                                 .inputs = {inputs[slot]},
+                                 .outputs = {"rows"},
+                                 .attributes = {list_valued("perm", {0, 2, 1})}};
       const Tensor rows = evaluator_.run(transpose, {levels}, levels.bytes()).at(0);
       const Tensor reals = real_values(rows.reshaped({scale.size(), rows.size() / std::max<int64_t>(scale.size(), 1)}),
                                        scale, constant(node, 7 + 2 * slot), 0);
@@ -303,8 +296,7 @@ class Dequantizer {
 
   void limit_result(onnx::Node& node, const Tensor& y_scale, const Tensor& y_zero) {
     holds_reals_[node.outputs[0]] = {y_scale, y_zero};
-    onnx::Node& after = added.emplace_back(onnx::Node{.outputs = node.outputs});
-    node.outputs[0] = scope_.fresh_name(node.outputs[0] + "_sums");
+    onnx::Node& after = added_.add_after(node, "Identity");
     limit(after, node.outputs[0], y_scale, y_zero);
   }
 
@@ -333,6 +325,7 @@ class Dequantizer {
 
   Scope scope_;
   Evaluator evaluator_;
+  NewNodes added_;
   std::unordered_map<std::string, onnx::Node*> readers_;
   /// Values that were levels, and are now the numbers that those stood for.
   std::unordered_map<std::string, Levels> holds_reals_;
@@ -351,7 +344,6 @@ bool dequantize(onnx::Model& model) {
   mark_roles(edited, lift_constants(edited));
   Dequantizer dequantizer(edited);
   if (!dequantizer.run()) return false;
-  std::ranges::move(dequantizer.added, std::back_inserter(edited.graph.nodes));
   edited.graph.value_info.clear();
   sort_nodes(edited);
   unfuse_layers(edited);

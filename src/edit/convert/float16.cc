@@ -6,6 +6,7 @@
 
 #include "base/numbers.h"
 #include "edit/magnitude.h"
+#include "edit/new_nodes.h"
 #include "edit/nodes.h"
 #include "edit/scope.h"
 #include "edit/storage.h"
@@ -98,7 +99,7 @@ onnx::Node make_cast(const std::string& input, const std::string& output, int64_
   if (opset >= 6) {
     set_integer_attribute(cast, "to", static_cast<int>(onnx::ElementType::Float32));
   } else {
-    cast.attributes.push_back({.name = "to", .kind = onnx::Attribute::Kind::String, .strings = {"FLOAT"}});
+    cast.attributes.push_back(text_valued("to", "FLOAT"));
   }
   return cast;
 }

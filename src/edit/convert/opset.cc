@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "edit/new_nodes.h"
 #include "edit/nodes.h"
 #include "edit/order.h"
 #include "edit/ranks.h"
@@ -31,11 +32,6 @@ constexpr MovedAttribute kMovedAttributes[] = {
     {"Split", "split", 1, 13},    {"ReduceSum", "axes", 1, 13},
 };
 
-void set_text_attribute(onnx::Node& node, std::string name, std::string value) {
-  node.attributes.push_back(
-      {.name = std::move(name), .kind = onnx::Attribute::Kind::String, .strings = {std::move(value)}});
-}
-
 void move_attributes(onnx::Node& node, int64_t opset, Scope& scope) {
   for (const auto& [op_type, name, slot, since] : kMovedAttributes) {
     const onnx::Attribute* attribute = opset < since && is(node, op_type) ? node.find(name) : nullptr;
@@ -59,27 +55,23 @@ void raise_resize(onnx::Node& node, const Scope& scope) {
           "{} shrinks by rules that later opsets lack; export the model with opset 13 or newer", describe(node));
   node.op_type = "Resize";
   node.inputs.insert(node.inputs.begin() + 1, "");
-  set_text_attribute(node, "coordinate_transformation_mode", "asymmetric");
-  if (is_nearest) set_text_attribute(node, "nearest_mode", "floor");
+  node.attributes.push_back(text_valued("coordinate_transformation_mode", "asymmetric"));
+  if (is_nearest) node.attributes.push_back(text_valued("nearest_mode", "floor"));
 }
 
 /// The old ones work on their axis and all later ones together.
-void raise_softmax(onnx::Node& node, std::optional<int64_t> rank, const Scope& scope, std::vector<onnx::Node>& added) {
+void raise_softmax(onnx::Node& node, std::optional<int64_t> rank, NewNodes& added) {
   const int64_t axis = integer_attribute(node, "axis", 1);
   if (axis == -1 || rank == axis + 1) return set_integer_attribute(node, "axis", axis);
-  const std::string result = node.outputs[0], shape = scope.fresh_name(result + "_shape");
-  added.push_back({.op_type = "Shape", .inputs = {node.inputs[0]}, .outputs = {shape}});
-  added.push_back({.op_type = "Flatten", .inputs = {node.inputs[0]}, .outputs = {scope.fresh_name(result + "_rows")}});
-  set_integer_attribute(added.back(), "axis", axis);
+  const std::string result = node.outputs[0], shape = added.add(result + "_shape", "Shape", {node.inputs[0]});
+  node.inputs[0] = added.add(result + "_rows", "Flatten", {node.inputs[0]}, {integer_valued("axis", axis)});
   set_integer_attribute(node, "axis", 1);
-  node.inputs[0] = added.back().outputs[0];
-  node.outputs[0] = scope.fresh_name(result + "_flat");
-  added.push_back({.op_type = "Reshape", .inputs = {node.outputs[0], shape}, .outputs = {result}});
+  added.add_after(node, "Reshape").inputs.push_back(shape);
 }
 
 void raise_graph(Scope& scope, const Ranks* outer, int64_t opset) {
   const Ranks ranks(scope, outer);
-  std::vector<onnx::Node> added;
+  NewNodes added(scope);
   for (onnx::Node& node : scope.graph().nodes) {
     onnx::for_each_subgraph(node, [&](onnx::Graph& graph) {
       Scope inner(graph, scope);
@@ -95,9 +87,9 @@ void raise_graph(Scope& scope, const Ranks* outer, int64_t opset) {
     if (is(node, "BatchNormalization")) erase_attribute(node, "spatial");
     if (is(node, "Scatter")) node.op_type = "ScatterElements";
     if (is(node, {"Upsample", "Resize"}) && opset < 11) raise_resize(node, scope);
-    if (is(node, {"Softmax", "LogSoftmax", "Hardmax"})) raise_softmax(node, ranks.of(node.inputs[0]), scope, added);
+    if (is(node, {"Softmax", "LogSoftmax", "Hardmax"})) raise_softmax(node, ranks.of(node.inputs[0]), added);
   }
-  std::ranges::move(added, std::back_inserter(scope.graph().nodes));
+  added.finish();
 }
 
 }  // namespace

@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "edit/evaluate.h"
+#include "edit/new_nodes.h"
 #include "edit/nodes.h"
 #include "edit/optimize/passes.h"
 #include "edit/order.h"
@@ -64,7 +65,7 @@ double filter_factor(std::span<const double> filter, double variance) {
   return squares > 0 ? std::min(factor, kLargestDeviation / std::sqrt(variance)) : 1;
 }
 
-onnx::Node unfold(onnx::Node& conv, std::span<const double> moments, Scope& scope, Evaluator& evaluator) {
+void unfold(onnx::Node& conv, std::span<const double> moments, Scope& scope, Evaluator& evaluator, NewNodes& added) {
   const Tensor stored = evaluator.value_of(conv.inputs[1]),
                old_bias = evaluator.value_of(conv.inputs[2]).as(DType::Float64);
   Tensor filters = stored.as(DType::Float64).clone();
@@ -82,49 +83,32 @@ onnx::Node unfold(onnx::Node& conv, std::span<const double> moments, Scope& scop
   }
   const std::string stem = conv.inputs[1], bias_name = conv.inputs[2];
   scope.set_operand(conv, 1, filters.as(stored.dtype()), stem);
-  onnx::Node norm{
-      .op_type = "BatchNormalization",
-      .inputs = {scope.fresh_name(conv.outputs[0] + "_sums")},
-      .outputs = conv.outputs,
-      .attributes = {{.name = "epsilon", .kind = onnx::Attribute::Kind::Float, .floats = {kUnfoldedEpsilon}}}};
+  onnx::Node& norm = added.add_after(conv, "BatchNormalization");
+  norm.attributes = {real_valued("epsilon", kUnfoldedEpsilon)};
   for (const auto& [suffix, values] :
        {std::pair(".scale", &scale), {".shift", &bias}, {".mean", &mean}, {".variance", &variance}}) {
-    onnx::StoredTensor tensor =
-        make_stored(scope.fresh_name(bias_name + suffix), Tensor({channels}, *values).as(stored.dtype()));
-    if (values == &scale || values == &bias) mark_role(tensor, Role::Weight);
-    norm.inputs.push_back(tensor.name);
-    scope.add_initializer(std::move(tensor));
+    const std::optional<Role> role = values == &scale || values == &bias ? std::optional(Role::Weight) : std::nullopt;
+    norm.inputs.push_back(added.store(bias_name + suffix, Tensor({channels}, *values).as(stored.dtype()), role));
   }
   conv.inputs.pop_back();
-  conv.outputs = {norm.inputs[0]};
-  return norm;
 }
 
 }  // namespace
 
 std::optional<onnx::Model> model_of_moments(const onnx::Model& model) {
   onnx::Model probe = with_marked_roles(model);
-  const Scope scope(probe);
+  Scope scope(probe);
   Evaluator evaluator(scope);
-  std::vector<onnx::Node> added;
-  const auto add = [&](const char* op, std::vector<std::string> inputs) {
-    return added
-        .emplace_back(onnx::Node{.op_type = op,
-                                 .inputs = std::move(inputs),
-                                 .outputs = {scope.fresh_name(fmt::format("moment {}", added.size()))}})
-        .outputs[0];
-  };
+  NewNodes added(scope);
   std::vector<std::string> moments;
   for (const onnx::Node* conv : unfoldable(scope, evaluator)) {
-    const std::string floats = add("Cast", {conv->outputs[0]});
-    set_integer_attribute(added.back(), "to", static_cast<int>(DType::Float32));
-    moments.push_back(add("GlobalAveragePool", {floats}));
-    moments.push_back(add("GlobalAveragePool", {add("Mul", {floats, floats})}));
+    const std::string floats = added.cast("floats", conv->outputs[0], DType::Float32);
+    for (const std::string& power : {floats, added.add("squares", "Mul", {floats, floats})})
+      moments.push_back(added.add("moment", "GlobalAveragePool", {power}));
   }
   if (moments.empty()) return std::nullopt;
-  probe.graph.outputs = {{.name = add("Concat", moments)}};
-  set_integer_attribute(added.back(), "axis", 1);
-  std::ranges::move(added, std::back_inserter(probe.graph.nodes));
+  probe.graph.outputs = {{.name = added.add("moments", "Concat", moments, {integer_valued("axis", 1)})}};
+  added.finish();
   remove_dead_code(probe);
   finalize(probe);
   return probe;
@@ -132,17 +116,17 @@ std::optional<onnx::Model> model_of_moments(const onnx::Model& model) {
 
 void unfold_batch_norms(onnx::Model& model, std::span<const double> moments) {
   model = with_marked_roles(model);
-  std::vector<onnx::Node> norms;
   Scope scope(model);
+  NewNodes added(scope);
   Evaluator evaluator(scope);
   for (onnx::Node* conv : unfoldable(scope, evaluator)) {
     const size_t count = 2 * evaluator.value_of(conv->inputs[1]).shape()[0];
     const std::span<const double> own = moments.first(count);
     moments = moments.subspan(count);
     if (std::ranges::all_of(own, [](double value) { return std::isfinite(value); }))
-      norms.push_back(unfold(*conv, own, scope, evaluator));
+      unfold(*conv, own, scope, evaluator, added);
   }
-  std::ranges::move(norms, std::back_inserter(model.graph.nodes));
+  added.finish();
   sort_nodes(model);
   remove_dead_code(model);
   finalize(model);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "edit/new_nodes.h"
 #include "edit/nodes.h"
 #include "edit/order.h"
 #include "edit/scope.h"
@@ -19,10 +20,6 @@ bool is_fused_layer(const onnx::Node& node) {
          (node.op_type == "FusedConv" || node.op_type == "FusedGemm" || node.op_type == "EmbedLayerNormalization");
 }
 
-onnx::Attribute real_valued(std::string name, float value) {
-  return {.name = std::move(name), .kind = onnx::Attribute::Kind::Float, .floats = {value}};
-}
-
 bool has_parameter(std::string_view activation, std::string_view name) {
   const bool has_beta = activation == "HardSigmoid" || activation == "ScaledTanh" || activation == "ParametricSoftplus";
   if (name == "beta") return has_beta;
@@ -32,24 +29,18 @@ bool has_parameter(std::string_view activation, std::string_view name) {
 
 class Unfuser {
  public:
-  explicit Unfuser(onnx::Model& model) : scope_(model) {}
+  explicit Unfuser(onnx::Model& model) : scope_(model), added_(scope_) {}
 
-  void unfuse(onnx::Node& node) { node.op_type.starts_with("Fused") ? split_layer(node) : split_embedding(node); }
-
-  /// New nodes, since none may join the graph while the scope lives.
-  std::vector<onnx::Node> added;
-
- private:
-  /// Returns the name of its result.
-  std::string add(const std::string& op, std::vector<std::string> inputs, const std::string& stem) {
-    added.push_back({.op_type = op, .inputs = std::move(inputs), .outputs = {scope_.fresh_name(stem + "_" + op)}});
-    return added.back().outputs[0];
+  void run() {
+    for (onnx::Node& node : scope_.graph().nodes) {
+      if (is_fused_layer(node)) node.op_type.starts_with("Fused") ? split_layer(node) : split_embedding(node);
+    }
+    added_.finish();
   }
 
-  std::string store(const std::string& stem, Tensor values) {
-    const std::string name = scope_.fresh_name(stem);
-    scope_.add_initializer(make_stored(name, std::move(values)));
-    return name;
+ private:
+  std::string add(const std::string& op, std::vector<std::string> inputs, const std::string& stem) {
+    return added_.add(stem + "_" + op, op, std::move(inputs));
   }
 
   void split_layer(onnx::Node& node) {
@@ -64,19 +55,18 @@ class Unfuser {
     if (clips && (parameters.size() != 2 || weights == nullptr)) return;
 
     const std::string result = node.outputs[0];
-    std::string value = node.outputs[0] = scope_.fresh_name(result + "_sums");
-    if (!input_of(node, 3).empty()) value = add("Add", {value, node.inputs[3]}, result);
-    onnx::Node last{.op_type = activation, .inputs = {value}, .outputs = {result}};
+    onnx::Node& last = added_.add_after(node, activation);
+    if (!input_of(node, 3).empty()) last.inputs[0] = add("Add", {last.inputs[0], node.inputs[3]}, result);
     const DType dtype = clips ? weights->data.dtype() : DType::Float32;
     for (size_t i = 0; i < std::min<size_t>(parameters.size(), 2); ++i) {
-      if (clips) last.inputs.push_back(store(result + "_bound", Tensor({}, std::vector{parameters[i]}).as(dtype)));
+      if (clips)
+        last.inputs.push_back(added_.store(result + "_bound", Tensor({}, std::vector{parameters[i]}).as(dtype)));
       if (!clips) last.attributes.push_back(real_valued(i == 0 ? "alpha" : "beta", parameters[i]));
     }
     for (const std::string name : {"alpha", "beta", "gamma"}) {
       if (node.find("activation_" + name) != nullptr && has_parameter(activation, name))
         last.attributes.push_back(real_valued(name, real_attribute(node, "activation_" + name, 0)));
     }
-    added.push_back(std::move(last));
     std::erase_if(node.attributes, [](const onnx::Attribute& given) { return given.name.starts_with("activation"); });
     node.inputs.resize(std::min<size_t>(node.inputs.size(), 3));
     node.op_type.erase(0, std::string_view("Fused").size());
@@ -91,20 +81,20 @@ class Unfuser {
     };
     if ((is_read(1) && input(kMask).empty()) || input(kSegments).empty() != input(kSegmentIds).empty()) return;
     const std::string stem = node.outputs[0];
-    const auto list_of = [&](int64_t number) { return store(stem + "_index", Tensor({1}, std::vector{number})); };
+    const auto list_of = [&](int64_t number) {
+      return added_.store(stem + "_index", Tensor({1}, std::vector{number}));
+    };
 
     if (is_read(1)) {
-      const std::string one = store(stem + "_one", Tensor({}, std::vector<int32_t>{1}));
-      const std::string counted = add("Cast", {add("Equal", {input(kMask), one}, stem)}, stem);
-      set_integer_attribute(added.back(), "to", static_cast<int64_t>(onnx::ElementType::Int32));
-      onnx::Node lengths{.op_type = "ReduceSum", .inputs = {counted}, .outputs = {node.outputs[1]}};
+      const std::string one = added_.store(stem + "_one", Tensor({}, std::vector<int32_t>{1}));
+      const std::string counted = added_.cast(stem + "_Cast", add("Equal", {input(kMask), one}, stem), DType::Int32);
+      onnx::Node& lengths = added_.add({.op_type = "ReduceSum", .inputs = {counted}, .outputs = {node.outputs[1]}});
       set_integer_attribute(lengths, "keepdims", 0);
       if (opset_of(scope_.model()) >= 13) {
         lengths.inputs.push_back(list_of(1));
       } else {
-        lengths.attributes.push_back({.name = "axes", .kind = onnx::Attribute::Kind::Ints, .ints = {1}});
+        lengths.attributes.push_back(list_valued("axes", {1}));
       }
-      added.push_back(std::move(lengths));
     }
     std::string places;
     if (input(kPositionIds).empty()) {
@@ -116,7 +106,7 @@ class Unfuser {
     std::string total = add("Add", {add("Gather", {input(kWords), input(kIds)}, stem), places}, stem);
     if (!input(kSegments).empty())
       total = add("Add", {total, add("Gather", {input(kSegments), input(kSegmentIds)}, stem)}, stem);
-    if (is_read(2)) total = added.back().outputs[0] = node.outputs[2];
+    if (is_read(2)) added_.add({.op_type = "Identity", .inputs = {total}, .outputs = {node.outputs[2]}});
     node = {.op_type = "LayerNormalization",
             .name = node.name,
             .inputs = {total, input(kGamma), input(kBeta)},
@@ -125,6 +115,7 @@ class Unfuser {
   }
 
   Scope scope_;
+  NewNodes added_;
 };
 
 }  // namespace
@@ -133,11 +124,7 @@ bool has_fused_layers(const onnx::Model& model) { return std::ranges::any_of(mod
 
 void unfuse_layers(onnx::Model& model) {
   if (!has_fused_layers(model) || opset_of(model) < kOldestUnfusedOpset) return;
-  Unfuser unfuser(model);
-  for (onnx::Node& node : model.graph.nodes) {
-    if (is_fused_layer(node)) unfuser.unfuse(node);
-  }
-  std::ranges::move(unfuser.added, std::back_inserter(model.graph.nodes));
+  Unfuser(model).run();
   sort_nodes(model);
   finalize(model);
 }

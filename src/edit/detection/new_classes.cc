@@ -8,6 +8,7 @@
 #include "base/wording.h"
 #include "edit/detection/class_axis.h"
 #include "edit/evaluate.h"
+#include "edit/new_nodes.h"
 #include "edit/nodes.h"
 #include "edit/optimize/passes.h"
 #include "edit/order.h"
@@ -163,8 +164,7 @@ class ClassEditor {
     if (!is_along_classes) return;
     erase_attribute(node, "split");
     erase_attribute(node, "num_outputs");
-    if (opset_of(scope_.model()) < kSizesAsInput)
-      return node.attributes.push_back({.name = "split", .kind = onnx::Attribute::Kind::Ints, .ints = sizes});
+    if (opset_of(scope_.model()) < kSizesAsInput) return node.attributes.push_back(list_valued("split", sizes));
     node.inputs.resize(2);
     scope_.set_operand(node, 1, Tensor({std::ssize(sizes)}, sizes), node.outputs[0] + "_sizes");
   }

@@ -13,6 +13,7 @@
 #include "data/table/text_columns.h"
 #include "data/text/text_dataset.h"
 #include "edit/heads/backbone.h"
+#include "edit/heads/pooling.h"
 #include "edit/metadata/training_record.h"
 #include "edit/nodes.h"
 #include "edit/weights/model_kind.h"

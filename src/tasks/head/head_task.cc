@@ -9,6 +9,7 @@
 #include "base/wording.h"
 #include "edit/convert/dequantize.h"
 #include "edit/heads/backbone.h"
+#include "edit/heads/pooling.h"
 #include "edit/metadata/metadata.h"
 #include "edit/metadata/training_record.h"
 #include "edit/optimize/optimize.h"
