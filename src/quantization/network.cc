@@ -4,9 +4,9 @@
 #include <unordered_set>
 
 #include "base/rows.h"
-#include "edit/detection/trace.h"
 #include "edit/nodes.h"
 #include "edit/scope.h"
+#include "edit/trace.h"
 
 namespace burnish::quantization {
 namespace {

@@ -6,6 +6,7 @@
 
 #include "edit/detection/detector.h"
 #include "edit/scope.h"
+#include "edit/trace.h"
 
 namespace burnish::edit {
 

@@ -79,7 +79,10 @@ double correlation_with_cells(const Dense& boxes, const std::vector<Cell>& cells
 class DetectorFinder {
  public:
   DetectorFinder(onnx::Model& model, const ImageInput& image)
-      : scope_(model), trace_(model, image), labels_(std::ssize(labels(model))), detector_{.image = image} {
+      : scope_(model),
+        trace_(model, made_up_feeds(model, image)),
+        labels_(std::ssize(labels(model))),
+        detector_{.image = image} {
     const Shape input = trace_.shape(image.name);
     height_ = image.height(input);
     width_ = image.width(input);

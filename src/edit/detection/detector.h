@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "edit/detection/trace.h"
+#include "edit/detection/image_input.h"
 
 namespace burnish::edit {
 

@@ -256,7 +256,7 @@ void replace_classes(onnx::Model& model, const Detector& detector, const std::ve
   onnx::Model edited = model;
   mark_roles(edited, lift_constants(edited));
   sort_nodes(edited);
-  Trace before(edited, detector.image);
+  Trace before(edited, made_up_feeds(edited, detector.image));
   try {
     Scope scope(edited);
     std::vector<ClassLayer> layers;
@@ -268,7 +268,7 @@ void replace_classes(onnx::Model& model, const Detector& detector, const std::ve
     edited.graph.value_info.clear();
     remove_dead_code(edited);
     finalize(edited);
-    Trace after(edited, detector.image);
+    Trace after(edited, made_up_feeds(edited, detector.image));
     prove_edit(before, after, detector, sources);
     std::vector<std::string> outputs;
     for (const onnx::ValueInfo& output : edited.graph.outputs) outputs.push_back(output.name);

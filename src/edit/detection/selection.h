@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
-#include "edit/detection/trace.h"
 #include "edit/scope.h"
+#include "edit/trace.h"
 
 namespace burnish::edit {
 

@@ -6,6 +6,7 @@
 
 #include "base/box.h"
 #include "edit/detection/detector.h"
+#include "engine/plan.h"
 #include "tasks/answer.h"
 
 namespace burnish::detect {

@@ -10,23 +10,10 @@
 
 namespace burnish::edit {
 
-struct ImageInput {
-  std::string name;
-  bool channels_last = false;
-
-  int64_t height(const Shape& shape) const { return shape[channels_last ? 1 : 2]; }
-  int64_t width(const Shape& shape) const { return shape[channels_last ? 2 : 3]; }
-};
-
-/// The first input with four axes, of which one counts colors.
-std::optional<ImageInput> find_image_input(const onnx::Model& model);
-
 /// One run of a model, in which any value of the main graph can be looked at.
 class Trace {
  public:
   Trace(const onnx::Model& model, TensorMap feeds);
-  /// On a made-up image.
-  Trace(const onnx::Model& model, const ImageInput& image);
 
   /// Absent for a name that is no tensor's.
   Value value(const std::string& name) const { return values_.contains(name) ? values_.at(name) : Value(); }
