@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <mutex>
 
-#include "base/fork_safe_mutex.h"
 #include "base/memory.h"
 
 namespace burnish::cpu {
@@ -19,9 +18,8 @@ constexpr size_t kLargestPartBytes = 16 * kMegabyte;
 
 std::shared_ptr<void> WeightMemory::take(size_t bytes) {
   const size_t needed = MemoryParts::room_for(bytes);
-  ForkSafeMutex mutex;
   std::optional<MemoryParts> fresh;
-  std::unique_lock lock(mutex);
+  std::unique_lock lock(mutex_);
   const size_t taken = taken_ += bytes;
   if (taken > kSmallModelBytes && bytes <= kLargestPartBytes && needed <= room_) {
     room_ -= needed;

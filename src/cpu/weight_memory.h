@@ -2,6 +2,7 @@
 
 #include <optional>
 
+#include "base/fork_safe_mutex.h"
 #include "base/memory_parts.h"
 
 namespace burnish::cpu {
@@ -14,6 +15,7 @@ class WeightMemory {
   std::shared_ptr<void> take(std::size_t bytes);
 
  private:
+  ForkSafeMutex mutex_;
   std::optional<MemoryParts> block_;
   std::size_t room_ = 0;
   std::size_t taken_ = 0;

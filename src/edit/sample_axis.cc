@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/elements.h"
 #include "base/text.h"
 #include "edit/nodes.h"
 #include "edit/scope.h"
@@ -52,8 +53,7 @@ std::unordered_map<std::string, size_t> layer_inputs(const Scope& scope) {
 Shape listed_integers(const Scope& scope, const onnx::Node& node, std::string_view attribute) {
   if (const onnx::Attribute* given = node.find(attribute)) return given->ints;
   const onnx::StoredTensor* stored = scope.stored(input_of(node, 1));
-  if (stored == nullptr || stored->data.dtype() != DType::Int64) return {};
-  return {stored->data.values<int64_t>().begin(), stored->data.values<int64_t>().end()};
+  return stored != nullptr ? elements_of<int64_t>(stored->data) : Shape();
 }
 
 /// Where the node puts the samples, which lie along `axis` of its input; 0 if that is not known.

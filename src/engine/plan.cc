@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/hash.h"
+#include "engine/compile.h"
 #include "graph/keys.h"
 #include "passes/passes.h"
 
@@ -11,8 +12,7 @@ namespace burnish::engine {
 Plan::Plan(const Graph& lowered, Runtime& runtime, Symbols* symbols)
     : runtime_(runtime),
       large_constants_(large_constants(lowered)),
-      graph_(passes::fuse(*passes::simplify(lowered), runtime.device().has_integer_kernels(),
-                          runtime.device().caches().floats, runtime.device().caches().threads)),
+      graph_(fuse_for(*passes::simplify(lowered), runtime.device())),
       schedule_(make_schedule(*graph_, runtime.device(), {})),
       for_examples_(std::make_shared<Program>(schedule_, Sizes(), runtime, nullptr)) {
   if (lowered.has_open_sizes()) {

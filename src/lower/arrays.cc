@@ -62,6 +62,10 @@ Value repeat_on_new_axis(Value x, int64_t axis, Dim count) {
   return broadcast_to(single, shape);
 }
 
+Value repeat_each(Value x, int64_t axis, Dim count) {
+  return merge_axes(repeat_on_new_axis(x, axis + 1, count), axis, axis + 2);
+}
+
 Value split_axis(Value x, int64_t axis, const Dims& sizes) {
   axis = normalize_axis(axis, x.rank());
   Dims parts = sizes;

@@ -30,6 +30,8 @@ Value stack(const Values& parts, int64_t axis);
 Values split(Value x, int64_t axis, const Dims& sizes);
 /// `count` copies along a new axis.
 Value repeat_on_new_axis(Value x, int64_t axis, Dim count);
+/// Each entry of an axis, counted from the front, `count` times in a row.
+Value repeat_each(Value x, int64_t axis, Dim count);
 /// Replaces one axis by several; one of the sizes may be -1.
 Value split_axis(Value x, int64_t axis, const Dims& sizes);
 /// Replaces axes [first, last), counted from the front, by one.

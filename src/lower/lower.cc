@@ -1,5 +1,6 @@
 #include "lower/lower.h"
 
+#include "base/elements.h"
 #include "lower/walker.h"
 
 namespace burnish::lower {
@@ -58,8 +59,7 @@ Value as_declared(const ResolvedModel& resolved, int slot, const Item& item) {
 }  // namespace
 
 Dims ConstantEvaluator::evaluate_sizes(Value wanted, FunctionRef<Values()> live) {
-  const Tensor tensor = evaluate(wanted, live).as(DType::Int64);
-  return {tensor.values<int64_t>().begin(), tensor.values<int64_t>().end()};
+  return elements_of<int64_t>(evaluate(wanted, live));
 }
 
 std::vector<std::string> unsupported_parts(const onnx::Model& model) { return resolve_and_prepare(model).unsupported; }

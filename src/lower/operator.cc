@@ -1,5 +1,6 @@
 #include "lower/operator.h"
 
+#include "base/elements.h"
 #include "lower/walker.h"
 
 namespace burnish::lower {
@@ -39,10 +40,7 @@ const T& only(const std::vector<T>& list, std::string_view name) {
 template <typename T>
 std::vector<T> host_list(const Context& node, size_t index) {
   const Value value = node.optional_input(index);
-  if (!value || value.size() == 0) return {};
-  const Tensor tensor = node.host(value).as(dtype_of<T>());
-  const std::span<const T> values = tensor.values<T>();
-  return {values.begin(), values.end()};
+  return !value || value.size() == 0 ? std::vector<T>() : elements_of<T>(node.host(value));
 }
 
 template <typename T>

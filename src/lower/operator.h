@@ -143,6 +143,8 @@ constexpr uint32_t inputs_at(Indices... indices) {
   return ((uint32_t{1} << indices) | ...);
 }
 
+constexpr bool is_among(size_t input, uint32_t inputs) { return input < 32 && (inputs >> input & 1) != 0; }
+
 /// An ONNX domain, such as "com.microsoft". A model imports a version of each domain that it uses: its opset.
 struct Domain {
   /// "" for the default domain.

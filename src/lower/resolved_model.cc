@@ -4,6 +4,7 @@
 #include <map>
 
 #include "base/name_map.h"
+#include "base/wording.h"
 #include "lower/signatures.h"
 #include "lower/stored.h"
 #include "lower/strings_and_maps.h"
@@ -109,19 +110,13 @@ class Resolver {
     for (const std::string& place : misused_maps(model_, resolved_))
       refuse("a map that is neither an input for one DictVectorizer or CastMap, nor an output of a ZipMap", place);
     forget_ambiguous_names();
-    for (const auto& [kind, places] : unsupported_) resolved_.unsupported.push_back(describe(kind, places));
+    for (const auto& [kind, places] : unsupported_)
+      resolved_.unsupported.push_back(kind + ": " + burnish::listed(places, 3));
     mark_trainable(resolved_);
     return std::move(resolved_);
   }
 
  private:
-  static std::string describe(const std::string& kind, const std::vector<std::string>& places) {
-    constexpr size_t kNamed = 3;
-    std::string line = kind + ":";
-    for (size_t i = 0; i < std::min(kNamed, places.size()); ++i) line += (i == 0 ? " " : ", ") + places[i];
-    return places.size() > kNamed ? fmt::format("{} and {} more", line, places.size() - kNamed) : line;
-  }
-
   void refuse(const std::string& kind, const std::string& place) {
     std::vector<std::string>& places = unsupported_[kind];
     if (places.empty() || places.back() != place) places.push_back(place);

@@ -99,14 +99,13 @@ Values axis_taps(Value x, int64_t axis, const Window& window, double fill) {
   return taps;
 }
 
-Values window_taps(Value x, const Windows& windows, double fill, int64_t first_axis) {
+Values window_taps(Value x, const Windows& windows, double fill) {
   check_tap_count(windows);
   Values taps{x};
   for (size_t i = 0; i < windows.size(); ++i) {
     Values finer;
     for (const Value tap : taps) {
-      for (const Value part : axis_taps(tap, first_axis + static_cast<int64_t>(i), windows[i], fill))
-        finer.push_back(part);
+      for (const Value part : axis_taps(tap, 2 + static_cast<int64_t>(i), windows[i], fill)) finer.push_back(part);
     }
     taps = std::move(finer);
   }

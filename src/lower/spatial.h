@@ -29,8 +29,7 @@ void check_tap_count(const Windows& windows);
 /// For each position in a window along one axis, what it meets in each of the windows.
 Values axis_taps(Value x, int64_t axis, const Window& window, double fill);
 /// For each position in the kernel, in row-major order, what it meets in each window: [N, C, windows...].
-/// The windows slide along the axes from `first_axis` on.
-Values window_taps(Value x, const Windows& windows, double fill, int64_t first_axis = 2);
+Values window_taps(Value x, const Windows& windows, double fill);
 
 /// ONNX's Conv with the node's attributes, for any number of spatial axes. `bias` may be absent. Float32 is quick;
 /// other types are computed by matmul.

@@ -3,6 +3,7 @@
 #include <typeinfo>
 #include <utility>
 
+#include "base/elements.h"
 #include "base/hash.h"
 #include "graph/sizes.h"
 #include "graph/walk.h"
@@ -189,8 +190,7 @@ Tensor Walker::host(Value value) {
 Dims Walker::host_sizes(Value value) {
   if (std::optional<Dims> sizes = known_sizes(value)) return std::move(*sizes);
   if (value.is_constant() || in_scan() || !is_integer(value.dtype()) || value.size() > kMostSizes) {
-    const Tensor tensor = host(value).as(DType::Int64);
-    return {tensor.values<int64_t>().begin(), tensor.values<int64_t>().end()};
+    return elements_of<int64_t>(host(value));
   }
   // Only the numbers that come from the data are asked for. The shape arithmetic after them is done here, so that the
   // fixed sizes beside them stay fixed, and so that two shapes with one such number are known to share it.

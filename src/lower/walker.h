@@ -22,7 +22,6 @@ class Walker {
   Walker(const ResolvedModel& resolved, const std::vector<bool>& needed, Graph& graph, ConstantEvaluator& evaluator,
          const Options& options);
 
-  const ResolvedModel& resolved() const { return resolved_; }
   /// The main graph, or the body of the scan that is being built.
   Graph& graph() const { return *graph_; }
   bool needs(int slot) const { return slot != kNoSlot && needed_[slot]; }

@@ -5,8 +5,6 @@
 namespace burnish::lower {
 namespace {
 
-bool has_bit(uint32_t set, size_t index) { return index < 32 && (set >> index & 1) != 0; }
-
 bool may_be_float(ElementType type) {
   return type == ElementType::Undefined || type == ElementType::Float32 || type == ElementType::Float64 ||
          type == ElementType::Float16 || type == ElementType::BFloat16;
@@ -68,10 +66,10 @@ class Flows {
     bool fixed = call.blocks.empty();
     for (size_t i = 0; i < call.inputs.size(); ++i) {
       const int slot = call.inputs[i];
-      if (slot == kNoSlot || has_bit(traits.shape_only, i)) continue;
+      if (slot == kNoSlot || is_among(i, traits.shape_only)) continue;
       fixed = fixed && fixed_[slot];
       read.push_back(slot);
-      (has_bit(traits.settings, i) && !standardizes_weights(call, slot) ? settings_ : operands).push_back(slot);
+      (is_among(i, traits.settings) && !standardizes_weights(call, slot) ? settings_ : operands).push_back(slot);
     }
     for (const int output : call.outputs) {
       if (output == kNoSlot) continue;

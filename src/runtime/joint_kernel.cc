@@ -1,9 +1,9 @@
 #include "runtime/joint_kernel.h"
 
 #include <algorithm>
-#include <chrono>
 #include <map>
 
+#include "base/stopwatch.h"
 #include "runtime/operation_cost.h"
 #include "runtime/schedule.h"
 
@@ -68,12 +68,11 @@ JointKernel::JointKernel(Device& device, std::unique_ptr<Kernel> kernel, std::sp
 
 void JointKernel::run(std::vector<KernelProfile>* profile) const {
   if (profile != nullptr) device_.finish();
-  const auto begin = std::chrono::steady_clock::now();
+  const Stopwatch stopwatch;
   kernel_->run({}, {}, {scratch_.get()});
   if (profile == nullptr) return;
   device_.finish();
-  profile->emplace_back(entry_).seconds =
-      std::chrono::duration<double>(std::chrono::steady_clock::now() - begin).count();
+  profile->emplace_back(entry_).seconds = stopwatch.seconds();
 }
 
 }  // namespace burnish

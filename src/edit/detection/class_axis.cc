@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "base/elements.h"
 #include "edit/evaluate.h"
 #include "edit/nodes.h"
 
@@ -137,9 +138,7 @@ int64_t axis_of(const onnx::Node& node, int64_t rank) {
 std::optional<SliceBounds> slice_bounds(const onnx::Node& slice, int64_t axis, int64_t rank, Evaluator& evaluator) {
   const auto list = [&](size_t slot, const char* name) {
     if (const onnx::Attribute* attribute = slice.find(name)) return attribute->ints;
-    const Tensor values =
-        input_of(slice, slot).empty() ? Tensor() : evaluator.value_of(slice.inputs[slot]).as(DType::Int64);
-    return values ? Shape(values.values<int64_t>().begin(), values.values<int64_t>().end()) : Shape();
+    return elements_of<int64_t>(evaluator.value_of(input_of(slice, slot)));
   };
   const Shape starts = list(1, "starts"), ends = list(2, "ends"), axes = list(3, "axes");
   for (size_t i = 0; i < starts.size(); ++i) {

@@ -5,6 +5,7 @@
 #include <set>
 #include <utility>
 
+#include "base/elements.h"
 #include "base/error.h"
 #include "base/hash.h"
 #include "edit/heads/classifier.h"
@@ -79,9 +80,8 @@ class HeadResizer {
     std::vector<size_t> starts;
     for (const auto& [reader, operand] : parts) {
       starts.push_back(sizes.size());
-      const Tensor part = evaluator_.value_of(input_of(*reader, operand)).as(DType::Int64);
-      if (!part) sizes.push_back(-1);
-      if (part) sizes.insert(sizes.end(), part.values<int64_t>().begin(), part.values<int64_t>().end());
+      const Tensor part = evaluator_.value_of(input_of(*reader, operand));
+      std::ranges::copy(part ? elements_of<int64_t>(part) : Shape{-1}, std::back_inserter(sizes));
     }
     const std::optional<size_t> axis = classifier_.class_axis_in(sizes);
     require(axis || !is(node, "Reshape") || leaves_a_size_open(sizes),

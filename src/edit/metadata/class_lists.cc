@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <charconv>
 
-#include "base/deferred.h"
+#include "base/elements.h"
 #include "base/error.h"
 #include "base/numbers.h"
 #include "edit/nodes.h"
@@ -39,12 +39,9 @@ std::vector<int64_t> integer_classes(const std::vector<std::string>& names, cons
 void set_stored_classes(onnx::StoredTensor& list, const std::vector<std::string>& names) {
   if (list.type == onnx::ElementType::String) return onnx::set_strings(list, names);
   if (!onnx::to_dtype(list.type)) return;
-  const Tensor old = list.data.as(DType::Int64);
-  const Tensor wide({std::ssize(names)},
-                    integer_classes(names, {old.values<int64_t>().begin(), old.values<int64_t>().end()}));
-  const Tensor narrow = wide.as(list.data.dtype());
-  const Tensor kept = narrow.as(DType::Int64);
-  require(std::ranges::equal(wide.values<int64_t>(), kept.values<int64_t>()),
+  const std::vector<int64_t> wide = integer_classes(names, elements_of<int64_t>(list.data));
+  const Tensor narrow = Tensor({std::ssize(wide)}, wide).as(list.data.dtype());
+  require(elements_of<int64_t>(narrow) == wide,
           "the model's class labels are {}, which cannot hold the data's; give the classes smaller numbers",
           name_of(narrow.dtype()));
   set_elements(list, narrow);
@@ -93,9 +90,8 @@ std::vector<std::string> listed_classes(const onnx::Model& model) {
   const onnx::StoredTensor* list = picked_list(model, *node);
   if (list != nullptr && list->type == onnx::ElementType::String) return onnx::strings_of(*list);
   if (list == nullptr || !onnx::to_dtype(list->type) || is_float(list->data.dtype())) return {};
-  const Tensor labels = read_whole(list->data).as(DType::Int64);
   std::vector<std::string> names;
-  for (const int64_t label : labels.values<int64_t>()) names.push_back(std::to_string(label));
+  for (const int64_t label : elements_of<int64_t>(list->data)) names.push_back(std::to_string(label));
   return names;
 }
 

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/elements.h"
 #include "base/error.h"
 #include "base/memory.h"
 #include "base/numbers.h"
@@ -39,11 +40,6 @@ struct Layer {
 
   onnx::Node& last() const { return adder != nullptr ? *adder : *product; }
 };
-
-Numbers numbers_of(const Tensor& tensor) {
-  const Tensor wide = tensor.as(DType::Float64);
-  return {wide.values<double>().begin(), wide.values<double>().end()};
-}
 
 bool all_equal(const Numbers& numbers, double value) {
   return std::all_of(numbers.begin(), numbers.end(), [&](double number) { return number == value; });
@@ -169,7 +165,7 @@ class AffineFolder {
     const Tensor operand = constant(node.inputs[slot]);
     const Shape& shape = operand.shape();
     if (!operand || std::ssize(shape) > layer.rank.value_or(1)) return std::nullopt;
-    if (operand.size() == 1) return Numbers(layer.channels, numbers_of(operand)[0]);
+    if (operand.size() == 1) return Numbers(layer.channels, elements_of<double>(operand)[0]);
     // Before opset 7, an attribute may say where the operand's first axis belongs.
     int64_t first_axis = -std::ssize(shape);
     if (opset_ < 7 && node.find("axis") != nullptr) {
@@ -180,7 +176,7 @@ class AffineFolder {
     if (first_axis > layer.channel_axis || layer.channel_axis - first_axis >= std::ssize(shape)) return std::nullopt;
     if (shape[layer.channel_axis - first_axis] != layer.channels || operand.size() != layer.channels)
       return std::nullopt;
-    return numbers_of(operand);
+    return elements_of<double>(operand);
   }
 
   std::optional<Affine> of_arithmetic(const onnx::Node& node, size_t slot, const Layer& layer) const {
@@ -206,7 +202,7 @@ class AffineFolder {
     if (!parameters.mean || !parameters.variance || !parameters.gamma || !parameters.beta) return std::nullopt;
     try {
       const kernels::FoldedNorm folded = kernels::fold_parameters(parameters, layer.channels);
-      return Affine{numbers_of(folded.scale), numbers_of(folded.bias)};
+      return Affine{elements_of<double>(folded.scale), elements_of<double>(folded.bias)};
     } catch (const Error&) {
       return std::nullopt;  // statistics for each position, or a variance with no root
     }
@@ -231,7 +227,7 @@ class AffineFolder {
     const int64_t columns = std::exchange(shape.back(), layer.channels);
     if (columns != 1 && columns != layer.channels) return {};
     const double factor = is(*layer.product, "Gemm") ? real_attribute(*layer.product, "beta", 1) : 1;
-    const Numbers numbers = numbers_of(old);
+    const Numbers numbers = elements_of<double>(old);
     Tensor bias(DType::Float64, shape);
     for (int64_t i = 0; double& number : bias.values<double>()) {
       const int64_t channel = i % layer.channels;

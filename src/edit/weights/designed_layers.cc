@@ -4,7 +4,7 @@
 #include <cmath>
 #include <numeric>
 
-#include "base/deferred.h"
+#include "base/elements.h"
 #include "edit/nodes.h"
 #include "edit/weights/value_patterns.h"
 
@@ -14,12 +14,6 @@ namespace {
 /// Leaves room for rounding to float16.
 constexpr double kSumTolerance = 2e-3;
 
-std::vector<double> widened_elements(const Tensor& tensor) {
-  const Tensor wide = read_whole(tensor).as(DType::Float64);
-  const auto values = wide.values<double>();
-  return {values.begin(), values.end()};
-}
-
 /// A tensor as a matrix whose rows lie along its last axis longer than 1.
 struct MatrixSummary {
   explicit MatrixSummary(const Tensor& tensor) {
@@ -27,7 +21,7 @@ struct MatrixSummary {
     for (const int64_t size : tensor.shape()) width = size > 1 ? size : width;
     row_sums.resize(tensor.size() / width);
     column_sums.resize(width);
-    const std::vector<double> values = widened_elements(tensor);
+    const std::vector<double> values = elements_of<double>(tensor);
     for (int64_t i = 0; i < tensor.size(); ++i) {
       row_sums[i / width] += values[i];
       column_sums[i % width] += values[i];
@@ -78,7 +72,7 @@ bool is_incidence_matrix(const Tensor& tensor) {
 /// Whether each filter reads one channel, and is a symmetric blur or a difference in whole numbers, as Sobel's is.
 bool are_designed_filters(const Tensor& filters) {
   if (filters.shape()[1] != 1) return false;
-  const std::vector<double> values = widened_elements(filters);
+  const std::vector<double> values = elements_of<double>(filters);
   const auto taps = static_cast<size_t>(filters.size() / filters.shape()[0]);
   const bool is_whole = counts_in_halves(filters);
   for (size_t start = 0; start < values.size(); start += taps) {
@@ -96,7 +90,8 @@ bool are_designed_filters(const Tensor& filters) {
 std::vector<double> channel_factors(const onnx::Node& layer, const Tensor& weights) {
   const Shape& shape = weights.shape();
   if (shape.size() < 2 || shape[0] < 2) return {};
-  if (weights.size() == shape[0] && integer_attribute(layer, "group", 1) == shape[0]) return widened_elements(weights);
+  if (weights.size() == shape[0] && integer_attribute(layer, "group", 1) == shape[0])
+    return elements_of<double>(weights);
   if (shape[0] != shape[1] || weights.size() != shape[0] * shape[1] || element_at(weights, 1) != 0) return {};
   MatrixSummary matrix(weights);
   return matrix.is_diagonal() ? std::move(matrix.row_sums) : std::vector<double>();
@@ -113,7 +108,7 @@ bool divides_by_deviations(const onnx::Node& layer, const Tensor& weights) {
 /// An identity with a bias that no layer starts with, as super-resolution models have at both ends.
 bool shifts_by_means(const onnx::Node& layer, const Tensor& weights, const Tensor& bias) {
   if (!is(layer, "Conv") || !holds_zeros_and_ones(weights) || channel_factors(layer, weights).empty()) return false;
-  return std::ranges::all_of(widened_elements(bias), [](double mean) { return std::abs(mean) > 1; });
+  return std::ranges::all_of(elements_of<double>(bias), [](double mean) { return std::abs(mean) > 1; });
 }
 
 class DesignFinder {

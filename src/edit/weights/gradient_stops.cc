@@ -47,7 +47,7 @@ class StopFinder {
     const lower::Traits traits = traits_of(node);
     std::string source;
     for (size_t slot = 0; slot < node.inputs.size(); ++slot) {
-      if (slot >= 32 || ((traits.settings | traits.shape_only) >> slot & 1) == 0) take(node.inputs[slot], source);
+      if (!lower::is_among(slot, traits.settings | traits.shape_only)) take(node.inputs[slot], source);
     }
     onnx::for_each_subgraph(node, [&](const onnx::Graph& inner) {
       for (const onnx::ValueInfo& input : inner.inputs) sources[input.name] = source;

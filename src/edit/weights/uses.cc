@@ -104,7 +104,7 @@ int operand(const OperatorCall& call, size_t index) {
 }
 
 bool reads_elements(const OperatorCall& call, size_t index) {
-  return call.op == nullptr || index >= 32 || (call.op->traits.shape_only >> index & 1) == 0;
+  return call.op == nullptr || !lower::is_among(index, call.op->traits.shape_only);
 }
 
 class UseFinder {
@@ -156,7 +156,7 @@ class UseFinder {
     if (is_convolution(node) || is_recurrent(node) || call.op == nullptr) return true;
     if (is(node, "Gather")) return is_static(operand(call, 0));
     for (uint32_t i = 0, inputs = fused_weight_inputs(node); inputs >> i != 0; ++i) {
-      if ((inputs >> i & 1) != 0 && is_static(operand(call, i))) return true;
+      if (lower::is_among(i, inputs) && is_static(operand(call, i))) return true;
     }
     return is_product(node) && (is_static(operand(call, 0)) || is_static(operand(call, 1)));
   }
@@ -289,7 +289,7 @@ class UseFinder {
       if (fused != 0) {
         // Its other inputs, such as a mask or a table of positions in the place of a residual, go by their values.
         const bool is_table = node.op_type == "EmbedLayerNormalization" && i < 5;
-        if (i < 32 && (fused >> i & 1) != 0) use(call.inputs[i], is_table ? kLookedUp : kLayerWeight);
+        if (lower::is_among(i, fused)) use(call.inputs[i], is_table ? kLookedUp : kLayerWeight);
       } else if (is(node, "Gather")) {
         use(call.inputs[i], kLookedUp);
       } else if (is_recurrent(node) && (i == 5 || i == 6)) {

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "base/elements.h"
 #include "lower/ml/scores.h"
 
 namespace burnish::lower {
@@ -32,8 +33,7 @@ const Integers& integer_list(const NodeInfo& node, std::string_view name, size_t
 std::vector<double> tensor_reals(const NodeInfo& node, std::string_view name) {
   if (!node.has(name)) return {};
   require(node.tensor(name).type != ElementType::String, "attribute {} has the wrong type", name);
-  const Tensor wide = tensor_attribute(node, name).as(DType::Float64);
-  return {wide.values<double>().begin(), wide.values<double>().end()};
+  return elements_of<double>(tensor_attribute(node, name));
 }
 
 /// Empty if it is absent.

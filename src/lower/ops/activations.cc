@@ -11,6 +11,10 @@ Value leaky_relu(Value x, float alpha) {
 
 Value thresholded_relu(Value x, float alpha) { return select(greater(x, alpha), x, 0.0); }
 Value hard_sigmoid(Value x, float alpha, float beta) { return clamp(x * alpha + beta, 0, 1); }
+Value swish(Value x, float alpha) {
+  return alpha == 1 ? activate(x, {Activation::Kind::Silu}) : x * sigmoid(x * alpha);
+}
+
 Value softsign(Value x) { return x / (abs(x) + 1.0); }
 
 // Here and in softplus, the branch that is not taken is kept finite: its gradient is multiplied by 0, not skipped.
@@ -68,11 +72,7 @@ Value lower_gelu(const Context& node) {
   return activate(node.input(0), {node.choice("approximate", {"none", "tanh"}) == 0 ? Kind::Gelu : Kind::GeluTanh});
 }
 
-Value lower_swish(const Context& node) {
-  const Value x = node.input(0);
-  const float alpha = node.real("alpha", 1);
-  return alpha == 1 ? activate(x, {Kind::Silu}) : x * sigmoid(x * alpha);
-}
+Value lower_swish(const Context& node) { return swish(node.input(0), node.real("alpha", 1)); }
 
 /// The first input, activated, times the second.
 template <Value (*Gate)(const Context&)>

@@ -137,7 +137,7 @@ Values linear_attention(const Context& node, int64_t key_heads, int64_t heads) {
   const auto by_time = [&](size_t index, const Dims& features) {
     return move_axis(split_axis(node.input(index, 3), 2, features), 1, 0);
   };
-  const auto for_each_state = [&](Value x) { return merge_axes(repeat_on_new_axis(x, 3, heads / x.dim(2)), 2, 4); };
+  const auto for_each_state = [&](Value x) { return repeat_each(x, 2, heads / x.dim(2)); };
   Values sequences{for_each_state(by_time(0, {query_heads, group, -1})), for_each_state(by_time(1, {key_heads, 1, -1})),
                    by_time(2, {heads, 1, -1})};
   if (decays) sequences.push_back(exp(by_time(4, {heads, 1, -1})));

@@ -79,7 +79,7 @@ Value normalize_rows(const Context& node, Value rows, Value scale, Value bias, b
 Value per_channel(Value vector, Dim channels, float neutral) {
   const Tensor* known = vector.dtype() == DType::Float32 ? vector.tensor() : nullptr;
   if (known != nullptr && std::ranges::count(known->values<float>(), neutral) == known->size()) return {};
-  return flatten(repeat_on_new_axis(vector, 1, channels / std::max<int64_t>(vector.size(), 1)));
+  return repeat_each(vector, 0, channels / std::max<int64_t>(vector.size(), 1));
 }
 
 /// Scale and bias are given for each channel, or for each group.

@@ -48,7 +48,7 @@ Value per_block(const Context& node, size_t index) {
   blocks[place] = ceil_div(x.dim(axis), block);
   if (parameter.shape() != blocks)
     fail("a scale or zero point for its blocks must have the shape {}", to_string(blocks));
-  return slice(merge_axes(repeat_on_new_axis(parameter, place + 1, block), place, place + 2), place, 0, x.dim(axis));
+  return slice(repeat_each(parameter, place, block), place, 0, x.dim(axis));
 }
 
 /// The same for the rows (-2) or the columns (-1) of matrices, which may also differ from matrix to matrix.

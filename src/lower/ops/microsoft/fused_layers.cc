@@ -15,11 +15,7 @@ Value lower_biased_gelu(const Context& node) {
   return activate(plus_vector(node, 1, node.input(0)), {kKind});
 }
 
-Value lower_quick_gelu(const Context& node) {
-  const Value x = node.input(0);
-  const float alpha = node.real("alpha", 1.702F);
-  return alpha == 1 ? activate(x, {Kind::Silu}) : x * sigmoid(x * alpha);
-}
+Value lower_quick_gelu(const Context& node) { return swish(node.input(0), node.real("alpha", 1.702F)); }
 
 Value lower_bias_split_gelu(const Context& node) {
   const Value x = plus_vector(node, 1, node.input(0));

@@ -30,8 +30,7 @@ Value shaped_input(const Context& node, size_t index, const Dims& shape) {
 /// One entry for each element, from one for each block along an axis that has `size`.
 Value for_each_element(Value blocks, int64_t axis, int64_t block, Dim size) {
   require(blocks.dim(axis) == ceil_div(size, block), "it needs a scale for each block of {}", block);
-  return slice(merge_axes(repeat_on_new_axis(blocks, axis + 1, std::min<Dim>(block, size)), axis, axis + 2), axis, 0,
-               size);
+  return slice(repeat_each(blocks, axis, std::min<Dim>(block, size)), axis, 0, size);
 }
 
 /// GPTQ may put a block's members anywhere along the depth, which `groups` then tells.
