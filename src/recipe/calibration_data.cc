@@ -11,6 +11,7 @@
 #include "base/wording.h"
 #include "data/unlabelled.h"
 #include "edit/metadata/training_record.h"
+#include "tasks/photos.h"
 
 namespace burnish::recipe {
 namespace {
@@ -43,11 +44,6 @@ std::optional<data::Preprocessing> open_preprocessing(const Model& model, const 
 bool gives_several_lists(const Model& model) {
   const std::vector<TensorInfo> outputs = model.outputs();
   return outputs.size() > 1 && outputs[0].shape.size() > 2 && outputs[0].shape[1] < 0;
-}
-
-std::string flags_of(const data::Preprocessing& preprocessing) {
-  return format_message("--normalize {}{}", preprocessing.normalize,
-                        preprocessing.format.bgr ? format_message(" --bgr") : "");
 }
 
 }  // namespace
@@ -224,13 +220,14 @@ void CalibrationData::find_normalization(const data::Samples& pool) {
   }
   if (entrants.size() > 1) {
     fail("the model does not say how its pixels are scaled, and these samples cannot tell {} from {}; give one of them",
-         flags_of(entrants[0].preprocessing), flags_of(entrants[1].preprocessing));
+         tasks::flags_of(entrants[0].preprocessing), tasks::flags_of(entrants[1].preprocessing));
   }
   use(entrants[0]);
   metrics_ = score(scorer, held_out_).evaluation.metrics;
   const auto reached = metrics_.find(task_->referee()->metric());
   if (reached != metrics_.end() && reached->second < kLeastMetric) require_normalization(*open_);
-  context_.note(fmt::format("Chose {}: the model fits the labels best under it", flags_of(entrants[0].preprocessing)));
+  context_.note(
+      fmt::format("Chose {}: the model fits the labels best under it", tasks::flags_of(entrants[0].preprocessing)));
 }
 
 Trainer CalibrationData::scorer_of(const Model& model) const {

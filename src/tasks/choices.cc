@@ -32,14 +32,4 @@ void choose_batches(const edit::ModelKind& kind, int64_t samples, TrainOptions& 
   }
 }
 
-void settle_image_options(const data::Preprocessing& chosen, ImageOptions& options, const RunContext& context) {
-  if (!chosen.source.empty()) {
-    context.note(format_message("Using --normalize {}{}, as {} says", chosen.normalize,
-                                chosen.format.bgr ? format_message(" --bgr") : "", chosen.source));
-  }
-  if (chosen.normalize != "custom") options.normalize = chosen.normalize;
-  options.bgr = chosen.format.bgr;
-  options.size = {chosen.format.size.height, chosen.format.size.width};
-}
-
 }  // namespace burnish::tasks

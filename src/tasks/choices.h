@@ -4,7 +4,6 @@
 #include "api/run_context.h"
 #include "burnish/train.h"
 #include "data/dataset.h"
-#include "data/image/preprocessing.h"
 #include "edit/weights/model_kind.h"
 
 namespace burnish::tasks {
@@ -15,9 +14,6 @@ inline int usual_batch_size(int64_t samples) { return samples < 2000 ? 16 : 32; 
 
 /// Fills in the batch size and the mode of the batch norms.
 void choose_batches(const edit::ModelKind& kind, int64_t samples, TrainOptions& settings, const RunContext& context);
-
-/// Writes what was chosen into the options, which a checkpoint keeps.
-void settle_image_options(const data::Preprocessing& chosen, ImageOptions& options, const RunContext& context);
 
 inline data::Augmentation augmentation_of(const TrainOptions& settings) {
   return {*settings.augment, *settings.flip, *settings.seed};

@@ -237,7 +237,10 @@ def test_the_normalization_under_which_a_detector_finds_things_is_found():
     assert command_json("eval", "published.onnx", "scenes")["metrics"] == pytest.approx(scores, abs=0.01)
 
 
-def test_a_resumed_run_gives_the_same_file():
+@pytest.mark.parametrize("bits", [8, 16])
+def test_a_resumed_run_gives_the_same_file(bits):
+    for photo in Path("scenes").glob("*/images/*.png") if bits == 16 else []:
+        Image.fromarray(1000 + 3 * np.uint16(Image.open(photo).convert("L"))).save(photo)
     options = {"epochs": 4, "normalize": "signed", "threads": 1, "quiet": True}
     burnish.train("model.onnx", "scenes", "whole.onnx", **options)
     burnish.train(

@@ -20,6 +20,7 @@
 #include "tasks/detect/findings.h"
 #include "tasks/detect/probing.h"
 #include "tasks/detect/rows.h"
+#include "tasks/photos.h"
 #include "tasks/unfolding.h"
 #include "train/losses/names.h"
 
@@ -73,7 +74,7 @@ class Detect final : public tasks::Task {
         context_(request.context),
         model_(request.model),
         detector_(detector_of(model_)),
-        given_(data::find_preprocessing(model_, request.images, kUsualSize)),
+        given_(tasks::given_preprocessing(request, kUsualSize)),
         labels_(known_labels()),
         reader_(usual_preprocessing(given_, detector_, model_.metadata().contains(data::kPreprocessKey)), context_,
                 request.trains ? request.labels : labels_) {
@@ -165,8 +166,7 @@ class Detect final : public tasks::Task {
 
   void describe(TrainResult& result, const tasks::Problem& /*problem*/, const TrainOptions& /*settings*/) override {
     result.labels = labels_;
-    result.normalize = reader_.preprocessing().normalize;
-    result.bgr = reader_.preprocessing().format.bgr;
+    tasks::describe_preprocessing(reader_.preprocessing(), result);
     if (was_quantized_) result.advice.emplace_back(tasks::kWrittenAsFloat);
   }
 
@@ -179,9 +179,9 @@ class Detect final : public tasks::Task {
   std::optional<data::Preprocessing> preprocessing_to_run() const override {
     const data::Preprocessing& usual = reader_.preprocessing();
     if (given_.normalize.empty()) {
-      context_.note(format_message(
-          "The model does not say how its pixels are scaled; using --normalize {}{}, as is usual for such a detector",
-          usual.normalize, usual.format.bgr ? format_message(" --bgr") : ""));
+      context_.note(
+          fmt::format("The model does not say how its pixels are scaled; using {}, as is usual for such a detector",
+                      tasks::flags_of(usual)));
     }
     return usual;
   }

@@ -8,6 +8,7 @@
 #include "base/error.h"
 #include "base/wording.h"
 #include "tasks/detect/average_precision.h"
+#include "tasks/photos.h"
 
 namespace burnish::detect {
 namespace {
@@ -123,10 +124,9 @@ void Probe::choose_normalization(const data::Preprocessing& open, data::Annotati
   }
   reader.set_preprocessing(chosen);
   const bool has_changed = chosen.normalize != usual.normalize || chosen.format.bgr != usual.format.bgr;
-  context_.note(format_message("Chose --normalize {}{}: {}", chosen.normalize,
-                               chosen.format.bgr ? format_message(" --bgr") : "",
-                               has_changed ? "the detector finds the objects best under it"
-                                           : "it is usual for such a detector, and no other did clearly better"));
+  context_.note(fmt::format("Chose {}: {}", tasks::flags_of(chosen),
+                            has_changed ? "the detector finds the objects best under it"
+                                        : "it is usual for such a detector, and no other did clearly better"));
 }
 
 std::vector<int64_t> Probe::nearest_classes() const {

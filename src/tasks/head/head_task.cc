@@ -18,6 +18,7 @@
 #include "tasks/choices.h"
 #include "tasks/encoders.h"
 #include "tasks/head/normalization_probe.h"
+#include "tasks/photos.h"
 #include "train/losses/names.h"
 
 namespace burnish::tasks {
@@ -227,9 +228,7 @@ void HeadTask::finish_model(onnx::Model& model) const { edit::join_token_table(m
 
 void HeadTask::describe(TrainResult& result, const Problem& /*problem*/, const TrainOptions& /*settings*/) {
   if (was_quantized_) result.advice.emplace_back(kWrittenAsFloat);
-  if (!images_.preprocessing()) return;
-  result.normalize = images_.preprocessing()->normalize;
-  result.bgr = images_.preprocessing()->format.bgr;
+  if (images_.preprocessing()) describe_preprocessing(*images_.preprocessing(), result);
 }
 
 }  // namespace burnish::tasks

@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "base/wording.h"
 #include "tasks/head/ridge.h"
+#include "tasks/photos.h"
 
 namespace burnish::tasks {
 namespace {
@@ -81,8 +82,7 @@ data::Preprocessing choose_normalization(const FeatureExtractor& extractor, cons
   }
   meter.advance_to(sample.size());
   const data::Preprocessing& best = candidates[0].preprocessing;
-  context.note(format_message("Chose --normalize {}{}: it did best in a linear probe on {}", best.normalize,
-                              best.format.bgr ? format_message(" --bgr") : "", counted(done, "image")));
+  context.note(fmt::format("Chose {}: it did best in a linear probe on {}", flags_of(best), counted(done, "image")));
   return best;
 }
 

@@ -15,6 +15,7 @@
 #include "edit/nodes.h"
 #include "edit/storage.h"
 #include "tasks/head/ridge.h"
+#include "tasks/photos.h"
 
 namespace burnish::segment {
 namespace {
@@ -238,8 +239,8 @@ data::Preprocessing choose_normalization(const onnx::Model& model, const std::st
     probe.context.replicas.sum(errors);
   }
   const data::Preprocessing& best = candidates[std::ranges::min_element(errors) - errors.begin()];
-  probe.context.note(format_message(
-      "Chose --normalize {}{}: {}", best.normalize, best.format.bgr ? format_message(" --bgr") : "",
+  probe.context.note(fmt::format(
+      "Chose {}: {}", tasks::flags_of(best),
       features.empty() ? "it is the most usual"
                        : "none did clearly better in a linear probe on " + counted(photos.size(), "image")));
   return best;

@@ -19,6 +19,7 @@
 #include "edit/nodes.h"
 #include "edit/weights/weights.h"
 #include "tasks/choices.h"
+#include "tasks/photos.h"
 #include "tasks/segment/decoding.h"
 #include "tasks/segment/findings.h"
 #include "tasks/segment/pixel_metric.h"
@@ -154,8 +155,7 @@ class Segmentation final : public tasks::Task {
 
   void describe(TrainResult& result, const tasks::Problem& /*problem*/, const TrainOptions& /*settings*/) override {
     result.labels = labels_;
-    result.normalize = reader_->preprocessing().normalize;
-    result.bgr = reader_->preprocessing().format.bgr;
+    tasks::describe_preprocessing(reader_->preprocessing(), result);
     if (was_quantized_) result.advice.emplace_back(tasks::kWrittenAsFloat);
   }
 
@@ -223,9 +223,8 @@ class Segmentation final : public tasks::Task {
   void open_reader() {
     // Photos are first read at this size, if the data has to settle it.
     constexpr data::Size kProvisional{512, 512};
-    data::Preprocessing preprocessing =
-        data::find_preprocessing(model_, request_.images, adapts() ? std::optional(kProvisional) : std::nullopt);
-    if (request_.checkpoint) preprocessing.format.range = data::recorded_preprocessing(*request_.checkpoint).range;
+    const data::Preprocessing preprocessing =
+        tasks::given_preprocessing(request_, adapts() ? std::optional(kProvisional) : std::nullopt);
     if (!request_.trains) require_normalization(preprocessing);
     if (!adapts()) {
       trained_ = {measure(file(), output_, preprocessing.format)};
