@@ -32,4 +32,10 @@ void choose_batches(const edit::ModelKind& kind, int64_t samples, TrainOptions& 
   }
 }
 
+TrainerOptions with_given_settings(TrainerOptions loss, const LossOptions& given) {
+  loss.class_weights.assign(given.class_weights.begin(), given.class_weights.end());
+  loss.loss_settings = given.settings;
+  return loss;
+}
+
 }  // namespace burnish::tasks

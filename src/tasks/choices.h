@@ -3,6 +3,7 @@
 
 #include "api/run_context.h"
 #include "burnish/train.h"
+#include "burnish/trainer.h"
 #include "data/dataset.h"
 #include "edit/weights/model_kind.h"
 
@@ -14,6 +15,9 @@ inline int usual_batch_size(int64_t samples) { return samples < 2000 ? 16 : 32; 
 
 /// Fills in the batch size and the mode of the batch norms.
 void choose_batches(const edit::ModelKind& kind, int64_t samples, TrainOptions& settings, const RunContext& context);
+
+/// Adds the user's class weights and settings. A Trainer refuses those that the loss has no use for.
+TrainerOptions with_given_settings(TrainerOptions loss, const LossOptions& given);
 
 inline data::Augmentation augmentation_of(const TrainOptions& settings) {
   return {*settings.augment, *settings.flip, *settings.seed};

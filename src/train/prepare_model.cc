@@ -57,9 +57,7 @@ onnx::Model prepare_model(onnx::Model model, const TrainerOptions& options) {
   if (const int64_t classes = std::max(options.classes, named); classes > 0) {
     edit::replace_head(model, {classes, options.labels, options.seed}, options.output);
   }
-  const Loss* loss = std::get_if<Loss>(&options.loss);
-  edit::write_training_record(
-      model, {"", loss != nullptr ? std::string(name_of(*loss)) : "", options.output, options.class_axis});
+  edit::write_training_record(model, {"", built_in_name(options.loss), options.output, options.class_axis});
   return model;
 }
 

@@ -297,3 +297,6 @@ def test_what_does_not_fit_is_refused_with_the_cause():
         "loss of its own"
         in command("train", "model.onnx", "scenes", "-o", "out.onnx", "--loss", "mse", status=1).stderr
     )
+    for flag in ("--label-smoothing", "--dice"):
+        message = command("train", "model.onnx", "scenes", "-o", "out.onnx", *STAND_STILL, flag, 0.1, status=1).stderr
+        assert f"{flag} applies to cross_entropy" in message

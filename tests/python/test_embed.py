@@ -148,3 +148,8 @@ def test_a_run_resumes_to_the_same_file_and_a_classifier_can_follow():
 def test_what_stands_beside_two_texts_tells_the_task(header, beside, task):
     rows = [(*row[:2], beside(i)) for i, row in enumerate(NEW[:30])]
     assert train("model.onnx", write_table("pairs.csv", rows, header), epochs=1)["task"] == task
+
+
+def test_class_weights_are_refused():
+    with pytest.raises(burnish.Error, match="class_weights apply to cross_entropy and bce only"):
+        train("model.onnx", "new.csv", class_weights=[1, 2])

@@ -138,7 +138,9 @@ class Detect final : public tasks::Task {
         std::clamp<int64_t>(std::max(for_updates, std::min<int64_t>(25, 100'000 / samples)), 8, 100));
   }
 
-  TrainerOptions loss_options() const override { return {.loss = Loss::Detection}; }
+  TrainerOptions loss_options() const override {
+    return tasks::with_given_settings({.loss = Loss::Detection}, request_.loss);
+  }
 
   tasks::Start warm_start(Trainer& /*trainer*/, const tasks::Problem& /*problem*/, const TrainOptions& /*settings*/,
                           bool /*rate_is_open*/) override {

@@ -126,7 +126,7 @@ class Embedding final : public tasks::Task {
   }
 
   TrainerOptions loss_options() const override {
-    return {.loss = Loss::Similarity, .output = edit::kEmbeddingOutput, .loss_settings = request_.loss.settings};
+    return tasks::with_given_settings({.loss = Loss::Similarity, .output = edit::kEmbeddingOutput}, request_.loss);
   }
 
   tasks::Start warm_start(Trainer& /*trainer*/, const tasks::Problem& /*problem*/, const TrainOptions& /*settings*/,

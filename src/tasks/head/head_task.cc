@@ -92,8 +92,7 @@ Model HeadTask::adapt_model(const data::TrainingData& data, TrainOptions& settin
   kind_ = edit::find_model_kind(model);
   const std::optional<HeadChange> added = add_missing_head(model, data);
   free_head(model, train);
-  const auto* built_in = std::get_if<Loss>(&output_.loss.loss);
-  const std::string loss = built_in != nullptr ? std::string(name_of(*built_in)) : "";
+  const std::string loss = built_in_name(output_.loss.loss);
   if (!settings.loss.name && !has_images() && !has_texts()) context_.note(format_message("Chose --loss {}", loss));
   if (!settings.loss.name) settings.loss.name = loss;
   if (*settings.flip && !has_images())

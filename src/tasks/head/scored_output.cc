@@ -13,6 +13,7 @@
 #include "edit/metadata/training_record.h"
 #include "edit/sample_axis.h"
 #include "onnx/ml.h"
+#include "tasks/choices.h"
 #include "train/losses/names.h"
 
 namespace burnish::tasks {
@@ -167,11 +168,11 @@ ScoredOutput choose_loss(const Model& model, const LossOptions& options, const d
   const std::optional<int> class_axis =
       options.class_axis || !is_trained_output ? options.class_axis : record.class_axis;
   const bool is_recorded = built_in_loss(record.loss).has_value();
-  TrainerOptions loss{.loss = find_loss(options.name.value_or(is_recorded ? record.loss : "cross_entropy")),
-                      .output = name,
-                      .class_axis = class_axis.value_or(1),
-                      .class_weights = {options.class_weights.begin(), options.class_weights.end()},
-                      .loss_settings = options.settings};
+  const TrainerOptions loss =
+      with_given_settings({.loss = find_loss(options.name.value_or(is_recorded ? record.loss : "cross_entropy")),
+                           .output = name,
+                           .class_axis = class_axis.value_or(1)},
+                          options);
   const auto* own = std::get_if<Model>(&loss.loss);
   require(own == nullptr || own->inputs().size() == 2, "a loss model must take two inputs: the output and the target");
   ScoredOutput output = describe_output(model, loss);

@@ -97,9 +97,7 @@ class Segmentation final : public tasks::Task {
     choose_loss();
     if (loss_.class_weights.empty() && (*settings.balance_classes || uses(Loss::CrossEntropy)))
       loss_.class_weights = weights_by_rarity(pixels, *settings.balance_classes ? 1 : 0.5);
-    const auto* built_in = std::get_if<Loss>(&loss_.loss);
-    edit::write_training_record(
-        model, {kName, built_in != nullptr ? std::string(name_of(*built_in)) : "", output_.scores, loss_.class_axis});
+    edit::write_training_record(model, {kName, built_in_name(loss_.loss), output_.scores, loss_.class_axis});
     edit::set_metadata(model, data::kPreprocessKey, to_json(reader_->preprocessing()));
 
     epochs_ = epochs_for(train.size(), input_size());
@@ -381,11 +379,11 @@ class Segmentation final : public tasks::Task {
     const LossOptions& given = request_.loss;
     const ScoreLayout& layout = trained_[0].layout;
     const bool scores_each_alone = layout.channels == 1 || output_.activation == MapOutput::Activation::Sigmoid;
-    loss_ = {.loss = find_loss(given.name.value_or(scores_each_alone ? "bce" : "cross_entropy")),
-             .output = output_.scores,
-             .class_axis = layout.class_axis.value_or(1),
-             .class_weights = {given.class_weights.begin(), given.class_weights.end()},
-             .loss_settings = given.settings};
+    loss_ =
+        tasks::with_given_settings({.loss = find_loss(given.name.value_or(scores_each_alone ? "bce" : "cross_entropy")),
+                                    .output = output_.scores,
+                                    .class_axis = layout.class_axis.value_or(1)},
+                                   given);
     const auto* built_in = std::get_if<Loss>(&loss_.loss);
     if (built_in == nullptr) return;
     require(uses(Loss::CrossEntropy) || uses(Loss::BinaryCrossEntropy),

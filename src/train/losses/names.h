@@ -9,8 +9,10 @@
 
 namespace burnish {
 
-/// "cross_entropy", "bce", "mse" or "l1".
+/// As --loss spells it.
 std::string_view name_of(Loss loss);
+/// For a model's record: "" for a loss model.
+std::string built_in_name(const std::variant<Loss, Model>& loss);
 std::optional<Loss> built_in_loss(std::string_view name);
 /// For messages.
 std::string built_in_loss_names();

@@ -24,6 +24,10 @@ const training::BuiltInLoss& training::row_of(Loss kind) {
 
 std::string_view name_of(Loss loss) { return training::row_of(loss).name; }
 
+std::string built_in_name(const std::variant<Loss, Model>& loss) {
+  return std::holds_alternative<Loss>(loss) ? std::string(name_of(std::get<Loss>(loss))) : "";
+}
+
 std::optional<Loss> built_in_loss(std::string_view name) {
   const auto* found = std::ranges::find(kLosses, name, &training::BuiltInLoss::name);
   return found != std::end(kLosses) ? std::optional(found->kind) : std::nullopt;
