@@ -10,7 +10,6 @@
 #include "base/hash.h"
 #include "base/wording.h"
 #include "data/unlabelled.h"
-#include "edit/metadata/training_record.h"
 #include "tasks/photos.h"
 
 namespace burnish::recipe {
@@ -38,12 +37,6 @@ std::optional<data::Preprocessing> open_preprocessing(const Model& model, const 
   } catch (const Error&) {
     return std::nullopt;  // it takes no photos, or the reader will say what is wrong
   }
-}
-
-/// Such as the scores and the boxes of an unknown kind of detector, whose lengths depend on the photo's size.
-bool gives_several_lists(const Model& model) {
-  const std::vector<TensorInfo> outputs = model.outputs();
-  return outputs.size() > 1 && outputs[0].shape.size() > 2 && outputs[0].shape[1] < 0;
 }
 
 }  // namespace
@@ -128,15 +121,7 @@ void CalibrationData::read_labelled(const data::Parts& parts) {
 
 void CalibrationData::read_unlabelled(const Data& data, const std::optional<data::Parts>& parts) {
   tasks::Request asked = request();
-  const std::string recorded = edit::read_training_record(*ModelAccess::unwrap(model_)).task;
-  if (!asked.name && std::ranges::count(tasks::task_names(), recorded) > 0) asked.name = recorded;
-  // A model is taken for a segmenter by its shapes only when answers are asked for, but then any other for a
-  // classifier.
-  asked.wants_ranking = true;
-  asked.wants_ranking = tasks::find_task(asked).takes_annotations();
-  // A classifier is judged by one output, and the others would go unchecked.
-  if (!asked.name && gives_several_lists(model_) && tasks::find_task(asked).name == std::string_view("classify"))
-    asked.name = "regress";
+  asked.wants_referee = true;
   task_ = open_task(asked);
   const auto preprocessing = [&] {
     const std::optional<data::Preprocessing> own = task_->preprocessing_to_run();

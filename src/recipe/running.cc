@@ -5,14 +5,12 @@
 #include <future>
 
 #include "api/batch_runner.h"
-#include "api/model_access.h"
 #include "api/session_access.h"
 #include "base/error.h"
 #include "base/message.h"
 #include "base/numbers.h"
 #include "base/shape.h"
 #include "base/wording.h"
-#include "edit/metadata/training_record.h"
 #include "options/rows.h"
 
 namespace burnish::recipe {
@@ -109,16 +107,12 @@ void Predictor::choose_task() {
                          .images = given.images,
                          .labels = given.labels,
                          .wants_ranking = options_.wants_ranking};
-  const std::string recorded = edit::read_training_record(*ModelAccess::unwrap(request.model)).task;
-  if (!given.task && options_.wants_ranking && std::ranges::count(tasks::task_names(), recorded) > 0) {
-    request.name = recorded;
-  }
   const tasks::TaskType& type = tasks::find_task(request);
   const bool wants_answers = options_.needs_answers || type.has_predictions;
-  if (!wants_answers && !given.task && recorded != type.name) return;
+  if (!wants_answers && !given.task && tasks::recorded_task(request.model) != type.name) return;
   context_.note(fmt::format("The task is {}", type.name));
   if (!wants_answers && !options_.has_samples) return;
-  OpenTask task = open_task(request);
+  OpenTask task{&type, type.open(request)};
   if (wants_answers || task->has_predictions()) task_ = std::move(task);
 }
 

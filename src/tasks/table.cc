@@ -2,6 +2,7 @@
 #include "api/model_access.h"
 #include "base/error.h"
 #include "base/wording.h"
+#include "edit/metadata/training_record.h"
 #include "edit/convert/unfuse.h"
 #include "tasks/classify/classify.h"
 #include "tasks/detect/detect.h"
@@ -59,6 +60,8 @@ std::vector<std::string> task_names() {
   return names;
 }
 
+std::string recorded_task(const Model& model) { return edit::read_training_record(*ModelAccess::outline(model)).task; }
+
 const TaskType& task_named(std::string_view name) {
   for (const TaskType& type : kTasks) {
     if (type.name == name) return type;
@@ -73,6 +76,9 @@ const TaskType& find_task(Request& request) {
     request.model = ModelAccess::wrap(std::move(model));
   }
   if (request.name) return task_named(*request.name);
+  const TaskType* recorded = std::ranges::find_if(
+      kTasks, [task = recorded_task(request.model)](const TaskType& type) { return task == type.name; });
+  if (recorded != std::end(kTasks) && (request.wants_ranking || request.wants_referee)) return *recorded;
   return *std::ranges::find_if(kTasks, [&](const TaskType& type) { return type.recognizes(request); });
 }
 

@@ -46,6 +46,8 @@ struct Request {
   bool has_own_rate = false;
   /// Whether the user has asked for the likeliest classes.
   bool wants_ranking = false;
+  /// Whether a model that is only run will be judged by the task's referee, which should miss none of its answers.
+  bool wants_referee = false;
   /// The options of the user's own Trainer, whose loss and classes the task must leave as they are.
   std::optional<TrainerOptions> trainer;
   /// The model of the run that is resumed.
@@ -196,11 +198,14 @@ struct TaskType {
   bool (*fits_model)(const Model& model) = nullptr;
 };
 
-/// The one that the request names, else the first that recognizes it.
+/// The one that the request names; where answers are wanted, the one that the model records; else the first that
+/// recognizes it. The request's model has its fused layers spelled out first, since tasks know only standard operators.
 const TaskType& find_task(Request& request);
 /// How to take data that can be read both ways. `name` is the user's choice of task.
 data::Prefer preferred_reading(const Model& model, const std::optional<std::string>& name);
 std::vector<std::string> task_names();
+/// "" unless `train` has written the model.
+std::string recorded_task(const Model& model);
 /// Throws Error for an unknown name.
 const TaskType& task_named(std::string_view name);
 

@@ -69,3 +69,5 @@ def test_only_the_table_knows_a_task():
 def test_the_recipe_knows_no_task_and_no_modality():
     used = {name for _, name in includes(ROOT / "src/recipe")}
     assert [name for name in used if re.match(r"tasks/\w+/|data/\w+/", name)] == []
+    names = "|".join(path.name for path in (ROOT / "src/tasks").iterdir() if path.is_dir())
+    assert [file.name for file in (ROOT / "src/recipe").iterdir() if re.search(f'"({names})"', file.read_text())] == []

@@ -33,6 +33,12 @@ constexpr size_t kShownSuspects = 24;
 
 std::vector<std::string> own_labels(const Model& model) { return edit::own_labels(*ModelAccess::unwrap(model)); }
 
+/// Such as the scores and the boxes of an unknown kind of detector, whose lengths depend on the photo's size.
+bool gives_several_lists(const Model& model) {
+  const std::vector<TensorInfo> outputs = model.outputs();
+  return outputs.size() > 1 && outputs[0].shape.size() > 2 && outputs[0].shape[1] < 0;
+}
+
 void append(std::vector<std::string>& advice, const std::vector<std::string>& more) {
   advice.insert(advice.end(), more.begin(), more.end());
 }
@@ -231,7 +237,7 @@ class Classification final : public tasks::HeadTask {
     if (!train.class_names.empty()) return head_for_names(model, output_, train, seed);
     if (!request_.labels.empty()) return head_for_labels(model, output_, data, request_.labels, seed);
     if (!has_indices(train)) return head_of_width(model, output_, width_for_values(train), seed);
-    const bool was_trained = edit::read_training_record(*ModelAccess::unwrap(model_)).task == "classify";
+    const bool was_trained = tasks::recorded_task(model_) == "classify";
     return head_for_indices(model, output_, data, was_trained, has_images(), seed);
   }
 
@@ -255,6 +261,8 @@ class Classification final : public tasks::HeadTask {
 }  // namespace
 
 bool recognizes(tasks::Request& request) {
+  // A classifier is judged by one output, and the others would go unchecked.
+  if (request.wants_referee && gives_several_lists(request.model)) return false;
   if (!request.part) return request.wants_ranking || is_classifier(request.model);
   if (const auto kind = tasks::target_kind(request); kind != data::TargetKind::Open)
     return kind == data::TargetKind::Classes;

@@ -6,7 +6,6 @@
 #include "base/wording.h"
 #include "edit/heads/flat_targets.h"
 #include "edit/heads/head.h"
-#include "edit/metadata/training_record.h"
 #include "onnx/properties.h"
 #include "tasks/head/head_task.h"
 #include "tasks/regress/error_metric.h"
@@ -60,7 +59,7 @@ class Regression final : public tasks::HeadTask {
 
   /// Any model that shows no task ends up here, so all its outputs count, unless one was trained as a regression.
   std::unique_ptr<tasks::Referee> referee() const override {
-    if (edit::read_training_record(*ModelAccess::unwrap(model_)).task == "regress") return HeadTask::referee();
+    if (tasks::recorded_task(model_) == "regress") return HeadTask::referee();
     std::vector<std::string> names;
     for (const TensorInfo& output : model_.outputs()) {
       if (is_float(output.dtype)) names.push_back(output.name);

@@ -453,8 +453,8 @@ bool is_segmenter(const Model& model) {
 /// An output with a map's shape may also be a picture, so `run` shows it as it is unless it is asked for more.
 bool recognizes(tasks::Request& request) {
   if (!request.part) {
-    const bool is_recorded = edit::read_training_record(*ModelAccess::unwrap(request.model)).task == kName;
-    return is_recorded || (request.wants_ranking && is_segmenter(request.model));
+    const bool is_asked = request.wants_ranking || request.wants_referee;
+    return tasks::recorded_task(request.model) == kName || (is_asked && is_segmenter(request.model));
   }
   return has_masks(*request.part) &&
          (is_segmenter(request.model) || (!has_boxes(*request.part) && gives_map(request.model)));
