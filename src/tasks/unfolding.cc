@@ -3,6 +3,7 @@
 #include "api/batch_runner.h"
 #include "api/model_access.h"
 #include "edit/convert/unfold.h"
+#include "tasks/leader.h"
 
 namespace burnish::tasks {
 
@@ -19,12 +20,10 @@ bool unfold_on_samples(onnx::Model& model, const data::Samples& samples, const d
   for (const int64_t& index : some.indices) {
     const Tensor own = run_samples(session, some.dataset->inputs({&index, 1}, augmentation, context.pool), 1, output);
     moments.resize(own.size());
-    // Ranks on unlike processors round differently, so all take rank 0's.
-    for (size_t i = 0; context.leads() && i < moments.size(); ++i)
-      moments[i] += own.values<float>()[i] / static_cast<double>(some.size());
+    for (size_t i = 0; i < moments.size(); ++i) moments[i] += own.values<float>()[i] / static_cast<double>(some.size());
     meter.advance_by(1);
   }
-  context.replicas.sum(moments);
+  follow_leader(moments, context.replicas);
   edit::unfold_batch_norms(model, moments);
   return true;
 }

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "tasks/leader.h"
+
 namespace burnish::classify {
 
 std::optional<data::Focus> choose_focus(const LabelCheck& check, double skill, const Replicas& replicas) {
@@ -12,10 +14,9 @@ std::optional<data::Focus> choose_focus(const LabelCheck& check, double skill, c
   if (skill < kLeastSkill || samples < kLeastSamples) return std::nullopt;
   std::vector<std::pair<double, int64_t>> chances = check.chances;
   std::ranges::sort(chances);
-  // Ranks on unlike processors round differently.
   std::vector<double> hard(static_cast<size_t>(samples * std::max(kLeastHardShare, kHardForEachMistake * (1 - skill))));
-  for (size_t i = 0; i < hard.size() && replicas.rank() == 0; ++i) hard[i] = static_cast<double>(chances[i].second);
-  replicas.sum(hard);
+  for (size_t i = 0; i < hard.size(); ++i) hard[i] = static_cast<double>(chances[i].second);
+  tasks::follow_leader(hard, replicas);
   std::ranges::sort(hard);
   return data::Focus{{hard.begin(), hard.end()}, static_cast<int64_t>(samples * kEasyShare)};
 }

@@ -8,6 +8,7 @@
 #include "base/error.h"
 #include "base/wording.h"
 #include "tasks/detect/average_precision.h"
+#include "tasks/leader.h"
 #include "tasks/photos.h"
 
 namespace burnish::detect {
@@ -101,9 +102,7 @@ void Probe::choose_normalization(const data::Preprocessing& open, data::Annotati
       precision.add(sample, decoder_.select(found, 0, kLeastScore), objects);
     }
     const std::vector<ClassPrecision> all = precision.by_class();
-    double result = context_.leads() && !all.empty() ? all[0].average_at_half : 0;
-    context_.replicas.sum({&result, 1});  // ranks may round differently
-    return result;
+    return tasks::from_leader(all.empty() ? 0 : all[0].average_at_half, context_.replicas);
   };
   const data::Preprocessing usual = reader.preprocessing();
   data::Preprocessing chosen = usual;
@@ -142,11 +141,11 @@ std::vector<int64_t> Probe::nearest_classes() const {
         std::ranges::transform(strongest, found.scores_of(0).subspan(i * known, known), strongest.begin(),
                                [](float a, float b) { return std::max(a, b); });
       }
-      for (int64_t c = 0; context_.leads() && c < known; ++c) votes[object.class_index * known + c] += strongest[c];
+      for (int64_t c = 0; c < known; ++c) votes[object.class_index * known + c] += strongest[c];
     }
     context_.poll_interrupt();
   }
-  context_.replicas.sum(votes);
+  tasks::follow_leader(votes, context_.replicas);
   std::vector<int64_t> nearest;
   for (auto first = votes.begin(); first != votes.end(); first += known)
     nearest.push_back(std::max_element(first, first + known) - first);

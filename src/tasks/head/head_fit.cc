@@ -8,6 +8,7 @@
 #include "tasks/head/calibration.h"
 #include "tasks/head/known_rows.h"
 #include "tasks/head/logistic.h"
+#include "tasks/leader.h"
 
 namespace burnish::tasks {
 namespace {
@@ -103,13 +104,6 @@ LinearLayer log_odds(const LinearLayer& pair) {
   return odds;
 }
 
-/// Ranks on unlike processors round differently.
-std::vector<double> from_leader(std::vector<double> values, const Replicas& replicas) {
-  if (replicas.rank() != 0) std::ranges::fill(values, 0);
-  replicas.sum(values);
-  return values;
-}
-
 }  // namespace
 
 std::optional<HeadFit> fit_head(const Model& model, const FeatureExtractor& extractor, const data::Samples& train,
@@ -136,7 +130,7 @@ std::optional<HeadFit> fit_head(const Model& model, const FeatureExtractor& extr
       !views.empty()) {
     RidgeFit steadier = Ridge(features, targets, weights, head->has_bias(), multiply, views).fit(fit.probe.penalty);
     const double loss = skill_of(fit.probe, targets, form->goal) - skill_of(steadier, targets, form->goal);
-    if (from_leader({loss}, context.replicas)[0] <= kViewTolerance) {
+    if (from_leader(loss, context.replicas) <= kViewTolerance) {
       fit.probe = std::move(steadier);
       fit.least_area = kLeastViewArea;
     }
@@ -144,7 +138,7 @@ std::optional<HeadFit> fit_head(const Model& model, const FeatureExtractor& extr
   if (options.tries_logistic && picks_one && head->has_bias()) {
     RidgeFit logistic = fit_logistic(features, targets, weights, multiply);
     const double gain = skill_of(logistic, targets, form->goal) - skill_of(fit.probe, targets, form->goal);
-    if (from_leader({gain}, context.replicas)[0] > 0) fit.probe = std::move(logistic);
+    if (from_leader(gain, context.replicas) > 0) fit.probe = std::move(logistic);
   }
   if (picks_one) calibrate_classes(fit.probe, targets, head->has_bias());
   if (form->goal == Goal::EachLabel) calibrate_labels(fit.probe, targets, head->has_bias());
@@ -160,10 +154,11 @@ std::optional<HeadFit> fit_head(const Model& model, const FeatureExtractor& extr
   if (kept == 0 && picks_one && pooled.positions > 1) lift(start.layer, pooled);
   fit.before = head->tensors();
   fit.after = head->tensors_for(is_one_logit ? log_odds(start.layer) : start.layer);
-  fit.skill = from_leader({fit.skill}, context.replicas)[0];
+  fit.skill = from_leader(fit.skill, context.replicas);
   for (auto& [name, tensor] : fit.after) {
-    const std::span<float> values = tensor.values<float>();
-    std::ranges::copy(from_leader({values.begin(), values.end()}, context.replicas), values.begin());
+    Tensor wide = tensor.as(DType::Float64);
+    follow_leader(wide.values<double>(), context.replicas);
+    tensor = wide.as(DType::Float32);
   }
   return fit;
 }

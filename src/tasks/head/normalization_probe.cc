@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "base/wording.h"
 #include "tasks/head/ridge.h"
+#include "tasks/leader.h"
 #include "tasks/photos.h"
 
 namespace burnish::tasks {
@@ -72,8 +73,7 @@ data::Preprocessing choose_normalization(const FeatureExtractor& extractor, cons
                         std::vector<double>(done, 1), true, multiply);
       constexpr double kUseless = 1e3;
       const double error = ridge.is_usable() ? ridge.fit(kUsualPenalty).error : kUseless;
-      candidate.error = context.leads() ? (error + kNegligibleError) * candidate.handicap : 0;
-      context.replicas.sum({&candidate.error, 1});  // ranks may round differently
+      candidate.error = from_leader((error + kNegligibleError) * candidate.handicap, context.replicas);
     }
     std::ranges::stable_sort(candidates, {}, &Candidate::error);
     const double limit = candidates[0].error * round.reach;

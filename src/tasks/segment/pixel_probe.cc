@@ -15,6 +15,7 @@
 #include "edit/nodes.h"
 #include "edit/storage.h"
 #include "tasks/head/ridge.h"
+#include "tasks/leader.h"
 #include "tasks/photos.h"
 
 namespace burnish::segment {
@@ -233,10 +234,9 @@ data::Preprocessing choose_normalization(const onnx::Model& model, const std::st
       }
       // Close scores are noise, and the first candidate is the most usual.
       constexpr double kHeadStart = 0.97, kNegligibleError = 0.04;
-      if (probe.context.leads())
-        errors[i] = (held_out_error(halves, probe.class_weights) + kNegligibleError) * (i == 0 ? kHeadStart : 1);
+      errors[i] = (held_out_error(halves, probe.class_weights) + kNegligibleError) * (i == 0 ? kHeadStart : 1);
     }
-    probe.context.replicas.sum(errors);
+    tasks::follow_leader(errors, probe.context.replicas);
   }
   const data::Preprocessing& best = candidates[std::ranges::min_element(errors) - errors.begin()];
   probe.context.note(fmt::format(
@@ -269,9 +269,7 @@ void fit_new_head(onnx::Model& model, const std::string& scores, const PixelProb
   if (head.head().classes == 1) logits = as_one_logit(logits);
 
   const auto set = [&](const edit::ClassTable& table, Tensor entries) {
-    // Ranks on unlike processors round differently, so all take rank 0's.
-    if (!probe.context.leads()) std::ranges::fill(entries.values<double>(), 0);
-    probe.context.replicas.sum(entries.values<double>());
+    tasks::follow_leader(entries.values<double>(), probe.context.replicas);
     scope.set_operand(*table.node, table.slot, entries.as(table.entries.dtype()), table.node->inputs[table.slot]);
   };
   const auto norm =
