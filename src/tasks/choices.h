@@ -19,6 +19,11 @@ void choose_batches(const edit::ModelKind& kind, int64_t samples, TrainOptions& 
 /// Adds the user's class weights and settings. A Trainer refuses those that the loss has no use for.
 TrainerOptions with_given_settings(TrainerOptions loss, const LossOptions& given);
 
+/// Whether the user counts on the model's weights as they are named in its file.
+inline bool names_weights(const TrainOptions& settings) {
+  return !settings.freeze.empty() || !settings.unfreeze.empty() || !settings.per_weight.empty();
+}
+
 inline data::Augmentation augmentation_of(const TrainOptions& settings) {
   return {*settings.augment, *settings.flip, *settings.seed};
 }

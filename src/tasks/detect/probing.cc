@@ -8,6 +8,7 @@
 #include "base/error.h"
 #include "base/wording.h"
 #include "tasks/detect/average_precision.h"
+#include "tasks/inner_values.h"
 #include "tasks/leader.h"
 #include "tasks/photos.h"
 
@@ -15,13 +16,6 @@ namespace burnish::detect {
 namespace {
 
 constexpr int64_t kPhotosForNormalization = 12, kPhotosForEachClass = 4, kMostProbedPhotos = 200;
-
-Model model_of_candidates(const Model& model, const edit::Detector& detector) {
-  onnx::Model dense = *ModelAccess::unwrap(model);
-  dense.graph.outputs.clear();
-  for (const std::string& name : detector.values()) dense.graph.outputs.push_back({.name = name});
-  return ModelAccess::wrap(std::move(dense));
-}
 
 const data::BoxDataset& photos_of(const data::Samples& samples) {
   return static_cast<const data::BoxDataset&>(*samples.dataset);
@@ -67,7 +61,7 @@ Probe::Probe(const Model& model, const edit::Detector& detector, const data::Sam
              const ComputeOptions& compute, RunContext& context)
     : detector_(detector),
       samples_(samples),
-      session_(model_of_candidates(model, detector), compute),
+      session_(tasks::session_up_to(*ModelAccess::unwrap(model), detector.values(), compute)),
       decoder_(detector),
       context_(context) {}
 

@@ -26,25 +26,20 @@ class FeatureExtractor {
   FeatureExtractor(const Model& model, const std::string& output, const ComputeOptions& compute,
                    int64_t batch_size = kFeatureBatch);
 
+  /// Of the value that the head reads.
+  const std::string& name() const { return features_; }
   /// The indices of the samples from position `first` on, as many as are run at once and lie before `end`.
   data::Indices batch_at(const data::Samples& samples, int64_t first, int64_t end) const;
 
+  /// As the model has them, with a row for each sample.
+  Tensor run(const TensorMap& feeds, int64_t samples) const;
   /// With a `phase`, it reports its progress.
   PooledFeatures pooled(const data::Samples& samples, const data::Augmentation& augmentation, RunContext& context,
                         const char* phase = nullptr) const;
   /// Appends a row for each sample: its features, averaged over positions. Ranks share the work.
   void add_pooled(const TensorMap& feeds, int64_t samples, const RunContext& context, PooledFeatures& pooled) const;
 
-  /// The same samples with their features as the input. Nothing if those take more than `most_bytes`.
-  std::optional<data::Samples> compute_all(const data::Samples& samples, size_t most_bytes, RunContext& context) const;
-
-  /// The rest of the model, which takes the `features` of `samples`. Nothing if it needs more than them.
-  std::optional<Model> head_model(const data::Samples& samples, const data::Samples& features,
-                                  RunContext& context) const;
-
  private:
-  Model model_;
-  std::string output_;
   std::string features_;
   int64_t batch_size_;
   /// Whether the features lie along axis 1, as a convolution reads them, or along the last.

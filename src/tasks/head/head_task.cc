@@ -5,7 +5,6 @@
 
 #include "api/model_access.h"
 #include "base/error.h"
-#include "base/memory.h"
 #include "base/wording.h"
 #include "edit/convert/dequantize.h"
 #include "edit/heads/backbone.h"
@@ -179,30 +178,6 @@ void HeadTask::record_data(const data::TrainingData& data, onnx::Model& metadata
 
 FeatureExtractor HeadTask::extractor(const TrainOptions& settings) const {
   return {model_, output_.info.name, request_.compute, settings.batch_size.value_or(kFeatureBatch)};
-}
-
-/// Under --head-only, the head as a model of its own, with the frozen layers' features as its data.
-std::optional<Problem> HeadTask::reduce(const Problem& whole, const TrainOptions& settings) {
-  const data::Samples* validation = samples_of(whole.data.validation);
-  const bool is_augmented = has_images() && (*settings.augment || *settings.flip);
-  const bool names_weights = !settings.freeze.empty() || !settings.unfreeze.empty() || !settings.per_weight.empty();
-  if (!*settings.head_only || is_augmented || settings.batch_norm == "train" || names_weights ||
-      !has_features(model_) || (whole.data.validation && validation == nullptr)) {
-    return std::nullopt;
-  }
-  const FeatureExtractor frozen = extractor(settings);
-  const size_t most_bytes = memory_limit() / 4 / context_.replicas.size();
-  const std::optional<data::Samples> features = frozen.compute_all(whole.samples(), most_bytes, context_);
-  const std::optional<Model> head = features ? frozen.head_model(whole.samples(), *features, context_) : std::nullopt;
-  std::optional<data::DataSource> validation_features;
-  if (head && validation != nullptr) validation_features = frozen.compute_all(*validation, most_bytes, context_);
-  if (!head || (validation != nullptr && !validation_features)) {
-    context_.note(
-        "The frozen layers run in every epoch: their features are too large to keep, or not all that the head reads");
-    return std::nullopt;
-  }
-  model_ = *head;
-  return Problem{*head, {*features, validation_features, whole.data.leaked}};
 }
 
 int64_t HeadTask::width_for_values(const data::Samples& train) const {

@@ -6,7 +6,6 @@
 #include <set>
 
 #include "api/batch_runner.h"
-#include "api/model_access.h"
 #include "base/error.h"
 #include "base/wording.h"
 #include "data/annotated/mask_dataset.h"
@@ -15,6 +14,7 @@
 #include "edit/nodes.h"
 #include "edit/storage.h"
 #include "tasks/head/ridge.h"
+#include "tasks/inner_values.h"
 #include "tasks/leader.h"
 #include "tasks/photos.h"
 
@@ -41,16 +41,15 @@ struct Pixels {
 class PixelSampler {
  public:
   PixelSampler(onnx::Model model, std::string features, const PixelProbe& probe)
-      : features_(std::move(features)), probe_(probe) {
-    model.graph.outputs = {{.name = features_}};
-    session_.emplace(ModelAccess::wrap(std::move(model)), probe.compute);
-  }
+      : features_(std::move(features)),
+        probe_(probe),
+        session_(tasks::session_up_to(std::move(model), {features_}, probe.compute)) {}
 
   /// The same photo always gives the same places.
   void add(int64_t sample, int64_t most_channels, Pixels& pixels) const {
     const data::Shard shard = probe_.train.dataset->batch({&sample, 1}, {}, probe_.context.pool);
     if (shard.samples.empty()) return;
-    const Tensor features = run_samples(*session_, shard.inputs, 1, features_).as(DType::Float32);
+    const Tensor features = run_samples(session_, shard.inputs, 1, features_).as(DType::Float32);
     const Tensor& target = shard.targets.at(data::kTargetName);
     const Shape &cells = features.shape(), &mask = target.shape();
     data::Random random(sample);
@@ -68,7 +67,7 @@ class PixelSampler {
  private:
   std::string features_;
   const PixelProbe& probe_;
-  std::optional<Session> session_;
+  Session session_;
 };
 
 /// The last wide features on the way to the scores: those just before them may know only the model's old classes.

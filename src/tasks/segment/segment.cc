@@ -19,6 +19,7 @@
 #include "edit/nodes.h"
 #include "edit/weights/weights.h"
 #include "tasks/choices.h"
+#include "tasks/inner_values.h"
 #include "tasks/photos.h"
 #include "tasks/segment/decoding.h"
 #include "tasks/segment/findings.h"
@@ -198,8 +199,7 @@ class Segmentation final : public tasks::Task {
 
   /// From a run on a blank photo.
   TrainedOutput measure(onnx::Model model, const MapOutput& output, const data::InputFormat& format) const {
-    model.graph.outputs = {{.name = output.scores}};
-    const Session session(ModelAccess::wrap(std::move(model)), request_.compute);
+    const Session session = tasks::session_up_to(std::move(model), {output.scores}, request_.compute);
     const data::Image blank = data::uninitialized_image(format.size, 1);
     std::fill_n(blank.row(0), blank.bytes(), format.pad);
     const Tensor scores = run_samples(session, stack_images({&blank, 1}, format), 1, output.scores);
@@ -396,12 +396,11 @@ class Segmentation final : public tasks::Task {
   /// Returns whether there are batch norms that follow the batches.
   bool settle_batch_norms(onnx::Model& model, const data::Samples& train, TrainOptions& settings,
                           bool is_new_task) const {
-    // Unfolding renames and rescales weights, which those who name them do not expect.
-    const bool names_weights = !settings.freeze.empty() || !settings.unfreeze.empty() || !settings.per_weight.empty();
     const bool is_open = settings.batch_norm.value_or("auto") == "auto";
     if (is_open) settings.batch_norm = is_new_task && !keeps_layers(settings) ? "train" : "frozen";
     const bool follows_batches = settings.batch_norm == "train";
-    if (follows_batches && !names_weights && !*settings.head_only)
+    // Unfolding renames and rescales weights, which those who name them do not expect.
+    if (follows_batches && !tasks::names_weights(settings) && !*settings.head_only)
       tasks::unfold_on_samples(model, train, tasks::augmentation_of(settings), request_.compute, context_);
     const bool has_norms = edit::find_model_kind(model).statistics != edit::Statistics::None;
     if (is_open && has_norms) {
