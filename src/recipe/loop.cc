@@ -53,10 +53,6 @@ void copy_scores(const Evaluation& scores, EpochResult& epoch) {
 
 }  // namespace
 
-int64_t updates_per_epoch(int64_t samples, int batch_size, int accumulate) {
-  return ceil_div(ceil_div(samples, batch_size), accumulate);
-}
-
 Loop::Loop(Trainer& trainer, const data::TrainingData& data, const OpenTask& task, LoopSettings settings,
            LoopState state, RunContext& context)
     : trainer_(trainer),

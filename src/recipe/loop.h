@@ -72,6 +72,4 @@ class Loop {
   Pace validation_pace_;
 };
 
-int64_t updates_per_epoch(int64_t samples, int batch_size, int accumulate);
-
 }  // namespace burnish::recipe

@@ -4,9 +4,9 @@
 
 #include "base/error.h"
 #include "options/rows.h"
-#include "recipe/loop.h"
 #include "recipe/stored.h"
 #include "recipe/trainer_options.h"
+#include "tasks/choices.h"
 
 namespace burnish::recipe {
 namespace {
@@ -69,7 +69,7 @@ void choose_duration(TrainOptions& settings, int64_t samples, int planned_epochs
   // A decaying rate brings its gains late, so a long run gets longer to show them.
   set_default(settings.patience, std::max(5, *settings.epochs / 4));
   // It does not depend on the epochs, so that a resumed run may have more of them.
-  const int64_t updates = updates_per_epoch(samples, *settings.batch_size, *settings.accumulate);
+  const int64_t updates = tasks::updates_per_epoch(samples, settings);
   set_default(settings.warmup, std::min<int>(100, ceil_div(updates, 3)));
 }
 

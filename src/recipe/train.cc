@@ -18,6 +18,7 @@
 #include "recipe/stored.h"
 #include "recipe/trainer_options.h"
 #include "report/page.h"
+#include "tasks/choices.h"
 #include "train/checkpoint/checkpoint.h"
 
 namespace burnish::recipe {
@@ -207,7 +208,7 @@ class Training {
     LoopSettings result{*settings().epochs, *settings().batch_size, settings().patience.value()};
     result.keep_best = result.scores_start = true;
     result.weights_to_train = weights_to_train_;
-    result.augmentation = {*settings().augment, *settings().flip, *settings().seed};
+    result.augmentation = tasks::augmentation_of(settings());
     if (settings().checkpoint.empty()) return result;
     result.save = [this](const LoopState& state) {
       // A reduced problem learns in seconds: resuming repeats that from the start, to the same result.

@@ -2,7 +2,7 @@
 
 #include "base/error.h"
 #include "base/wording.h"
-#include "recipe/loop.h"
+#include "tasks/choices.h"
 #include "train/optimizer/optimizer_spec.h"
 
 namespace burnish::recipe {
@@ -103,7 +103,7 @@ void check_optimizer_and_schedule(const TrainOptions& settings) {
 TrainerOptions trainer_options(const TrainOptions& settings, TrainerOptions options, int64_t samples) {
   options.optimizer = make_optimizer(settings);
   options.schedule = make_schedule(settings, *settings.epochs);
-  options.steps_per_epoch = updates_per_epoch(samples, *settings.batch_size, *settings.accumulate);
+  options.steps_per_epoch = tasks::updates_per_epoch(samples, settings);
   options.warmup = *settings.warmup;
   options.freeze = settings.freeze;
   options.unfreeze = settings.unfreeze;

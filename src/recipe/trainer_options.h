@@ -9,8 +9,7 @@ namespace burnish::recipe {
 /// Throws Error for values that make no sense. The defaults that do not depend on the data must be filled in.
 void check_optimizer_and_schedule(const TrainOptions& settings);
 
-/// From complete settings.
-/// Adds the settings to `options`, which have the task's loss.
+/// Adds the complete settings to `options`, which have the task's loss.
 TrainerOptions trainer_options(const TrainOptions& settings, TrainerOptions options, int64_t samples);
 
 }  // namespace burnish::recipe

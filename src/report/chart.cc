@@ -26,6 +26,12 @@ double round_step(double span) {
   return 10 * power;
 }
 
+const char* color_of(int64_t index) {
+  constexpr const char* kColors[] = {"#2f7ed8", "#d9730d", "#2a9d4b", "#d6336c", "#8a5cf5",
+                                     "#12a4b5", "#b08900", "#8d6e63", "#e64ad4", "#74a816"};
+  return kColors[index % std::ssize(kColors)];
+}
+
 struct Axis {
   double low;
   double high;
@@ -53,12 +59,6 @@ Axis value_axis(const std::vector<Curve>& curves) {
 }
 
 }  // namespace
-
-const char* color_of(int64_t index) {
-  constexpr const char* kColors[] = {"#2f7ed8", "#d9730d", "#2a9d4b", "#d6336c", "#8a5cf5",
-                                     "#12a4b5", "#b08900", "#8d6e63", "#e64ad4", "#74a816"};
-  return kColors[index % std::ssize(kColors)];
-}
 
 std::string chart(const std::string& title, const std::vector<Curve>& curves, const Across& axis) {
   const Axis across{0, axis.end, std::max(axis.is_whole ? 1.0 : 0.0, round_step(axis.end))};

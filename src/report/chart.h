@@ -33,7 +33,4 @@ struct Across {
 /// An SVG line chart. The `title` is our own text.
 std::string chart(const std::string& title, const std::vector<Curve>& curves, const Across& axis);
 
-/// As CSS spells it.
-const char* color_of(int64_t index);
-
 }  // namespace burnish::report

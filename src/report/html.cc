@@ -35,10 +35,13 @@ std::string picture(const data::Image& image) {
   return fmt::format(R"(<img alt="" src="data:image/jpeg;base64,{}">)", to_base64(data::encode_jpeg(image)));
 }
 
+data::Size shrunk(data::Size size, int64_t longest) {
+  const int64_t side = std::max({size.height, size.width, longest});
+  return {ceil_div(size.height * longest, side), ceil_div(size.width * longest, side)};
+}
+
 std::string thumbnail(const data::Image& image) {
-  const int64_t longest = std::max({image.size.height, image.size.width, kThumbnailSide});
-  const auto shrunk = [&](int64_t side) { return ceil_div(side * kThumbnailSide, longest); };
-  return picture(data::resized(image, {shrunk(image.size.height), shrunk(image.size.width)}));
+  return picture(data::resized(image, shrunk(image.size, kThumbnailSide)));
 }
 
 std::string text_table(const char* title, const char* id, const std::vector<std::string>& columns,
@@ -58,12 +61,12 @@ std::string text_table(const char* title, const char* id, const std::vector<std:
   return section(title, html + "</tr></table>");
 }
 
+std::string short_path(const std::filesystem::path& file) { return file.parent_path().filename() / file.filename(); }
+
 std::string photo_figure(const std::filesystem::path& file, const std::string& picture, const std::string& caption) {
-  // People pass the page on, so it shows only the last folder.
   return fmt::format(R"(<figure title="{}">{}<figcaption>{}<br><small><bdi>{}</bdi></small></figcaption></figure>)"
                      "\n",
-                     escaped((file.parent_path().filename() / file.filename()).native()), picture, caption,
-                     escaped(file.filename().native()));
+                     escaped(short_path(file)), picture, caption, escaped(file.filename().native()));
 }
 
 }  // namespace burnish::report

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "api/run_context.h"
+#include "base/shape.h"
 #include "burnish/train.h"
 #include "burnish/trainer.h"
 #include "data/dataset.h"
@@ -12,6 +13,10 @@ namespace burnish::tasks {
 constexpr const char* kWrittenAsFloat = "The source is quantized, and the new model is written as float.";
 
 inline int usual_batch_size(int64_t samples) { return samples < 2000 ? 16 : 32; }
+
+inline int64_t updates_per_epoch(int64_t samples, const TrainOptions& settings) {
+  return ceil_div(ceil_div(samples, *settings.batch_size), *settings.accumulate);
+}
 
 /// Fills in the batch size and the mode of the batch norms.
 void choose_batches(const edit::ModelKind& kind, int64_t samples, TrainOptions& settings, const RunContext& context);

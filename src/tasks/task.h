@@ -25,6 +25,11 @@ namespace burnish::tasks {
 
 /// What a task is opened for.
 struct Request {
+  /// Says what became of the model, unless the run has said so before it was resumed.
+  void tell(const std::string& message) const {
+    if (!checkpoint) context.note(message);
+  }
+
   Model model;
   RunContext& context;
   /// The user's choice of task, if there is one.
@@ -117,17 +122,20 @@ class Task {
   /// Sets the options that concern the loss.
   virtual TrainerOptions loss_options() const = 0;
   /// Gives a new trainer better first weights. `rate_is_open` if the rate is SGD's, and the user has left it open.
-  virtual Start warm_start(Trainer& trainer, const Problem& problem, const TrainOptions& settings,
-                           bool rate_is_open) = 0;
+  virtual Start warm_start(Trainer& /*trainer*/, const Problem& /*problem*/, const TrainOptions& /*settings*/,
+                           bool /*rate_is_open*/) {
+    return {};
+  }
 
   // Before `fit` starts.
 
   /// Adds to the metadata what a user must know to feed the model, and to read its answers.
-  virtual void record_data(const data::TrainingData& data, onnx::Model& metadata) = 0;
+  virtual void record_data(const data::TrainingData& /*data*/, onnx::Model& /*metadata*/) {}
 
   // In each pass over the data.
 
-  virtual data::TargetEncoder target_encoder(const data::DataSource& source, Split split) = 0;
+  /// Empty where the loss takes the data's targets as they are.
+  virtual data::TargetEncoder target_encoder(const data::DataSource& /*source*/, Split /*split*/) { return {}; }
   /// The outputs that the metric reads.
   virtual std::vector<std::string> scored_outputs() const = 0;
   virtual std::unique_ptr<Metric> metric(const data::DataSource& source) const = 0;

@@ -2,11 +2,12 @@
 
 #include <algorithm>
 #include <cmath>
-#include <filesystem>
 
 #include "base/error.h"
 #include "base/wording.h"
 #include "report/highlights.h"
+#include "report/html.h"
+#include "tasks/class_names.h"
 
 namespace burnish::classify {
 namespace {
@@ -30,12 +31,6 @@ std::string threshold_advice(const Evaluation& scores, const OperatingPoint& bes
   return text + format_message("; with --threshold {} on the probability of \"{}\", they were {:.0f}% and {:.0f}%.",
                                best.threshold, scores.classes[1].label, 100 * best.precision[rarer],
                                100 * best.recall[rarer]);
-}
-
-/// People pass a report on, so it shows only the last folder.
-std::string short_name(const Suspect& suspect) {
-  const std::filesystem::path file = suspect.mistake.sample;
-  return file.parent_path().filename() / file.filename();
 }
 
 }  // namespace
@@ -85,16 +80,16 @@ std::vector<std::string> judge_labels(const std::vector<Suspect>& suspects,
                                       const std::vector<std::string>& labels, bool are_files) {
   std::vector<std::string> advice, twins, doubts;
   for (const std::vector<Suspect>& pair : contradictions)
-    twins.push_back(short_name(pair[0]) + " = " + short_name(pair[1]));
+    twins.push_back(report::short_path(pair[0].mistake.sample) + " = " + report::short_path(pair[1].mistake.sample));
   if (!twins.empty()) {
     advice.push_back(fmt::format("{} in two classes: {}. Keep the right one of each.",
                                  twins.size() == 1 ? "One photo is" : counted(std::ssize(twins), "photo") + " are",
                                  listed(twins, 3)));
   }
   for (const Suspect& suspect : suspects) {
-    const int64_t other = suspect.mistake.predicted;
-    doubts.push_back(fmt::format("{} (looks like {})", are_files ? short_name(suspect) : suspect.mistake.sample,
-                                 other < std::ssize(labels) ? labels[other] : std::to_string(other)));
+    doubts.push_back(fmt::format("{} (looks like {})",
+                                 are_files ? report::short_path(suspect.mistake.sample) : suspect.mistake.sample,
+                                 tasks::label_of(suspect.mistake.predicted, labels)));
   }
   if (!doubts.empty())
     advice.push_back(fmt::format("{} may be wrong: {}.", counted(std::ssize(doubts), "label"), listed(doubts, 3)));

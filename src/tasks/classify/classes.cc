@@ -10,6 +10,7 @@
 #include "data/folded_name.h"
 #include "edit/metadata/class_lists.h"
 #include "edit/metadata/metadata.h"
+#include "tasks/class_names.h"
 
 namespace burnish::classify {
 namespace {
@@ -68,18 +69,14 @@ void match_classes(data::Samples& samples, const KnownClasses& classes, const ch
   require(classes.count < 0 || classes.count == folders || (classes.count == 1 && folders == 2),
           "{} has {}, and the model {} without names; name them with --labels FILE, or give a Trainer `classes`",
           samples.origin, counted(folders, "class"), classes.count);
-  context.note("The model's classes have no names, so they are taken to be the data's, in this order: " +
-               listed(samples.class_names, 10));
+  tasks::note_assumed_order(samples.class_names, context);
 }
 
 std::vector<std::string> labels_for(const Model& model, const std::vector<std::string>& given, int64_t classes) {
   const std::vector<std::string> labels = given.empty() ? model.labels() : given;
   const bool are_foreign = given.empty() && edit::own_labels(*ModelAccess::unwrap(model)).empty();
   if (are_foreign && classes > 0 && std::ssize(labels) != std::max<int64_t>(classes, 2)) return {};
-  if (!labels.empty() && classes > 1 && std::ssize(labels) != classes) {
-    fail("there are {}, but the model has {}; give one name for each, in the order of its outputs",
-         counted(labels.size(), "label"), counted(classes, "class"));
-  }
+  if (!labels.empty() && classes > 1) tasks::require_label_for_each(labels, classes);
   return labels;
 }
 

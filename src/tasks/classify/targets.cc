@@ -9,11 +9,11 @@
 #include "base/wording.h"
 #include "data/array_statistics.h"
 #include "edit/metadata/training_record.h"
+#include "train/losses/output_loss.h"
 
 namespace burnish::classify {
 namespace {
 
-constexpr int64_t kIgnoredIndex = -100;
 constexpr int64_t kMaxClasses = int64_t{1} << 24;
 constexpr size_t kTinyClass = 10;
 constexpr size_t kLopsidedRatio = 5;
@@ -83,7 +83,7 @@ std::vector<int64_t> count_classes(const data::Samples& samples) {
   std::vector<int64_t> counts;
   data::visit_blocks(samples.targets(), [&](std::span<const double> block, int64_t /*first*/) {
     for (const double index : block) {
-      if (index == kIgnoredIndex) continue;
+      if (index == training::kIgnoredIndex) continue;
       if (index < 0 || index >= kMaxClasses) {
         fail("{} has the target {}; number the classes from 0, with -100 for what to ignore", samples.origin, index);
       }

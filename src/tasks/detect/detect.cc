@@ -15,6 +15,7 @@
 #include "edit/metadata/training_record.h"
 #include "edit/optimize/optimize.h"
 #include "tasks/choices.h"
+#include "tasks/class_names.h"
 #include "tasks/detect/box_metric.h"
 #include "tasks/detect/box_referee.h"
 #include "tasks/detect/findings.h"
@@ -160,7 +161,7 @@ class Detect final : public tasks::Task {
   std::unique_ptr<tasks::Metric> metric(const data::DataSource& source) const override {
     const data::Samples& samples = *samples_of(source);
     std::vector<std::string> names = samples.class_names;
-    while (std::ssize(names) < detector_.classes()) names.push_back(label_of(std::ssize(names)));
+    while (std::ssize(names) < detector_.classes()) names.push_back(tasks::label_of(std::ssize(names), labels_));
     return box_metric(detector_, std::static_pointer_cast<data::BoxDataset>(samples.dataset), names);
   }
 
@@ -202,7 +203,7 @@ class Detect final : public tasks::Task {
       tasks::Answer& answer = answers.emplace_back(tasks::Answer{.kind = tasks::Answer::Kind::Boxes});
       for (const auto& [box, score, index] : found)
         answer.predictions.push_back({.index = index,
-                                      .label = label_of(index),
+                                      .label = tasks::label_of(index, labels_),
                                       .probability = score,
                                       .box = std::array<double, 4>{box.left, box.top, box.right, box.bottom}});
     }
@@ -210,17 +211,11 @@ class Detect final : public tasks::Task {
   }
 
  private:
-  std::string label_of(int64_t index) const {
-    return index < std::ssize(labels_) ? labels_[index] : std::to_string(index);
-  }
-
   std::vector<std::string> known_labels() const {
     const std::vector<std::string> own = model_.labels();
     if (request_.trains || request_.labels.empty())
       return std::ssize(own) == detector_.classes() ? own : std::vector<std::string>();
-    require(std::ssize(request_.labels) == detector_.classes(),
-            "there are {}, but the model has {}; give one name for each, in the order of its outputs",
-            counted(std::ssize(request_.labels), "label"), counted(detector_.classes(), "class"));
+    tasks::require_label_for_each(request_.labels, detector_.classes());
     return request_.labels;
   }
 
@@ -233,8 +228,7 @@ class Detect final : public tasks::Task {
       require(std::ssize(names) == detector_.classes() || (are_numbers && std::ssize(names) < detector_.classes()),
               "{} has {}, and the model {} without names; name them with --labels FILE", samples.origin,
               counted(std::ssize(names), "class"), detector_.classes());
-      return context_.note("The model's classes have no names, so they are taken to be the data's, in this order: " +
-                           listed(names, 10));
+      return tasks::note_assumed_order(names, context_);
     }
     const std::vector<std::string> unknown(names.begin() + std::ssize(labels_), names.end());
     if (unknown.empty()) return;
@@ -263,7 +257,7 @@ class Detect final : public tasks::Task {
         if (!old.empty()) starts.push_back(labels_[i] + " from " + old[sources[i]]);
       }
       edit::replace_classes(model, detector_, sources);
-      context_.note(fmt::format("The detector gets {} in place of its {}{}{}", counted(std::ssize(labels_), "class"),
+      request_.tell(fmt::format("The detector gets {} in place of its {}{}{}", counted(std::ssize(labels_), "class"),
                                 detector_.classes(), starts.empty() ? "" : ", starting ", listed(starts)));
     }
     edit::set_labels(model, labels_);

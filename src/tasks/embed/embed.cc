@@ -121,7 +121,7 @@ class Embedding final : public tasks::Task {
 
   int plan_epochs(const tasks::Problem& problem, const TrainOptions& settings) override {
     constexpr int64_t kWantedUpdates = 250;
-    const int64_t updates = ceil_div(ceil_div(problem.samples().size(), *settings.batch_size), *settings.accumulate);
+    const int64_t updates = tasks::updates_per_epoch(problem.samples().size(), settings);
     return static_cast<int>(std::min<int64_t>(ceil_div(kWantedUpdates, updates), 5) * (kind_.is_untrained ? 4 : 1));
   }
 
@@ -129,15 +129,6 @@ class Embedding final : public tasks::Task {
     return tasks::with_given_settings({.loss = Loss::Similarity, .output = edit::kEmbeddingOutput}, request_.loss);
   }
 
-  tasks::Start warm_start(Trainer& /*trainer*/, const tasks::Problem& /*problem*/, const TrainOptions& /*settings*/,
-                          bool /*rate_is_open*/) override {
-    return {};
-  }
-
-  /// `fit` never gets this task.
-  void record_data(const data::TrainingData& /*data*/, onnx::Model& /*metadata*/) override {}
-
-  data::TargetEncoder target_encoder(const data::DataSource& /*source*/, tasks::Split /*split*/) override { return {}; }
   std::vector<std::string> scored_outputs() const override {
     return {request_.part ? edit::kEmbeddingOutput : output_};
   }

@@ -66,7 +66,7 @@ void HeadTask::study(const Problem& problem, const TrainOptions& settings) {
 int HeadTask::plan_epochs(const Problem& problem, const TrainOptions& settings) {
   study(problem, settings);
   const int64_t samples = problem.samples().size();
-  const int64_t updates = ceil_div(ceil_div(samples, *settings.batch_size), *settings.accumulate);
+  const int64_t updates = updates_per_epoch(samples, settings);
   const auto epochs_for = [&](int64_t wanted, int least, int most) {
     return static_cast<int>(std::clamp<int64_t>(ceil_div(wanted, updates), least, most));
   };

@@ -100,7 +100,7 @@ Model HeadTask::adapt_model(const data::TrainingData& data, TrainOptions& settin
   reader_.tables().record(model);
 
   head_ = added ? *added : adapt_head(model, data, *settings.seed);
-  if (!head_.note.empty()) tell(head_.note);
+  if (!head_.note.empty()) request_.tell(head_.note);
   if (!head_.warning.empty() && !request_.checkpoint) context_.warn(head_.warning);
   if (const std::optional<data::TextFormat>& format = reader_.text_format()) {
     settle_text_options(*format, train, usual_batch_size(train.size()), settings);
@@ -149,8 +149,8 @@ void HeadTask::free_head(onnx::Model& model, const data::Samples& train) {
   const bool wants_numbers = has_images() && !train.dataset->targets_are_classes && train.class_names.empty();
   if (!is_multilabel(train) && (!wants_numbers || edit::read_training_record(model).task == name_)) return;
   if (!edit::free_head(model, output_.info.name, !wants_numbers)) return;
-  tell(wants_numbers ? "The head loses its activation, so that it can give any number"
-                     : "The head now scores each label by itself");
+  request_.tell(wants_numbers ? "The head loses its activation, so that it can give any number"
+                              : "The head now scores each label by itself");
   output_ = describe_output(ModelAccess::wrap(model), output_.loss);
 }
 
@@ -192,10 +192,6 @@ int64_t HeadTask::width_for_values(const data::Samples& train) const {
   require(columns > 1 || !is_softmax,
           "the model ends in a softmax, which cannot give one free value; export it without, or use cross_entropy");
   return columns;
-}
-
-void HeadTask::tell(const std::string& message) const {
-  if (!request_.checkpoint) context_.note(message);
 }
 
 void HeadTask::finish_model(onnx::Model& model) const { edit::join_token_table(model); }

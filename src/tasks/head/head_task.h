@@ -82,8 +82,6 @@ class HeadTask : public Task {
   void free_head(onnx::Model& model, const data::Samples& train);
   void settle_preprocessing(const data::Samples& train, TrainOptions& settings);
   void record_preprocessing(const data::Samples* train, onnx::Model& model, const TrainOptions& settings);
-  /// Says what became of the head, unless the run has said so before it was resumed.
-  void tell(const std::string& message) const;
   /// A batch norm without statistics gives other features once it trains.
   bool statistics_will_change(const TrainOptions& settings) const;
 

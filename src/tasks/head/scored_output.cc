@@ -28,14 +28,6 @@ TensorInfo output_named(const Model& model, const std::string& name) {
   fail("the model has no output \"{}\"; choose one of {}", name, listed(names, 10));
 }
 
-std::vector<std::string> float_outputs(const Model& model) {
-  std::vector<std::string> names;
-  for (const TensorInfo& output : model.outputs()) {
-    if (is_float(output.dtype)) names.push_back(output.name);
-  }
-  return names;
-}
-
 /// "" if the record names none, or one that another tool has since removed. A classifier of ai.onnx.ml needs no record:
 /// it gives its label first, and then its scores.
 std::string trained_output(const Model& model) {
@@ -44,6 +36,16 @@ std::string trained_output(const Model& model) {
   const std::vector<std::string> floats = float_outputs(model);
   if (name.empty() && floats.size() == 1 && onnx::imports_ml(file)) return floats[0];
   return std::ranges::count(floats, name) > 0 ? name : "";
+}
+
+/// The given output, else the one that the model was trained on, else the first. Throws Error unless it is float.
+TensorInfo output_to_score(const Model& model, const std::optional<std::string>& given) {
+  const TensorInfo output = output_named(model, given.value_or(trained_output(model)));
+  if (is_float(output.dtype)) return output;
+  const std::vector<std::string> others = float_outputs(model);
+  fail("the output \"{}\" is {}, and a loss needs scores; {}", output.name, name_of(output.dtype),
+       others.empty() ? "export the model with a float output, such as what its ArgMax reads"
+                      : format_message("give --loss-output {}", listed(others, 10, " or ")));
 }
 
 int64_t width_of(const onnx::Model& model, const TensorInfo& output, int class_axis) {
@@ -131,13 +133,12 @@ bool ScoredOutput::is_filled_by(const Tensor& targets) const {
 
 bool ScoredOutput::is_row() const { return axes_that_vary(info.shape) <= 1; }
 
-TensorInfo output_to_score(const Model& model, const std::optional<std::string>& given) {
-  const TensorInfo output = output_named(model, given.value_or(trained_output(model)));
-  if (is_float(output.dtype)) return output;
-  const std::vector<std::string> others = float_outputs(model);
-  fail("the output \"{}\" is {}, and a loss needs scores; {}", output.name, name_of(output.dtype),
-       others.empty() ? "export the model with a float output, such as what its ArgMax reads"
-                      : format_message("give --loss-output {}", listed(others, 10, " or ")));
+std::vector<std::string> float_outputs(const Model& model) {
+  std::vector<std::string> names;
+  for (const TensorInfo& output : model.outputs()) {
+    if (is_float(output.dtype)) names.push_back(output.name);
+  }
+  return names;
 }
 
 std::optional<TensorInfo> output_to_rank(const Model& model) {

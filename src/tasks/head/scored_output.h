@@ -34,8 +34,7 @@ struct ScoredOutput {
   bool is_time_major = false;
 };
 
-/// The given output, else the one that the model was trained on, else the first. Throws Error unless it is float.
-TensorInfo output_to_score(const Model& model, const std::optional<std::string>& given);
+std::vector<std::string> float_outputs(const Model& model);
 /// The output to rank classes by: the one that the model was trained on, else the first float one.
 std::optional<TensorInfo> output_to_rank(const Model& model);
 

@@ -2,7 +2,6 @@
 
 #include "api/model_access.h"
 #include "base/error.h"
-#include "base/numbers.h"
 #include "base/wording.h"
 #include "edit/heads/flat_targets.h"
 #include "edit/heads/head.h"
@@ -36,8 +35,6 @@ class Regression final : public tasks::HeadTask {
     return HeadTask::adapt_model(data, settings);
   }
 
-  data::TargetEncoder target_encoder(const data::DataSource& /*source*/, tasks::Split /*split*/) override { return {}; }
-
   /// What a loss model makes of its targets is its own affair, so its loss is the only score.
   std::unique_ptr<tasks::Metric> metric(const data::DataSource& /*source*/) const override {
     return error_metric(std::holds_alternative<Loss>(output_.loss.loss) ? output_.info.name : "");
@@ -60,11 +57,7 @@ class Regression final : public tasks::HeadTask {
   /// Any model that shows no task ends up here, so all its outputs count, unless one was trained as a regression.
   std::unique_ptr<tasks::Referee> referee() const override {
     if (tasks::recorded_task(model_) == "regress") return HeadTask::referee();
-    std::vector<std::string> names;
-    for (const TensorInfo& output : model_.outputs()) {
-      if (is_float(output.dtype)) names.push_back(output.name);
-    }
-    return tasks::numbers_referee(std::move(names));
+    return tasks::numbers_referee(tasks::float_outputs(model_));
   }
 
   bool has_predictions() const override { return output_.info.has_shape && output_.is_row(); }

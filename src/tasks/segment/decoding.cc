@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "base/rows.h"
 #include "data/annotated/class_map.h"
+#include "tasks/class_names.h"
 
 namespace burnish::segment {
 namespace {
@@ -106,8 +107,7 @@ tasks::Answer mask_answer(const Tensor& map, const std::vector<std::string>& lab
   tasks::Answer answer{.kind = tasks::Answer::Kind::Mask, .mask = map};
   for (int64_t index = 0; index < std::ssize(pixels); ++index) {
     if (pixels[index] == 0) continue;
-    answer.predictions.push_back(
-        {index, index < std::ssize(labels) ? labels[index] : std::to_string(index), 1.0 * pixels[index] / map.size()});
+    answer.predictions.push_back({index, tasks::label_of(index, labels), 1.0 * pixels[index] / map.size()});
   }
   std::ranges::stable_sort(answer.predictions, std::greater(), &Prediction::probability);
   return answer;

@@ -4,13 +4,18 @@
 #include <cmath>
 #include <numeric>
 
+#include "report/html.h"
 #include "tasks/segment/decoding.h"
 
 namespace burnish::segment {
 namespace {
 
 constexpr size_t kPhotosAtEachEnd = 6;
+/// The longer side of a photo in the report.
+constexpr int64_t kShownSide = 320;
 constexpr size_t kMostClassesInMatrix = 1000;
+
+data::Size shown_size(data::Size photo) { return report::shrunk(photo, kShownSide); }
 
 /// Of one class.
 struct PixelCounts {
@@ -133,11 +138,6 @@ class PixelMetric final : public tasks::Metric {
 };
 
 }  // namespace
-
-data::Size shown_size(data::Size photo) {
-  const int64_t longest = std::max({photo.height, photo.width, kShownSide});
-  return {ceil_div(photo.height * kShownSide, longest), ceil_div(photo.width * kShownSide, longest)};
-}
 
 std::unique_ptr<tasks::Metric> pixel_metric(MapOutput output, std::vector<std::string> labels,
                                             const data::MaskDataset& masks, ThreadPool& pool) {

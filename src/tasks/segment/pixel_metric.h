@@ -8,11 +8,6 @@
 
 namespace burnish::segment {
 
-/// The longer side of a photo in the report.
-constexpr int64_t kShownSide = 320;
-
-data::Size shown_size(data::Size photo);
-
 struct ScoredPhoto {
   double miou = 0;
   int64_t sample = 0;

@@ -19,6 +19,7 @@
 #include "edit/nodes.h"
 #include "edit/weights/weights.h"
 #include "tasks/choices.h"
+#include "tasks/class_names.h"
 #include "tasks/inner_values.h"
 #include "tasks/photos.h"
 #include "tasks/segment/decoding.h"
@@ -193,10 +194,6 @@ class Segmentation final : public tasks::Task {
   bool uses(Loss kind) const { return std::holds_alternative<Loss>(loss_.loss) && std::get<Loss>(loss_.loss) == kind; }
   data::Size input_size() const { return reader_->preprocessing().format.size; }
 
-  void tell(const std::string& message) const {
-    if (!request_.checkpoint) context_.note(message);
-  }
-
   /// From a run on a blank photo.
   TrainedOutput measure(onnx::Model model, const MapOutput& output, const data::InputFormat& format) const {
     const Session session = tasks::session_up_to(std::move(model), {output.scores}, request_.compute);
@@ -243,8 +240,7 @@ class Segmentation final : public tasks::Task {
     require(std::ssize(names) <= classes, "{} has {}, and the model only {}; train it on this data first",
             samples.origin, counted(names.size(), "class"), classes);
     if (!labels_.empty()) return;
-    context_.note("The model's classes have no names, so they are taken to be the data's, in this order: " +
-                  listed(names, 10));
+    tasks::note_assumed_order(names, context_);
     labels_ = names;
     while (std::ssize(labels_) < classes) labels_.push_back(std::to_string(labels_.size()));
   }
@@ -351,8 +347,8 @@ class Segmentation final : public tasks::Task {
       *std::ranges::find(model.graph.outputs, declared.name, &onnx::ValueInfo::name) = declared;
     edit::set_labels(model, labels_);
     if (known != labels_) {
-      tell(fmt::format("The head of \"{}\" now has the data's {}{}", output_.name, counted(classes, "class"),
-                       kept > 0 ? ", and keeps the weights of those that it knew" : ""));
+      request_.tell(fmt::format("The head of \"{}\" now has the data's {}{}", output_.name, counted(classes, "class"),
+                                kept > 0 ? ", and keeps the weights of those that it knew" : ""));
     }
     tell_of_others(model, outputs);
     return kept == 0;
@@ -363,11 +359,12 @@ class Segmentation final : public tasks::Task {
     for (const TensorInfo& info : model_.outputs()) {
       const std::optional<edit::Head> head = edit::head_if_any(model, info.name);
       if (!head || !main || head->weights == main->weights) continue;
-      tell(std::ranges::count(outputs, info.name, &MapOutput::name) > 0
-               ? fmt::format("\"{}\" learns the same classes", info.name)
-               : format_message(
-                     "\"{}\" is not trained, and may lose what it knew; to train it instead, give --loss-output",
-                     info.name));
+      request_.tell(
+          std::ranges::count(outputs, info.name, &MapOutput::name) > 0
+              ? fmt::format("\"{}\" learns the same classes", info.name)
+              : format_message(
+                    "\"{}\" is not trained, and may lose what it knew; to train it instead, give --loss-output",
+                    info.name));
     }
   }
 
