@@ -215,16 +215,10 @@ void CalibrationData::find_normalization(const data::Samples& pool) {
       fmt::format("Chose {}: the model fits the labels best under it", tasks::flags_of(entrants[0].preprocessing)));
 }
 
-Trainer CalibrationData::scorer_of(const Model& model) const {
-  TrainerOptions scoring = task_->loss_options();
-  scoring.batch_norm = BatchNormMode::Frozen;
-  scoring.compute = options_.compute;
-  return Trainer(task_->model_to_score(model), scoring);
-}
+Trainer CalibrationData::scorer_of(const Model& model) const { return make_scorer(model, task_, options_.compute); }
 
 tasks::Scores CalibrationData::score(const Trainer& scorer, const data::Samples& samples) const {
-  ProgressMeter meter(context_, "evaluating", samples.size());
-  return recipe::score(scorer, samples, task_, kScoredAtOnce, context_, [&](int64_t done) { meter.advance_to(done); });
+  return recipe::score(scorer, samples, task_, kScoredAtOnce, context_);
 }
 
 }  // namespace burnish::recipe

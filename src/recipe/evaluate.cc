@@ -33,14 +33,9 @@ Evaluation evaluate(const Model& model, const Data& data, const EvaluateOptions&
                                                    .text = options.text});
   data::DataSource test = task->read(part, tasks::Split::Test);
 
-  TrainerOptions scoring = task->loss_options();
-  scoring.batch_norm = BatchNormMode::Frozen;
-  scoring.compute = options.compute;
-  const Trainer trainer(task->model_to_score(model), scoring);
-  const tasks::Scores scores = task->evaluate(test, [&](const data::DataSource& source) {
-    ProgressMeter meter(context, "evaluating", samples_of(source) != nullptr ? samples_of(source)->size() : 0);
-    return score(trainer, source, task, options.batch_size, context, [&](int64_t done) { meter.advance_to(done); });
-  });
+  const Trainer trainer = make_scorer(model, task, options.compute);
+  const tasks::Scores scores = task->evaluate(
+      test, [&](const data::DataSource& source) { return score(trainer, source, task, options.batch_size, context); });
   const data::TrainedSamples trained(*ModelAccess::unwrap(model));
   const int64_t leaked = samples_of(test) != nullptr ? trained.count_among(*samples_of(test)) : 0;
   if (leaked > 0) context.note(recipe::leak_advice(leaked));

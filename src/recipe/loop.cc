@@ -34,10 +34,6 @@ class AverageInUse {
   Trainer& trainer_;
 };
 
-int64_t sample_count(const data::DataSource& source) {
-  return samples_of(source) != nullptr ? samples_of(source)->size() : 0;
-}
-
 bool is_runaway(double loss, const LoopState& state) {
   // A fitted head may know the first batch by heart.
   const double unseen = state.before ? state.before->val_loss.value_or(0) : 0;
@@ -211,10 +207,7 @@ tasks::Scores Loop::validate() {
 }
 
 tasks::Scores Loop::final_scores() {
-  if (kept_scores_) return *kept_scores_;
-  ProgressMeter meter(context_, "evaluating", sample_count(*validation_));
-  return score(trainer_, *validation_, task_, settings_.batch_size, context_,
-               [&](int64_t done) { meter.advance_to(done); });
+  return kept_scores_ ? *kept_scores_ : score(trainer_, *validation_, task_, settings_.batch_size, context_);
 }
 
 void Loop::report(const char* phase, int64_t done, int64_t total) {

@@ -37,6 +37,10 @@ void name_only_target(TensorMap& targets, const Trainer& trainer) {
 
 }  // namespace
 
+int64_t sample_count(const data::DataSource& source) {
+  return samples_of(source) != nullptr ? samples_of(source)->size() : 0;
+}
+
 std::function<int64_t(const data::Shard&)> sample_counter(const Trainer& trainer) {
   return
       [&trainer](const data::Shard& shard) { return learner_of(trainer)->count_samples(shard.inputs, shard.targets); };
@@ -83,6 +87,19 @@ tasks::Scores score(const Trainer& trainer, const data::DataSource& source, cons
         name_of_sample(samples != nullptr ? samples->dataset.get() : nullptr, scores.mistaken_samples[i]);
   }
   return scores;
+}
+
+tasks::Scores score(const Trainer& trainer, const data::DataSource& source, const OpenTask& task, int batch_size,
+                    RunContext& context) {
+  ProgressMeter meter(context, "evaluating", sample_count(source));
+  return score(trainer, source, task, batch_size, context, [&](int64_t done) { meter.advance_to(done); });
+}
+
+Trainer make_scorer(const Model& model, const OpenTask& task, const ComputeOptions& compute) {
+  TrainerOptions options = task->loss_options();
+  options.batch_norm = BatchNormMode::Frozen;
+  options.compute = compute;
+  return Trainer(task->model_to_score(model), options);
 }
 
 }  // namespace burnish::recipe

@@ -5,6 +5,9 @@
 
 namespace burnish::recipe {
 
+/// 0 for ready batches.
+int64_t sample_count(const data::DataSource& source);
+
 /// For LoaderOptions.
 std::function<int64_t(const data::Shard&)> sample_counter(const Trainer& trainer);
 
@@ -15,5 +18,11 @@ std::function<int64_t(const data::Shard&)> sample_counter(const Trainer& trainer
 /// it has the losses, and takes batches of any size from a file that is made for one.
 tasks::Scores score(const Trainer& trainer, const data::DataSource& source, const OpenTask& task, int batch_size,
                     RunContext& context, FunctionRef<void(int64_t done)> on_progress);
+/// The same as a phase of its own, outside the epochs.
+tasks::Scores score(const Trainer& trainer, const data::DataSource& source, const OpenTask& task, int batch_size,
+                    RunContext& context);
+
+/// For a model that is only scored.
+Trainer make_scorer(const Model& model, const OpenTask& task, const ComputeOptions& compute);
 
 }  // namespace burnish::recipe
