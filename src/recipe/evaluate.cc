@@ -16,7 +16,7 @@ Evaluation evaluate(const Model& model, const Data& data, const EvaluateOptions&
   options::check_options(options);
   RunContext context(options.compute.threads, {}, options.callbacks);
   static_cast<void>(Session(model, options.compute));  // refuses an unusable model or device before the data is read
-  if (!options.report.empty()) recipe::check_report_path(model, data, options.report);
+  if (!options.report.empty()) recipe::check_paths(model, data, options);
   const data::Parts parts = data::find_parts(data, tasks::preferred_reading(model, options.task));
   const data::Part& part = recipe::test_part(parts);
   if (!part.path.empty() && part.path != std::get<std::filesystem::path>(data))

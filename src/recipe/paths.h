@@ -1,5 +1,6 @@
 #pragma once
 
+#include "burnish/evaluate.h"
 #include "burnish/train.h"
 
 namespace burnish::recipe {
@@ -9,6 +10,6 @@ void check_paths(const Model& model, const Data& data, const std::filesystem::pa
                  const TrainOptions& options);
 
 /// The same for the report of `eval`.
-void check_report_path(const Model& model, const Data& data, const std::filesystem::path& report);
+void check_paths(const Model& model, const Data& data, const EvaluateOptions& options);
 
 }  // namespace burnish::recipe

@@ -236,7 +236,7 @@ QuantizeResult quantize(const Model& model, const Data& data, const std::filesys
                         const QuantizeOptions& options) {
   const Stopwatch clock;
   options::check_options(options);
-  recipe::check_paths(model, data, output, {});
+  recipe::check_paths(model, data, output, {.text = options.text});
   static_cast<void>(Session(model, options.compute));  // refuses an unusable model or device before the data is read
   QuantizeResult result = recipe::Quantization(model, data, options).run(output);
   result.seconds = clock.seconds();

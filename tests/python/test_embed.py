@@ -153,3 +153,9 @@ def test_what_stands_beside_two_texts_tells_the_task(header, beside, task):
 def test_class_weights_are_refused():
     with pytest.raises(burnish.Error, match="class_weights apply to cross_entropy and bce only"):
         train("model.onnx", "new.csv", class_weights=[1, 2])
+
+
+@pytest.mark.parametrize(("verb", "flag"), [("train", "--output"), ("quantize", "--output"), ("eval", "--report")])
+def test_the_given_tokenizer_is_never_written_over(verb, flag):
+    words = (verb, "model.onnx", "new.csv", "--tokenizer", "tokenizer.json", flag, "tokenizer.json")
+    assert f"--tokenizer and {flag} are both" in command(*words, status=1).stderr
