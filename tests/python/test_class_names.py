@@ -13,6 +13,7 @@ from PIL import Image
 import burnish
 from small_graphs import model, node
 from toys import COLORS, classifier, command, command_json, declare, model_of, write_photos
+from tuning import metadata
 
 OLD = ["cat", "o'hare", 'say "hi"', "花"]
 NEW = {"blue": COLORS["blue"], 'it\'s \\ "green"': COLORS["green"], "red": COLORS["red"]}
@@ -27,10 +28,6 @@ def save_with(**metadata):
     source = onnx.load_from_string(classifier())
     onnx.helper.set_model_props(source, metadata)
     onnx.save(source, "model.onnx")
-
-
-def metadata_of(path):
-    return {entry.key: entry.value for entry in onnx.load(path).metadata_props}
 
 
 def by_index(names, key=int):
@@ -54,7 +51,7 @@ def test_other_tools_names_are_read_and_follow_the_head(key, write, read):
     assert {guess["index"]: guess["label"] for guess in answer["predictions"]} == by_index(OLD)
 
     command("train", "model.onnx", "photos", "-o", "out.onnx", "--epochs", 1)
-    written = metadata_of("out.onnx")
+    written = metadata("out.onnx")
     assert read(written[key]) == read(write(list(NEW)))
     assert (written["num_classes"], json.loads(written["label2id"])) == ("3", {n: i for i, n in enumerate(NEW)})
 
@@ -62,7 +59,7 @@ def test_other_tools_names_are_read_and_follow_the_head(key, write, read):
 def test_a_head_without_names_leaves_no_stale_ones():
     save_with(names=repr(by_index(OLD)))
     burnish.Trainer("model.onnx", classes=2).export("out.onnx")
-    assert ast.literal_eval(metadata_of("out.onnx")["names"]) == {0: "0", 1: "1"}
+    assert ast.literal_eval(metadata("out.onnx")["names"]) == {0: "0", 1: "1"}
 
 
 def test_names_that_do_not_fit_the_output_are_passed_over():

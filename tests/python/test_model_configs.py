@@ -13,6 +13,7 @@ from PIL import Image
 
 import burnish
 from toys import COLORS, classifier, command, command_json, declare, model_of, write_photos
+from tuning import metadata
 
 PIXEL = np.array([200, 120, 40])
 MEAN, STD = np.array([0.485, 0.456, 0.406]), np.array([0.229, 0.224, 0.225])
@@ -47,10 +48,6 @@ def write_meter(metadata=None):
 def measured(*options):
     command("run", "meter.onnx", "photo.png", "-o", "seen.npz", *options)
     return np.load("seen.npz")["y"].ravel()
-
-
-def metadata_of(path):
-    return {entry.key: entry.value for entry in onnx.load(path).metadata_props}
 
 
 def found(model="model.onnx"):
@@ -166,18 +163,18 @@ def test_training_records_what_it_used_and_the_result_ignores_the_files():
     write(config=transformers_config(), preprocessor_config={"image_mean": 0.5, "image_std": 0.5})
     result = command_json("train", "model.onnx", "photos", "-o", "out.onnx", "--epochs", 1)
     assert (result["normalize"], result["labels"]) == ("signed", list(COLORS))
-    assert json.loads(metadata_of("out.onnx")["burnish.preprocess"])["normalize"] == "signed"
+    assert json.loads(metadata("out.onnx")["burnish.preprocess"])["normalize"] == "signed"
     assert found("out.onnx") == ({}, "")
 
     np.savez("arrays.npz", x=np.random.default_rng(0).normal(size=(16, 3, 16, 16)), target=np.arange(16) % 4)
     command("train", "model.onnx", "arrays.npz", "-o", "same_head.onnx", "--epochs", 1)
-    assert json.loads(metadata_of("same_head.onnx")["burnish.labels"]) == NAMES
+    assert json.loads(metadata("same_head.onnx")["burnish.labels"]) == NAMES
 
 
 def test_nothing_is_copied_into_the_model_and_a_new_head_loses_the_names():
     write(config=transformers_config(), preprocessor_config=IMAGENET)
     command("optimize", "model.onnx", "-o", "small.onnx")
-    assert metadata_of("small.onnx") == {}
+    assert metadata("small.onnx") == {}
     assert burnish.InferenceSession("small.onnx").labels == NAMES
     burnish.Trainer("model.onnx", classes=4).export("fresh.onnx")
     assert burnish.InferenceSession("fresh.onnx").labels == []

@@ -11,6 +11,7 @@ from onnx import TensorProto, helper, numpy_helper
 from PIL import Image
 
 from toys import COLORS, SIDE, classifier, command, command_json, declare, line, model_of, write_photos
+from tuning import stored
 
 OUT = ("-o", "out.onnx")
 
@@ -20,10 +21,6 @@ def in_scratch(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     Path("model.onnx").write_bytes(classifier())
     write_photos(Path("photos"))
-
-
-def stored(path):
-    return {tensor.name: numpy_helper.to_array(tensor) for tensor in onnx.load(path).graph.initializer}
 
 
 def outputs(feeds, path="out.onnx"):
