@@ -11,8 +11,10 @@ import burnish
 from burnish import SGD, AdamW, Const
 from training_models import TARGET_IS_GRADIENT, assert_same, images, offsets, push, small_cnn
 
-# Written once by `version_1_trainer`, after its first five micro-batches. Every release must open it: never replace it.
-VERSION_1 = Path(__file__).parents[1] / "fixtures" / "checkpoint_v1.onnx"
+# Every release must open these: never replace them.
+FIXTURES = Path(__file__).parents[1] / "fixtures"
+# Each was written once by `version_1_trainer`, after its first five micro-batches.
+VERSION_1, VERSION_2 = FIXTURES / "checkpoint_v1.onnx", FIXTURES / "checkpoint_v2.onnx"
 
 
 def version_1_trainer(device="cpu"):
@@ -108,8 +110,9 @@ def test_a_checkpoint_is_a_model_that_runs(versions, tmp_path):
         assert b"burnish.checkpoint" not in plain
 
 
-def test_version_1_opens():
-    resumed, straight = burnish.Trainer.resume(VERSION_1), version_1_trainer()
+@pytest.mark.parametrize("path", [VERSION_1, VERSION_2], ids=["1", "2"])
+def test_every_version_opens(path):
+    resumed, straight = burnish.Trainer.resume(path), version_1_trainer()
     for step in range(8):
         straight.step(*images(step))
     for step in range(5, 8):
@@ -119,9 +122,9 @@ def test_version_1_opens():
 
 def test_a_newer_checkpoint_is_refused(checkpoint):
     model = onnx.load(checkpoint)
-    next(entry for entry in model.metadata_props if entry.key == "burnish.checkpoint").value = "2"
+    next(entry for entry in model.metadata_props if entry.key == "burnish.checkpoint").value = "3"
     onnx.save(model, checkpoint)
-    with pytest.raises(burnish.Error, match="version 2, newer"):
+    with pytest.raises(burnish.Error, match="version 3, newer"):
         burnish.Trainer.resume(checkpoint)
 
 

@@ -15,7 +15,8 @@
 namespace burnish::training {
 namespace {
 
-constexpr int kVersion = 1;
+/// Raise it when a release would misread the next one's checkpoints, or take them for damaged.
+constexpr int kVersion = 2;
 constexpr const char* kVersionKey = "burnish.checkpoint";
 constexpr const char* kRecordKey = "burnish.checkpoint.record";
 constexpr const char* kChecksumKey = "burnish.checkpoint.checksum";

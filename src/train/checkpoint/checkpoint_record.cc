@@ -1,4 +1,4 @@
-// The JSON record of a checkpoint. Its keys are part of format 1: add new ones, and rename none.
+// The JSON record of a checkpoint. Its keys are part of the format: add new ones, and rename none.
 #include <set>
 
 #include "base/error.h"
@@ -142,7 +142,7 @@ void from_record(const std::string& record, Checkpoint& checkpoint) {
     options.schedule = read_schedule(json.at("schedule"));
     read_checked(json.at("classes"), options.classes);
     json.at("labels").get_to(options.labels);
-    // Release 0.1.0 wrote neither of these.
+    // Version 1 of the format has neither of these.
     options.output_losses = json.value("output_losses", options.output_losses);
     checkpoint.defaults = json.value("defaults", edit::find_defaults(checkpoint.model));
   } catch (const Json::exception& error) {
