@@ -118,6 +118,8 @@ Model HeadTask::adapt_model(const data::TrainingData& data, TrainOptions& settin
 bool HeadTask::needs_head(const onnx::Model& model, const edit::NewHead& wanted, const data::Samples& train) const {
   if (wanted.classes == 0 || !std::holds_alternative<Loss>(output_.loss.loss) || !has_features(model_)) return false;
   if (has_texts()) return edit::gives_text_features(model, output_.info.name);
+  // A resumed run goes on with the head that it has, and one that was added is an output more.
+  if (request_.checkpoint && request_.checkpoint->outputs().size() == request_.model.outputs().size()) return false;
   // Named classes get a new head in any case, which must not take the place of a hidden layer of their width.
   const bool fits = output_.is_row() && output_.width == wanted.classes &&
                     (train.class_names.empty() || !edit::head_if_any(model, output_.info.name));
