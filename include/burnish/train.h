@@ -76,7 +76,7 @@ struct TrainOptions {
   std::optional<double> val_fraction;
   /// Stops after so many epochs without a better one; 0 never stops early.
   std::optional<int> patience;
-  /// Mild random crops, on by default; and mirroring, off by default.
+  /// Mild random crops, on by default; and mirroring, by default only for detectors and segmenters.
   std::optional<bool> augment;
   std::optional<bool> flip;
   ImageOptions images;

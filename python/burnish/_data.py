@@ -9,8 +9,8 @@ from numpy.typing import ArrayLike
 
 from burnish._arrays import Feeds, Path, dense
 from burnish._errors import Error
-from burnish._listed_photos import PhotoTable, lists_photos
-from burnish._string_arrays import StringArrays, holds_strings
+from burnish._listed_photos import lists_photos, photo_table
+from burnish._string_arrays import array_archive, holds_strings
 
 Inputs = Feeds | ArrayLike
 Targets = Mapping[str, ArrayLike] | ArrayLike | None
@@ -23,11 +23,11 @@ _MOST_KEPT_BYTES = 1 << 30
 def source_of(data: Data | None, repeats: bool) -> Any:
     """Returns a path, arrays by name, or a function that gives the next batch, and None after each epoch."""
     if isinstance(data, Mapping) and any(map(holds_strings, data.values())):
-        return StringArrays(data)
+        return array_archive(data)
     if data is None or isinstance(data, str | os.PathLike | Mapping):
         return data
     if isinstance(data, Sequence) and lists_photos(data):
-        return PhotoTable(data)
+        return photo_table(data)
     if isinstance(data, Iterator) and repeats:
         data = _Replay(data)
     if not callable(data) and not isinstance(data, Iterable) and not hasattr(data, "__getitem__"):

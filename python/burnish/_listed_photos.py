@@ -1,14 +1,13 @@
-"""A list of (path, label) as data. It is handed on as a table, so that one reader serves both."""
+"""A list of (path, label) as data. It is handed on as a table."""
 
 import json
 import os
 import reprlib
-import tempfile
-import weakref
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 from burnish._errors import Error
+from burnish._temporary import TemporaryPath
 
 
 def lists_photos(data: object) -> bool:
@@ -16,18 +15,11 @@ def lists_photos(data: object) -> bool:
     return isinstance(first, list | tuple) and len(first) > 0 and isinstance(first[0], str | os.PathLike)
 
 
-class PhotoTable(os.PathLike[str]):
-    """A JSON Lines file with a row for each pair. It lasts as long as this object."""
-
-    def __init__(self, pairs: Sequence[Any]) -> None:
-        folder = tempfile.TemporaryDirectory(prefix="burnish-")
-        weakref.finalize(self, folder.cleanup)
-        self._path = os.path.join(folder.name, "list.jsonl")
-        with open(self._path, "w", encoding="ascii") as file:
-            file.writelines(json.dumps(row) + "\n" for row in _rows(pairs))
-
-    def __fspath__(self) -> str:
-        return self._path
+def photo_table(pairs: Sequence[Any]) -> TemporaryPath:
+    path = TemporaryPath("list.jsonl")
+    with open(path, "w", encoding="ascii") as file:
+        file.writelines(json.dumps(row) + "\n" for row in _rows(pairs))
+    return path
 
 
 def _split(pair: Any) -> tuple[str, Any]:

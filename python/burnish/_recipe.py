@@ -35,8 +35,8 @@ class Listener:
     def on_epoch(self, text: str) -> bool:
         """Returns whether to go on."""
         epoch = json.loads(text)
-        names = ("loss", "val_loss", "val_accuracy", "seconds")
-        figures = ", ".join(f"{name} {epoch[name]:.4g}" for name in names if epoch[name] is not None)
+        shown = {"loss": epoch["loss"], "val_loss": epoch["val_loss"], **epoch["metrics"], "seconds": epoch["seconds"]}
+        figures = ", ".join(f"{name} {value:.4g}" for name, value in shown.items() if value is not None)
         self.on_note(f"epoch {epoch['epoch']}: {figures}")
         answer = self._callback(epoch) if self._callback else None
         return answer is None or bool(answer)
@@ -102,7 +102,7 @@ def train(
 
 
 def evaluate(model: ModelSource, data: Data, *, quiet: bool = False, **options: Any) -> Result:
-    """Does what `burnish eval` does, and returns what that prints under --json: loss, accuracy, samples and more.
+    """Does what `burnish eval` does, and returns what that prints under --json: task, metrics, loss and more.
 
     `data` and `options` are as in `train`, and `data` may also be batches as in `Trainer.fit`.
     """

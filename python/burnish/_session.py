@@ -105,9 +105,10 @@ class InferenceSession:
         Raises:
             Error: An image cannot be read; the message has its path or its number.
         """
-        if self._session.takes_texts():
-            return self._session.predict_texts(each_text(images), {"top": top, **options}, Prediction)
-        return self._session.predict(each_image(images), {"top": top, **options}, Prediction, Detection)
+        options["top"] = top
+        if _core.takes_texts(self._session):
+            return _core.predict_texts(self._session, each_text(images), options, Prediction)
+        return _core.predict_images(self._session, each_image(images), options, Prediction, Detection)
 
     def get_inputs(self) -> list[TensorInfo]:
         """Returns what `run` must be fed; initializers are not listed."""

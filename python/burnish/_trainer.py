@@ -23,7 +23,7 @@ class Trainer:
         loss: "cross_entropy", "bce", "mse" or "l1", each a mean as PyTorch's. Integer targets are indices, with -100
             ignored; float targets are probabilities. Or a dictionary of these by output, which are summed. Or an ONNX
             model that computes a scalar: from the output and the target, in that order, or from any outputs and
-            targets, by the names of its inputs.
+            targets, by the names of its inputs. A detector has "detection", and an embedder "similarity".
         output: The output that the loss reads; the first by default. A list gives each of several the same loss.
         class_axis: That output's axis of classes.
         class_weights: For the two entropies, one for each class.
@@ -116,12 +116,14 @@ class Trainer:
             val: Validation data, in any of those forms.
             callback: Gets each epoch's figures, and may return False to stop.
             options: batch_size=32, shuffle=True, seed=0, val_fraction=0, patience=0, keep_best=False, augment=False,
-                flip=False; and for images normalize, mean, std, bgr and size.
+                flip=False; for images normalize, mean, std, bgr and size; for tables input_column and target_column;
+                and for texts tokenizer and max_length.
         """
         options |= {"epochs": epochs, "val": source_of(val, repeats=epochs != 1)}
         source = source_of(data, repeats=epochs != 1)
+        batches = _batch_count(data) if callable(source) else 0
         history: list[Result] = json.loads(
-            _core.fit(self._trainer, source, _batch_count(data), options, Listener(quiet=True, callback=callback))
+            _core.fit(self._trainer, source, batches, options, Listener(quiet=True, callback=callback))
         )
         return history
 
@@ -192,8 +194,8 @@ class Trainer:
 
 
 def _batch_count(data: Data) -> int:
-    """Returns 0 unless the data is ready batches whose number is known."""
+    """Of ready batches; 0 where that is not known."""
     try:
-        return len(data) if isinstance(data, Sized) and not isinstance(data, str | Mapping) else 0
+        return len(data) if isinstance(data, Sized) else 0
     except TypeError:  # as from a loader over a stream
         return 0

@@ -21,7 +21,9 @@ std::vector<std::string> training_obstacles(const onnx::Model& model, const Insp
   if (std::string reason = edit::why_estimator_cannot_train(model); !reason.empty()) return {std::move(reason)};
   const auto quantizes = [](const auto& entry) { return entry.first.ends_with("QuantizeLinear"); };
   if (std::any_of(found.operators.begin(), found.operators.end(), quantizes)) {
-    return {"the model is quantized, and no gradient passes its rounding; train the float model that it was made from"};
+    return {
+        "the model is quantized, and no gradient passes its rounding; `train` makes it float first, but the float "
+        "model that it was made from is a better start"};
   }
   std::vector<std::string> lines;
   for (const auto& [node, tensor] : edit::find_gradient_stops(model)) {

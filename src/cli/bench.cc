@@ -4,6 +4,7 @@
 #include <fstream>
 
 #include "api/machine.h"
+#include "api/sample_feeds.h"
 #include "api/session_access.h"
 #include "api/trainer_access.h"
 #include "base/error.h"

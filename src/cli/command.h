@@ -50,10 +50,10 @@ inline void declare_model(options::Table& table, std::filesystem::path& model) {
 
 inline void declare_data(options::Table& table, std::filesystem::path& data) {
   table
-      .add(
-          "data", &data,
-          "A folder with one folder of images for each class, or train/ beside val/ or test/; a table; a folder of IDX "
-          "files as MNIST has them; or an .npz with an array for each of the model's inputs, and \"target\"")
+      .add("data", &data,
+           "A folder with one folder of images for each class, or train/ beside val/ or test/; photos with YOLO, COCO "
+           "or VOC labels, or with masks; a table; a zip archive of any of those; a folder of IDX files as MNIST has "
+           "them; or an .npz with an array for each of the model's inputs, and \"target\"")
       .flags("DATA")
       .required();
 }

@@ -11,8 +11,9 @@ namespace {
 class Eval : public Command {
  public:
   About about() const override {
-    return {"eval", "Score a model: loss, accuracy, figures by class, confusion matrix",
+    return {"eval", "Score a model: loss, the task's metrics, figures by class",
             "  burnish eval mine.onnx photos/\n"
+            "  burnish eval mine.onnx data.yaml --report scores.html\n"
             "  burnish eval other.onnx photos/ --normalize imagenet --labels classes.txt\n"};
   }
 

@@ -3,9 +3,9 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <cctype>
 
 #include "base/error.h"
+#include "base/text.h"
 #include "base/wording.h"
 #include "cli/console.h"
 #include "data/formats/arrays.h"
@@ -13,6 +13,7 @@
 #include "data/formats/zip_tree.h"
 #include "data/string_arrays.h"
 #include "data/table/inputs.h"
+#include "engine/feeds.h"
 #include "onnx/io.h"
 
 namespace burnish::cli {
@@ -20,19 +21,9 @@ namespace {
 
 namespace fs = std::filesystem;
 
-std::string ending_of(const fs::path& path) {
-  std::string ending = path.extension();
-  for (char& c : ending) c = std::tolower(static_cast<unsigned char>(c));
-  return ending;
-}
+std::string ending_of(const fs::path& path) { return lower_case(path.extension().native()); }
 
 bool holds_one_array(const fs::path& path) { return ending_of(path) == ".npy" || ending_of(path) == ".pb"; }
-
-std::string names_of(const std::vector<TensorInfo>& inputs) {
-  std::string names;
-  for (const TensorInfo& input : inputs) names += fmt::format("{}\"{}\"", names.empty() ? "" : ", ", input.name);
-  return names;
-}
 
 bool has_input(const std::vector<TensorInfo>& inputs, const std::string& name) {
   return std::ranges::count(inputs, name, &TensorInfo::name) > 0;
@@ -144,7 +135,7 @@ Inputs read_inputs(const Model& model, const std::vector<std::string>& words, co
     } else if (declared.size() == 1) {
       add_array(inputs.arrays, declared[0].name, read_array(word, strings[declared[0].name]));
     } else {
-      fail("which input is {0}? Write NAME={0}, with one of {1}", word, names_of(declared));
+      fail("which input is {0}? Write NAME={0}, with one of {1}", word, engine::quoted_names(declared));
     }
   }
   return inputs;

@@ -1,11 +1,10 @@
-// A model's inputs: read from the files that the command line names, or made up.
+// A model's inputs, read from the files that the command line names.
 #pragma once
 
 #include <filesystem>
 #include <string>
 #include <vector>
 
-#include "api/sample_feeds.h"
 #include "burnish/model.h"
 #include "data/input_feeds.h"
 

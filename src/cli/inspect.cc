@@ -7,6 +7,7 @@
 
 #include "api/boundary.h"
 #include "api/model_access.h"
+#include "api/sample_feeds.h"
 #include "api/session_access.h"
 #include "base/json.h"
 #include "base/shape.h"
@@ -14,7 +15,6 @@
 #include "burnish/session.h"
 #include "cli/command.h"
 #include "cli/console.h"
-#include "cli/feeds.h"
 #include "cli/text.h"
 #include "data/image/preprocessing.h"
 #include "edit/metadata/image_hints.h"

@@ -54,6 +54,7 @@ class Train : public Command {
     return {"train", "Fine-tune a model on your data, and write it ready for inference",
             "  burnish train model.onnx photos/ -o mine.onnx\n"
             "  burnish train model.onnx photos/ -o mine.onnx --head-only --report mine.html\n"
+            "  burnish train yolo.onnx data.yaml -o mine.onnx\n"
             "  burnish train model.onnx tickets.csv -o mine.onnx\n"
             "  burnish train model.onnx data.npz -o mine.onnx --loss mse --optimizer adamw\n"
             "  mpirun -n 8 burnish train model.onnx photos/ -o mine.onnx\n"};

@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "burnish/optimize.h"
 #include "burnish/predict.h"
+#include "burnish/quantize.h"
 #include "burnish/train.h"
 #include "options/parsing.h"
 #include "options/rows.h"
@@ -40,10 +41,12 @@ std::string with_keywords(std::string_view text) {
   TrainOptions train;
   PredictOptions predict;
   OptimizeOptions optimize;
+  QuantizeOptions quantize;
   std::filesystem::path output;
   Table table = table_of(train);
   add_rows(table, predict);
   add_rows(table, optimize);
+  add_rows(table, quantize);
   table.add("output", &output, "");
 
   std::string result;

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "data/formats/labels.h"
 #include "python/binding.h"
 
 namespace burnish::python {
@@ -28,6 +29,14 @@ void read_integer(nb::handle value, std::string_view name, T& result) {
 template <typename Names>
 std::string quoted_list(const Names& names) {
   return fmt::format("'{}'", fmt::join(names, "', '"));
+}
+
+template <typename Names>
+int read_choice(nb::handle value, std::string_view name, const Names& choices) {
+  std::string text;
+  const auto found = nb::try_cast(value, text) ? std::ranges::find(choices, text) : choices.end();
+  if (found == choices.end()) refuse(name, "one of " + quoted_list(choices), value);
+  return found - choices.begin();
 }
 
 struct KeywordReader {
@@ -59,12 +68,7 @@ struct KeywordReader {
       field->push_back({glob, {values.begin(), values.end()}});
     }
   }
-  void operator()(const options::Enumerated& field) const {
-    std::string text;
-    const auto found = nb::try_cast(value, text) ? std::ranges::find(row.choices, text) : row.choices.end();
-    if (found == row.choices.end()) refuse(name, "one of " + quoted_list(row.choices), value);
-    field.set(found - row.choices.begin());
-  }
+  void operator()(const options::Enumerated& field) const { field.set(read_choice(value, name, row.choices)); }
 
   /// A lone number is a list of one.
   nb::object as_list() const { return nb::isinstance<nb::iterable>(value) ? value : nb::make_tuple(value); }
@@ -134,17 +138,20 @@ void Keywords::take(const options::Table& table) {
 
 std::optional<int> Keywords::take_choice(const char* name, std::initializer_list<std::string_view> choices) {
   const nb::object value = take(name);
-  if (value.is_none()) return std::nullopt;
-  std::string text;
-  const auto found = nb::try_cast(value, text) ? std::ranges::find(choices, text) : choices.end();
-  if (found == choices.end()) refuse(name, "one of " + quoted_list(choices), value);
-  return found - choices.begin();
+  return value.is_none() ? std::nullopt : std::optional(read_choice(value, name, choices));
 }
 
 void Keywords::finish() const {
   if (left_.size() == 0) return;
   const auto name = nb::cast<std::string>(nb::str(nb::object(nb::list(left_)[0])));
   throw Error(fmt::format("there is no option '{}'; use one of {}", name, quoted_list(known_)));
+}
+
+void take_labels(Keywords& keywords, std::vector<std::string>& result) {
+  const nb::object value = keywords.take("labels");
+  if (value.is_none()) return;
+  result = is_path(value) ? data::read_labels(read<std::filesystem::path>(value, "labels"))
+                          : read<std::vector<std::string>>(value, "labels");
 }
 
 Model load_model(nb::handle source) {

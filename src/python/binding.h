@@ -195,6 +195,7 @@ Schedule read_schedule(nb::handle value);
 inline constexpr auto kAny = nb::arg().none();
 
 void bind_session(nb::module_& module);
+void bind_predict(nb::module_& module);
 void bind_draft(nb::module_& module);
 void bind_edits(nb::module_& module);
 void bind_optimizers(nb::module_& module);

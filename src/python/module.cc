@@ -93,7 +93,7 @@ NB_MODULE(_core, module) {
   set_option_speller(options::with_keywords);
   module.attr("__version__") = BURNISH_VERSION;
   for (const auto bind :
-       {bind_session, bind_draft, bind_edits, bind_optimizers, bind_trainer, bind_recipe, bind_tokenizer})
+       {bind_session, bind_predict, bind_draft, bind_edits, bind_optimizers, bind_trainer, bind_recipe, bind_tokenizer})
     bind(module);
 }
 

@@ -129,6 +129,8 @@ std::vector<tasks::Answer> Predictor::ask(const TensorMap& outputs, std::vector<
 }
 
 data::InputFeeds Predictor::feeds_of(const data::Inputs& inputs) {
+  require(!inputs.are_photos() || !data::takes_texts(session_.model()),
+          "the model takes texts, and the inputs are images; pass texts to `predict_texts`");
   if (inputs.texts.empty()) return {inputs, inputs.are_photos() ? preprocessing() : data::Preprocessing(), context_};
   if (!text_format_) text_format_.emplace(session_.model(), options_.predict.text, context_);
   text_format_->check_pairs(inputs.texts);

@@ -54,7 +54,15 @@ def test_the_manuals_tables_are_current():
     assert count > 10 and page.read_text() == current, "run this test with BURNISH_UPDATE_DOCS=1"
 
 
-@pytest.mark.parametrize(("name", "call"), [("train", train), ("eval", lambda **o: burnish.evaluate("", "", **o))])
+def evaluate(**options):
+    return burnish.evaluate("linear.onnx", "data.npz", **options)
+
+
+def quantize(**options):
+    return burnish.quantize("linear.onnx", "data.npz", "out.onnx", **options)
+
+
+@pytest.mark.parametrize(("name", "call"), [("train", train), ("eval", evaluate), ("quantize", quantize)])
 def test_each_flag_is_a_keyword(name, call):
     flags = {flags.split(", ")[0] for group in help_entries(name).values() for flags, _, _ in group}
     expected = {re.sub(r"^--(no-)?", "", flag).replace("-", "_") for flag in flags - {"-h", "-o", "-q", "--json"}}
@@ -81,6 +89,11 @@ def test_a_refusal_spells_the_option_as_its_caller_does(words, status, in_comman
     assert in_command in command(*TRAIN, *words.split(), status=status).stderr
     with pytest.raises(burnish.Error, match=re.escape(in_python)):
         train(**options)
+
+
+def test_quantize_spells_its_own_option_as_a_keyword():
+    with pytest.raises(burnish.Error, match="^max_drop=-1 is out of range"):
+        quantize(max_drop=-1)
 
 
 def test_a_warning_does_too():

@@ -49,6 +49,7 @@ def keywords():
     calls = {
         "train": lambda **options: burnish.train("", "", "", **options),
         "evaluate": lambda **options: burnish.evaluate("", "", **options),
+        "quantize": lambda **options: burnish.quantize("", "", "", **options),
         "InferenceSession.predict": lambda **options: session.predict([], **options),
         "Trainer.fit": lambda **options: trainer.fit([], **options),
     }

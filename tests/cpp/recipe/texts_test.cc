@@ -40,6 +40,7 @@ TEST(PredictTexts, RanksTheClassesOfEachText) {
   EXPECT_EQ(answers[1][0].label, "no");
   EXPECT_NEAR(answers[1][0].probability, 1 / (1 + std::exp(-3.0)), 1e-6);
   EXPECT_TRUE(predict_texts(session, {}).empty());
+  EXPECT_THAT([&] { predict(session, {"good"}); }, testing::FailsWith("pass texts to `predict_texts`"));
   EXPECT_THAT([&] { predict_texts(session, {{"good", "bad"}}); }, testing::FailsWith("one text at a time"));
 }
 
