@@ -2,14 +2,10 @@
 
 find_package(Threads REQUIRED)
 find_package(PkgConfig QUIET)
-find_package(Protobuf QUIET)
 
 set(missing "")
 if(NOT PKG_CONFIG_FOUND)
   list(APPEND missing pkg-config)
-endif()
-if(NOT Protobuf_FOUND OR NOT Protobuf_PROTOC_EXECUTABLE)
-  list(APPEND missing libprotobuf-dev protobuf-compiler)
 endif()
 
 # Makes the target PkgConfig::`name` of some libraries, each given as "its name for pkg-config=its Debian package".
@@ -28,6 +24,8 @@ macro(burnish_libraries name)
   endif()
 endmacro()
 
+# CMake's own module for protobuf leaves out Abseil, which it needs from version 22 on.
+burnish_libraries(protobuf protobuf=libprotobuf-dev)
 burnish_libraries(fmt fmt=libfmt-dev)
 burnish_libraries(highway libhwy=libhwy-dev)
 burnish_libraries(formats libjpeg=libjpeg-dev libpng=libpng-dev libwebp=libwebp-dev libwebpdemux=libwebp-dev
@@ -36,6 +34,11 @@ burnish_libraries(formats libjpeg=libjpeg-dev libpng=libpng-dev libwebp=libwebp-
 burnish_libraries(pcre2 libpcre2-8=libpcre2-dev)
 burnish_libraries(json nlohmann_json=nlohmann-json3-dev)
 burnish_libraries(cli11 CLI11=libcli11-dev)
+
+find_program(PROTOC protoc HINTS ${protobuf_PREFIX}/bin)
+if(NOT PROTOC)
+  list(APPEND missing protobuf-compiler)
+endif()
 
 # It has no file for pkg-config.
 find_library(CSV_LIBRARY csv)
@@ -47,4 +50,9 @@ if(missing)
   list(REMOVE_DUPLICATES missing)
   list(JOIN missing " " packages)
   message(FATAL_ERROR "Libraries are missing. On Debian or Ubuntu, install them with\n  sudo apt-get install ${packages}")
+endif()
+
+# We include <fmt/core.h>, which in fmt 9 compiles much sooner than <fmt/format.h>. Now it has fmt::format only on request.
+if(fmt_VERSION VERSION_GREATER_EQUAL 12)
+  target_compile_definitions(PkgConfig::fmt INTERFACE FMT_DEPRECATED_HEAVY_CORE)
 endif()

@@ -10,7 +10,7 @@ burnish_unite(burnish_kernels)
 
 set(schema ${CMAKE_CURRENT_BINARY_DIR}/burnish/schema.pb)
 add_custom_command(OUTPUT ${schema}.cc ${schema}.h DEPENDS onnx/schema.proto
-                   COMMAND protobuf::protoc --proto_path=burnish=${CMAKE_CURRENT_SOURCE_DIR}/onnx
+                   COMMAND ${PROTOC} --proto_path=burnish=${CMAKE_CURRENT_SOURCE_DIR}/onnx
                            --cpp_out=${CMAKE_CURRENT_BINARY_DIR} burnish/schema.proto)
 set_source_files_properties(${schema}.cc PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
 
@@ -33,7 +33,7 @@ burnish_unite(burnish)
 target_compile_features(burnish PUBLIC cxx_std_20)
 target_include_directories(burnish PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
                                           $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
-target_link_libraries(burnish PRIVATE burnish_internal burnish_kernels protobuf::libprotobuf PkgConfig::highway
+target_link_libraries(burnish PRIVATE burnish_internal burnish_kernels PkgConfig::protobuf PkgConfig::highway
                                       PkgConfig::formats PkgConfig::pcre2 ${CSV_LIBRARY} resolv ${CMAKE_DL_LIBS})
 target_link_options(burnish PRIVATE LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map
                                     LINKER:-Bsymbolic-functions)

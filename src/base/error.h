@@ -14,13 +14,17 @@ std::string vformat_message(fmt::string_view format, fmt::format_args args);
 /// spells them, such as `lr=` in Python. The arguments stay as they are, so no file's name is taken for a flag.
 template <typename... Args>
 std::string format_message(fmt::format_string<const Args&...> format, const Args&... args) {
+#if FMT_VERSION >= 100000
+  return vformat_message(format.get(), fmt::make_format_args(args...));
+#else
   return vformat_message(format, fmt::make_format_args(args...));
+#endif
 }
 
 /// Throws an Error. Write the message as "cause; remedy".
 template <typename Exception = Error, typename... Args>
 [[noreturn]] void fail(fmt::format_string<const Args&...> format, const Args&... args) {
-  throw Exception(vformat_message(format, fmt::make_format_args(args...)));
+  throw Exception(format_message(format, args...));
 }
 
 /// Its arguments are evaluated either way: where they cost something, write `if` and `fail`.

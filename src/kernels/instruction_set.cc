@@ -19,7 +19,7 @@ namespace {
 // SupportedTargets would switch the dispatch back to AVX-512.
 [[gnu::constructor]] void honour_instruction_set_limit() {
   if (std::getenv("BURNISH_NO_AVX512") == nullptr) return;
-  hwy::SetSupportedTargetsForTest(hwy::SupportedTargets() & ~(HWY_AVX3 | HWY_AVX3_DL));
+  hwy::SetSupportedTargetsForTest(hwy::SupportedTargets() & ~HWY_AVX3);
 }
 
 bool allows_dot_product = std::getenv("BURNISH_NO_VNNI") == nullptr;

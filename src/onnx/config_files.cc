@@ -1,6 +1,7 @@
 #include "onnx/config_files.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <cmath>

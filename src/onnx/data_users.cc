@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "base/files.h"
 #include "onnx/file_kind.h"
+#include "onnx/first_error.h"
 #include "onnx/proto.h"
 
 namespace burnish::onnx {
@@ -39,13 +40,9 @@ bool find_locations(pb::io::CodedInputStream& input, const pb::Descriptor& type,
   return true;
 }
 
-struct IgnoredErrors : pb::io::ErrorCollector {
-  void AddError(int, pb::io::ColumnNumber, const std::string&) override {}
-};
-
 // The key and the value of an entry may come in either order.
 void find_locations_in_text(pb::io::ZeroCopyInputStream& input, std::set<std::string>& locations) {
-  IgnoredErrors ignored;
+  FirstError ignored;
   pb::io::Tokenizer tokens(&input, &ignored);
   tokens.set_comment_style(pb::io::Tokenizer::SH_COMMENT_STYLE);
   std::string field, key, value;

@@ -11,6 +11,7 @@
 #include "base/memory_parts.h"
 #include "base/text.h"
 #include "onnx/file_kind.h"
+#include "onnx/first_error.h"
 #include "onnx/io.h"
 #include "onnx/old_type_names.h"
 #include "onnx/outline.h"
@@ -98,13 +99,6 @@ Model read_binary_file(const fs::path& path, const std::shared_ptr<const InputFi
   gather_raw_data(parts, read, may_read_again ? file.get() : nullptr, sources);
   return finish(proto, sources);
 }
-
-struct FirstError : pb::io::ErrorCollector {
-  void AddError(int line, pb::io::ColumnNumber column, const std::string& message) override {
-    if (text.empty()) text = fmt::format("line {}, column {}: {}", line + 1, column + 1, message);
-  }
-  std::string text;
-};
 
 /// Turns `elem_type: FLOAT`, as old versions of ONNX wrote it, into today's number. Each token keeps its place.
 std::string with_numbered_types(std::string_view text) {

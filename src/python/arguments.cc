@@ -1,6 +1,7 @@
 // Python's values as C++'s, with an Error for each that does not fit.
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 

@@ -1,6 +1,7 @@
 #include "edit/metadata/foreign_labels.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <iterator>
