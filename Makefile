@@ -6,12 +6,14 @@
 #   make test-exports  models as PyTorch's exporters write them, against PyTorch itself
 #   make test-arm the tests of kernels and training on NEON, cross-built and run under qemu
 #   make test-avx512  the tests of kernels on AVX-512, emulated by Bochs
+#   make test-conda   the build and some tests with conda-forge's newest compiler and libraries; needs micromamba
+#   make test-packages  every task with the wheels, the git URL, the .deb and the CMake package
 #   make sanitize the tests under ASan with UBSan, and under ThreadSanitizer
 #   make fuzz     libFuzzer on each reader of files, for FUZZ_SECONDS
 #   make lint     clang-format, ruff, mypy and clang-tidy; `make format` mends what it can
 #   make bench    times burnish beside its peers and RELEASE; BENCH="--help" lists the options
 #   make bench-recipe BENCH="PHOTOS"  fine-tunes on awkward data, beside a logistic regression
-#   make wheel    dist/*.whl, with its libraries bundled
+#   make wheel    dist/*.whl for PYTHON, with its libraries bundled; from 3.12 on, one wheel serves all
 #   make gpu-kit  dist/gpu-kit, which tests and times the OpenCL device on another machine
 #   make deb      dist/*.deb
 #   make install  under PREFIX
@@ -23,8 +25,9 @@ PREFIX ?= /usr/local
 BENCH_PYTHON ?=
 # What `make bench` times as one more engine: a git revision, a build folder, or nothing. The default is 0.1.0.
 RELEASE ?= 847020e
-# For `make gpu-kit`: Python 3.12 or later, with its headers.
-KIT_PYTHON ?= $(firstword $(wildcard $(HOME)/.pyenv/versions/3.1[2-9].*/bin/python) python3.12)
+# For `make test-packages` and `make gpu-kit`: Pythons from 3.12 on, with their headers.
+LATER_PYTHONS ?= $(or $(wildcard $(HOME)/.pyenv/versions/3.1[2-9].*/bin/python),python3.12)
+KIT_PYTHON ?= $(firstword $(LATER_PYTHONS))
 
 LIBRARIES := libprotobuf-dev libhwy-dev libfmt-dev nlohmann-json3-dev libcli11-dev libjpeg-dev libpng-dev libwebp-dev \
   libtiff-dev libexif-dev libstb-dev libzip-dev zlib1g-dev libutf8proc-dev libcsv-dev libyaml-cpp-dev libpugixml-dev \
@@ -38,15 +41,15 @@ PACKAGES_lint := clang-format clang-tidy-16
 PACKAGES_arm := g++-aarch64-linux-gnu qemu-user mmdebstrap
 PACKAGES_avx512 := genisoimage mmdebstrap
 PACKAGES_sanitize := clang-16 libclang-rt-16-dev llvm-16
-PACKAGES_package := git dpkg-dev file
+PACKAGES_package := git dpkg-dev file python3
 
 CONFIGURE := cmake -S . -B build -G Ninja --log-level=WARNING
 VENV := $(CURDIR)/.venv/bin
 CXX_FILES = $(shell find $(wildcard include src tests examples benchmarks) -name '*.cc' -o -name '*.h')
 FASHION := /usr/share/datasets/fashion-mnist
 
-.PHONY: all deps demo extension developer-build test test-exports test-arm test-avx512 sanitize fuzz lint format bench \
-  bench-recipe wheel gpu-kit deb install clean
+.PHONY: all deps demo extension developer-build test test-exports test-arm test-avx512 test-conda test-packages \
+  sanitize fuzz lint format bench bench-recipe wheel gpu-kit deb install clean
 # Ninja runs the jobs; two of these targets at once would share one build folder.
 .NOTPARALLEL:
 
@@ -154,6 +157,11 @@ test-avx512: packages-build packages-test build-avx512/emulator
 	@cmake --build build --target $(AVX512_TESTS:%=%_test)
 	for name in $(AVX512_TESTS); do tools/run-on-avx512 build/bin/$${name}_test --gtest_filter='-*OpenCl*' || exit; done
 
+CONDA_TESTS := model data dense stream int8 low_bit
+
+test-conda: packages-build
+	tools/test-in-conda build-conda $(CONDA_TESTS)
+
 lint: packages-lint developer-build
 	@clang-format --dry-run --Werror $(CXX_FILES)
 	$(VENV)/ruff format --check
@@ -195,12 +203,12 @@ bench: extension $(RELEASE_BUILD) $(if $(BENCH_PYTHON),,build/peers/installed)
 bench-recipe: extension $(if $(BENCH_PYTHON),,build/peers/installed)
 	PYTHONPATH=build/python $(or $(BENCH_PYTHON),build/peers/bin/python) benchmarks/recipe.py $(BENCH)
 
-# MPI and OpenCL must be the system's own, so they stay out of the wheel; libheif does for its codecs' licences. With the
-# compiler named as CMake names it, ccache has the objects of an earlier `make`.
-wheel: packages-build packages-package .venv/installed
-	rm -rf build/wheel
-	BURNISH_HEIF=OFF CXX=$${CXX:-c++} $(VENV)/python -m pip wheel --disable-pip-version-check --no-deps --wheel-dir build/wheel .
-	PATH="$(VENV):$$PATH" auditwheel repair --strip --exclude 'libmpi.so*' --exclude 'libOpenCL.so*' --wheel-dir dist build/wheel/*.whl
+build/libtiff/built: tools/build-libtiff | packages-build packages-package
+	$< $(@D)
+	@touch $@
+
+wheel: packages-build packages-package .venv/installed build/libtiff/built
+	$(VENV)/python tools/make_wheel.py $(PYTHON) build/libtiff/source/out/libtiff dist
 
 gpu-kit: packages-build packages-test .venv/installed
 	@$(KIT_PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 12))' 2>/dev/null || { \
@@ -215,6 +223,10 @@ gpu-kit: packages-build packages-test .venv/installed
 deb: all packages-package
 	cpack --config build/CPackConfig.cmake -B build/deb
 	@mkdir -p dist && cp build/deb/*.deb dist/
+
+test-packages: extension wheel deb
+	$(MAKE) wheel PYTHON=$(firstword $(LATER_PYTHONS))
+	BURNISH_PYTHONS="$(PYTHON) $(LATER_PYTHONS)" $(VENV)/python -m pytest -q -o pythonpath='build/python tests/python' tests/packages
 
 install: all
 	cmake --install build --prefix $(PREFIX)

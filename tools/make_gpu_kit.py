@@ -3,11 +3,11 @@
 import os
 import re
 import shutil
-import subprocess
 import sys
 from pathlib import Path
 
-ROOT = Path(__file__).parents[1]
+from notices import ROOT, output, write_notices
+
 MOST_BYTES = 40_000_000
 PROGRAMS = ["burnish", "primitives_test", "bandwidth", "opencl_limits"]
 BENCHMARKS = ["architectures", "compare", "engines", "opencl_kernels", "reporting", "tune_opencl", "workers"]
@@ -15,10 +15,6 @@ GLIBC = re.compile(r"lib(c|m|mvec|dl|rt|pthread|resolv)\.so")
 # A process must have only one copy of these, and a driver or PyTorch may need a newer one. They lie apart, for a system
 # whose own are missing or too old.
 FALLBACKS = ("libstdc++.so.6", "libgcc_s.so.1")
-
-
-def output(*words: str | Path) -> str:
-    return subprocess.check_output(words, text=True)
 
 
 def copy(source: Path, target: Path) -> Path:
@@ -34,30 +30,6 @@ def system_libraries(binaries: list[Path]) -> dict[str, Path]:
         sys.exit(f"A library is missing:\n{listing}")
     found = dict(re.findall(r"(\S+) => (\S+)", listing))
     return {name: Path(path) for name, path in found.items() if not GLIBC.match(name) and "burnish" not in name}
-
-
-def owner(file: Path) -> str:
-    """Its Debian package, which may list it under /lib or under /usr/lib."""
-    return output("dpkg-query", "--search", f"*/{file.parent.name}/{file.name}").partition(":")[0]
-
-
-def copy_licences(libraries: list[Path], folder: Path) -> None:
-    """Also those of code that is linked in, and the full texts to which Debian's notices refer."""
-    packages = {owner(path.resolve()) for path in libraries} | {"libgtest-dev", "libcli11-dev", "nlohmann-json3-dev"}
-    for package in packages:
-        notice = copy(Path("/usr/share/doc", package, "copyright"), folder / package).read_text()
-        for name in re.findall(r"/usr/share/common-licenses/([\w.-]*\w)", notice):
-            if (text := Path("/usr/share/common-licenses", name)).exists():
-                copy(text, folder / "common-licenses" / name)
-    versions = output(
-        "dpkg-query", "--show", "--showformat=${Package} ${source:Package} ${Version}\n", *sorted(packages)
-    )
-    (folder / "SOURCES").write_text(f"Debian's package, its source package, and its version:\n{versions}")
-    nanobind = Path(output(sys.executable, "-m", "nanobind", "--cmake_dir").strip()).parents[1]
-    copy(next(nanobind.glob("nanobind-*.dist-info/**/LICENSE")), folder / "nanobind")
-    header = (nanobind / "nanobind/ext/robin_map/include/tsl/robin_map.h").read_text()
-    (folder / "robin-map").write_text(header[: header.index("*/") + 3])
-    copy(ROOT / "LICENSE", folder / "burnish")
 
 
 def relocate(binary: Path, libraries: Path, new_names: dict[str, str]) -> None:
@@ -80,8 +52,8 @@ def assemble(build: Path, kit: Path) -> None:
 
     own = {build / "bin" / name: package / "bin" / name for name in PROGRAMS}
     for name in ("libburnish.so", "libburnish_opencl.so"):
-        library = (build / "lib" / name).resolve()
-        own[library] = package / "lib" / library.name
+        soname = (build / "lib" / name).resolve().name
+        own[build / "lib" / soname] = package / "lib" / soname
     own |= {build / "python/burnish/_core.abi3.so": package / "_core.abi3.so"}
     libraries = system_libraries(list(own))
     # Under its own name, a library would also be given to all else in the process that asks for the system's.
@@ -90,7 +62,8 @@ def assemble(build: Path, kit: Path) -> None:
         relocate(copy(source, target), package / "lib", new_names)
     for name in FALLBACKS:
         copy(libraries[name], package / "lib/fallback" / name)
-    copy_licences(list(libraries.values()), kit / "licences")
+    write_notices(kit / "licences", build, [str(path.relative_to(build)) for path in own], libraries.values())
+    copy(ROOT / "LICENSE", kit / "licences/burnish")
 
 
 def main() -> None:

@@ -9,7 +9,8 @@ find_package(nanobind CONFIG REQUIRED)
 
 set(abi "")
 set(nanobind_library nanobind-static)
-if(BURNISH_STABLE_ABI)
+# scikit-build-core names that component when it will tag the wheel abi3.
+if(BURNISH_STABLE_ABI OR SKBUILD_SABI_COMPONENT)
   if(Python_VERSION VERSION_LESS 3.12)
     message(FATAL_ERROR "The stable ABI needs Python 3.12 or later, and ${Python_EXECUTABLE} is ${Python_VERSION}")
   endif()
