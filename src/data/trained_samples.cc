@@ -7,7 +7,7 @@
 #include "base/base64.h"
 #include "base/error.h"
 #include "base/hash.h"
-#include "base/json.h"
+#include "base/shallow_json.h"
 #include "edit/metadata/metadata.h"
 
 namespace burnish::data {
@@ -40,8 +40,7 @@ bool filter_holds(const std::string& filter, uint64_t content) {
 TrainedSamples::TrainedSamples(const onnx::Model& model) {
   const std::optional<std::string> text = edit::metadata(model, kTrainedOnKey);
   if (!text) return;
-  const Json rounds = Json::parse(
-      *text, [](int depth, Json::parse_event_t, Json&) { return depth < 2; }, false);
+  const Json rounds = shallow_json(*text);
   for (const Json& round : rounds) filters_.push_back(round.is_string() ? from_base64(round) : "");
   require<ModelError>(rounds.is_array() && std::ranges::count(filters_, "") == 0,
                       "the model's metadata entry {} is damaged; remove it", kTrainedOnKey);

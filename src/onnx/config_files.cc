@@ -10,7 +10,7 @@
 
 #include "base/error.h"
 #include "base/files.h"
-#include "base/json.h"
+#include "base/shallow_json.h"
 #include "base/text.h"
 
 namespace burnish::onnx {
@@ -24,7 +24,6 @@ namespace {
 using ImageSize = std::array<int64_t, 2>;
 
 constexpr size_t kMaxConfigBytes = 16 << 20;
-constexpr int kMaxConfigDepth = 16;
 constexpr int64_t kMaxConfigSide = 1 << 14;
 
 /// What the files say, before it is held against the model.
@@ -236,10 +235,8 @@ bool read_config_file(const std::filesystem::path& path, const ConfigFile& kind,
     for (const char* key : {"\"id2label\"", "\"pretrained_cfg\"", "\"architectures\""})
       looks_meant |= contains(text, key);
     require(text.size() <= kMaxConfigBytes, "it is larger than {} MB", kMaxConfigBytes >> 20);
-    const Json json = Json::parse(text, [](int depth, Json::parse_event_t /*event*/, Json& /*value*/) {
-      require(depth <= kMaxConfigDepth, "it is nested more than {} deep", kMaxConfigDepth);
-      return true;
-    });
+    require(is_shallow_json(text), "it is nested more than {} deep", kMaxJsonDepth);
+    const Json json = Json::parse(text);
     if (!(looks_meant = kind.recognize(json))) return false;
     Claims updated = claims;
     kind.read(json, updated);

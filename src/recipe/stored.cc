@@ -1,6 +1,7 @@
 #include "recipe/stored.h"
 
 #include "base/error.h"
+#include "base/shallow_json.h"
 #include "options/record.h"
 #include "options/rows.h"
 
@@ -42,8 +43,6 @@ namespace {
 
 /// Raise it when a stored run would no longer go on as it would have.
 constexpr int kRunVersion = 1;
-/// Our own JSON nests five deep. The library copies and prints by recursion.
-constexpr int kMaxDepth = 16;
 
 Json settings_record(TrainOptions settings) {
   return options::to_record(options::table_of(settings), options::Keys::Dashes);
@@ -64,8 +63,7 @@ std::string to_json(const SavedRun& run) {
 
 SavedRun parse_saved_run(const std::string& text, const TrainOptions& given) {
   const std::string path = given.checkpoint.string();
-  const auto is_shallow = [](int depth, Json::parse_event_t /*event*/, Json& /*value*/) { return depth < kMaxDepth; };
-  const Json json = Json::parse(text, is_shallow, false);
+  const Json json = shallow_json(text);
   require(json.contains("version"), "{} was saved by a Trainer, not by `train`; go on from it with Trainer.resume",
           path);
   SavedRun run{.settings = given};

@@ -1,14 +1,12 @@
 // The entry `burnish.preprocess` of a model's metadata. In a file of its own, because the JSON library is slow to
 // compile.
 #include <cmath>
-#include <nlohmann/json.hpp>
 
 #include "base/error.h"
+#include "base/shallow_json.h"
 #include "data/image/preprocessing.h"
 
 namespace burnish::data {
-
-using Json = nlohmann::json;
 
 constexpr std::array<std::string_view, 3> kResizeNames = {"stretch", "letterbox", "letterbox_corner"};
 
@@ -35,13 +33,11 @@ PreprocessingRecord recorded_preprocessing(const Model& model) {
   const std::map<std::string, std::string> metadata = model.metadata();
   const auto entry = metadata.find(kPreprocessKey);
   if (entry == metadata.end()) return {};
-  // The library copies by recursion.
-  const auto is_shallow = [](int depth, Json::parse_event_t /*event*/, Json& /*value*/) { return depth < 16; };
   PreprocessingRecord record;
   auto& [options, range, resize, pad] = record;
   bool is_sound = true;
   try {
-    const Json json = Json::parse(entry->second, is_shallow);
+    const Json json = shallow_json(entry->second);
     if (json.contains("max_length")) return {};  // a text model's
     json.at("normalize").get_to(options.normalize.emplace());
     if (json.contains("bgr")) json["bgr"].get_to(options.bgr.emplace());

@@ -8,8 +8,8 @@
 #include "base/error.h"
 #include "base/files.h"
 #include "base/hash.h"
-#include "base/json.h"
 #include "base/numbers.h"
+#include "base/shallow_json.h"
 #include "base/text.h"
 #include "base/wording.h"
 #include "data/image/preprocessing.h"
@@ -32,12 +32,6 @@ std::filesystem::path file_near_model(const Model& model, const std::filesystem:
     if (std::error_code ignored; !source.empty() && std::filesystem::is_regular_file(path, ignored)) return path;
   }
   return {};
-}
-
-/// Discarded if it is no JSON. The library copies by recursion, so what lies deep is left out.
-Json shallow_json(const std::string& text) {
-  return Json::parse(
-      text, [](int depth, Json::parse_event_t /*event*/, Json& /*value*/) { return depth < 4; }, false);
 }
 
 Tokenizer tokenizer_from(std::string json, const std::string& origin) {

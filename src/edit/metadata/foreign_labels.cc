@@ -5,9 +5,9 @@
 
 #include <algorithm>
 #include <iterator>
-#include <nlohmann/json.hpp>
 #include <sstream>
 
+#include "base/shallow_json.h"
 #include "base/text.h"
 #include "onnx/config_files.h"
 
@@ -79,8 +79,7 @@ std::vector<std::string> parse_class_names(std::string_view text) {
     }
     return names.size() > 1 ? names : std::vector<std::string>();
   }
-  const auto is_flat = [](int depth, nlohmann::json::parse_event_t, nlohmann::json&) { return depth <= 1; };
-  const nlohmann::json json = nlohmann::json::parse(python_as_json(text), is_flat, false);
+  const Json json = shallow_json(python_as_json(text));
   for (size_t index = 0; json.is_structured() && index < json.size(); ++index) {
     const auto name = json.is_array() ? json.begin() + index : json.find(std::to_string(index));
     if (name == json.end() || !name->is_string()) return {};
