@@ -22,12 +22,24 @@ Box upright_box(Box box, Frame frame, Size photo) {
 
 Box bounds_of(const Object& object) { return object.outline ? object.outline->bounds() : object.box; }
 
+/// Drawing takes time and memory for each column of pixels that an edge crosses, and a few numbers can make millions.
+bool is_too_tangled(const Outline& outline, Size frame) {
+  constexpr double kMostCrossings = 1 << 24;
+  double crossings = 0;
+  for (const std::vector<float>& polygon : outline.polygons) {
+    const auto x = [&](size_t i) { return std::clamp<double>(polygon[i % polygon.size()], 0, frame.width); };
+    for (size_t i = 0; i < polygon.size(); i += 2) crossings += std::abs(x(i + 2) - x(i));
+  }
+  return crossings > kMostCrossings;
+}
+
 /// Null if it has none.
 const char* fault_of(const Object& object, Size frame, Wanted wanted) {
   if (wanted == Wanted::Outlines) {
     if (!object.outline || object.outline->empty()) return "it has no outline";
     if (!object.outline->runs.empty() && object.outline->runs_size != frame)
       return "its run lengths are for another size";
+    if (is_too_tangled(*object.outline, frame)) return "its edges cross over 16 million columns of pixels in all";
   }
   const Box box = bounds_of(object);
   if (!box.has_area()) return "it has no area";
@@ -63,6 +75,7 @@ Frame frame_of_mask(Frame stored, Size photo, int orientation) {
 
 void align_objects(AnnotatedPhoto& annotated, Frame frame, Size photo, Wanted wanted, Annotations& annotations) {
   std::vector<Object> kept;
+  kept.reserve(annotated.objects.size());
   for (Object& object : annotated.objects) {
     if (annotations.is_relative) object.box = scaled_box(object.box, photo.width, photo.height);
     if (annotations.is_relative && object.outline) {

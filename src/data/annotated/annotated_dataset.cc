@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cmath>
 
-#include "base/error.h"
 #include "base/hash.h"
 #include "data/image/decode.h"
 #include "data/random.h"
@@ -33,17 +32,8 @@ uint64_t AnnotatedDataset::target_hash(int64_t sample) const {
   return hash;
 }
 
-std::optional<std::string> AnnotatedDataset::bytes_of(const std::string& file, uint64_t hash) const {
-  try {
-    std::string bytes = files_->read_image(file);
-    return hash_text(bytes) == hash ? std::optional(std::move(bytes)) : std::nullopt;
-  } catch (const Error&) {
-    return std::nullopt;
-  }
-}
-
 Picture AnnotatedDataset::decoded(int64_t sample, Size size) const {
-  const std::optional<std::string> bytes = bytes_of(file(sample), input_hash(sample));
+  const std::optional<std::string> bytes = unchanged_image_bytes(*files_, file(sample), input_hash(sample));
   return bytes ? decode_image(*bytes, size, format.range) : Picture();
 }
 
@@ -56,14 +46,12 @@ Image AnnotatedDataset::image(int64_t sample) {
 Image AnnotatedDataset::fetch_photo(int64_t sample) {
   Entry& entry = entries_[sample];
   const Size size = kept_size(entry.size, format);
-  const bool is_cached = entry.cached && (!entry.cached_range || entry.cached_range == format.range);
-  if (is_cached && entry.cached.size == size) return entry.cached;
+  const Image cached = entry.cached.in_range(format.range);
+  if (cached && cached.size == size) return cached;
   const Picture picture = decoded(sample, size);
   // At another size, it is still the right photo.
-  if (!picture.image) return is_cached ? entry.cached : Image();
-  budget_->give_back(entry.cached.bytes());
-  entry.cached = budget_->take(picture.image.bytes()) ? picture.image : Image();
-  entry.cached_range = picture.range;
+  if (!picture.image) return cached;
+  entry.cached.keep(picture, *budget_);
   return picture.image;
 }
 

@@ -6,7 +6,8 @@
 
 #include "data/annotated/alignment.h"
 #include "data/annotated/collage.h"
-#include "data/image/image_dataset.h"
+#include "data/dataset.h"
+#include "data/image/photo_cache.h"
 
 namespace burnish::data {
 
@@ -22,8 +23,7 @@ class AnnotatedDataset : public Dataset {
     std::optional<uint64_t> mask_hash;
     Size size;
     Frame frame;
-    Image cached;
-    std::optional<Range> cached_range;
+    CachedPhoto cached;
   };
 
   /// The size at which a photo is kept.
@@ -67,11 +67,10 @@ class AnnotatedDataset : public Dataset {
   std::vector<Scene> compose(Indices samples, const Augmentation& augmentation, ThreadPool& pool, Shard& shard);
   /// Nothing if its file has gone or changed, and an empty tensor if the data set has no masks.
   virtual std::optional<Tensor> fetch_map(int64_t /*sample*/) { return Tensor(); }
-  /// Nothing unless the file is as it was.
-  std::optional<std::string> bytes_of(const std::string& file, uint64_t hash) const;
 
   std::vector<Entry> entries_;
   std::shared_ptr<CacheBudget> budget_;
+  std::shared_ptr<const FileTree> files_;
 
  private:
   Collage plan(int64_t sample, const Augmentation& augmentation) const;
@@ -79,7 +78,6 @@ class AnnotatedDataset : public Dataset {
   Picture decoded(int64_t sample, Size size) const;
   Image fetch_photo(int64_t sample);
 
-  std::shared_ptr<const FileTree> files_;
   std::vector<int64_t> partners_;
 };
 

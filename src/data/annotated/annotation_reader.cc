@@ -11,11 +11,9 @@
 namespace burnish::data {
 namespace {
 
-constexpr size_t kMostNamedFaults = 20;
-
 struct ScannedPhoto {
   AnnotatedDataset::Entry entry;
-  Extent extent;
+  Picture picture;
   MaskCensus census;
   /// With the file's name; "" if the photo can be used.
   std::string fault;
@@ -29,13 +27,10 @@ ScannedPhoto scan_photo(AnnotatedPhoto annotated, bool has_mask_file, const Inpu
   try {
     std::string bytes = files.read_image(*file);
     entry.hash = hash_text(bytes);
-    const Picture picture = decode_resized(
+    const Picture& picture = result.picture = decode_resized(
         bytes, [&](Size photo) { return AnnotatedDataset::kept_size(photo, format); }, format.range);
     entry.size = picture.photo_size;
-    entry.cached = picture.image;
-    entry.cached_range = picture.range;
     entry.frame = frame_of_objects(entry.annotated, entry.size, picture.orientation);
-    result.extent = picture.extent;
     if (!has_mask_file) return result;
     require(!entry.annotated.annotation_file.empty(), "it has no mask");
     file = &entry.annotated.annotation_file;
@@ -53,27 +48,29 @@ ScannedPhoto scan_photo(AnnotatedPhoto annotated, bool has_mask_file, const Inpu
 /// Throws Error if the files cannot be read. Photos that are missing count as skipped.
 void take_faults(const PairedFiles& files, Annotations& annotations) {
   require(files.ambiguity.empty(), "{}", files.ambiguity);
-  std::ranges::copy(files.missing_photos, std::back_inserter(annotations.skipped_photos));
+  annotations.skipped_photos.include(files.missing_photos);
 }
 
 Annotations read_objects(const Part& part, Wanted wanted) {
   const AnnotatedFiles& files = *part.annotated;
-  if (part.format == Part::Format::Coco) return read_coco(part.path, files, *part.files, wanted);
-  Annotations annotations =
-      part.format == Part::Format::Yolo ? read_yolo(files, *part.files, wanted) : read_voc(files, *part.files);
+  Annotations annotations = part.format == Part::Format::Coco   ? read_coco(part.path, files, *part.files, wanted)
+                            : part.format == Part::Format::Yolo ? read_yolo(files, *part.files, wanted)
+                                                                : read_voc(files, *part.files);
   take_faults(files.objects, annotations);
+  // Before the photos are decoded.
+  require(annotations.class_names.size() <= kMaxAnnotatedClasses, "{} has over {} classes; use fewer", part.origin(),
+          kMaxAnnotatedClasses);
   return annotations;
 }
 
-std::string size_misfit(const AnnotatedDataset::Entry& entry, Size other) {
-  return fmt::format("{} is {}x{}, but {} has {}x{}", entry.annotated.path, entry.size.height, entry.size.width,
-                     entry.annotated.annotation_file, other.height, other.width);
+void add_misfit(const AnnotatedDataset::Entry& entry, Size other, Faults& faults) {
+  faults.add("{} is {}x{}, but {} has {}x{}", entry.annotated.path, entry.size.height, entry.size.width,
+             entry.annotated.annotation_file, other.height, other.width);
 }
 
-void warn_of_all(const std::vector<std::string>& faults, const char* start, const char* noun, size_t most,
-                 const RunContext& context) {
-  if (!faults.empty())
-    context.warn(fmt::format("{} {}:\n  {}", start, counted(faults.size(), noun), listed(faults, most, "\n  ")));
+void warn_of_all(const Faults& faults, const char* start, const char* noun, size_t most, const RunContext& context) {
+  if (faults.count() > 0)
+    context.warn(fmt::format("{} {}:{}", start, counted(faults.count(), noun), faults.lines(most)));
 }
 
 /// Turns the part's own classes into those of the run.
@@ -146,10 +143,10 @@ Samples AnnotationReader::read_mask_files(const Part& part, bool may_change_rang
 
   MaskCensus census;
   Entries entries = scan(part, annotations, may_change_range, &census);
-  std::vector<std::string> misfits;
+  Faults misfits;
   for (const AnnotatedDataset::Entry& entry : entries) {
     const Size size = upright_size(entry.frame.size, entry.frame.orientation);
-    if (!have_same_aspect(size, entry.size)) misfits.push_back(size_misfit(entry, size));
+    if (!have_same_aspect(size, entry.size)) add_misfit(entry, size, misfits);
   }
   warn_of_all(misfits, "stretching the masks of", "image", 3, context_);
   MaskCoding coding = interpreter_.interpret(census, legends, classes_, part.origin(), context_);
@@ -166,6 +163,7 @@ AnnotationReader::Entries AnnotationReader::scan(const Part& part, Annotations& 
   InputFormat& format = preprocessing_.format;
   ProgressMeter meter(context_, "reading images", photos.size());
   Entries entries;
+  entries.reserve(photos.size());
   Extent extent;
   bool all_are_deep = true;
   for (size_t first = 0; first < photos.size();) {
@@ -175,19 +173,19 @@ AnnotationReader::Entries AnnotationReader::scan(const Part& part, Annotations& 
     });
     for (ScannedPhoto& photo : group) {
       if (!photo.fault.empty()) {
-        annotations.skipped_photos.push_back(photo.fault);
+        annotations.skipped_photos.add("{}", photo.fault);
         continue;
       }
-      if (!budget_->take(photo.entry.cached.bytes())) photo.entry.cached = {};
+      photo.entry.cached.keep(photo.picture, *budget_);
       if (census != nullptr) census->include(photo.census);
-      extent.include(photo.extent);
-      all_are_deep &= static_cast<bool>(photo.extent);
+      extent.include(photo.picture.extent);
+      all_are_deep &= static_cast<bool>(photo.picture.extent);
       entries.push_back(std::move(photo.entry));
     }
     meter.advance_to(first += group.size());
   }
-  require(!entries.empty(), "no image of {} can be used; put whole {} files where the annotations expect them:\n  {}",
-          part.origin(), kReadableFormats, listed(annotations.skipped_photos, 3, "\n  "));
+  require(!entries.empty(), "no image of {} can be used; put whole {} files where the annotations expect them:{}",
+          part.origin(), kReadableFormats, annotations.skipped_photos.lines(3));
   if (extent)
     format.range = range_for_part(extent, all_are_deep, format.range, may_change_range, part.origin(), context_);
   return entries;
@@ -196,20 +194,19 @@ AnnotationReader::Entries AnnotationReader::scan(const Part& part, Annotations& 
 AnnotationReader::Entries AnnotationReader::scan_objects(const Part& part, Annotations& annotations, Wanted wanted,
                                                          bool may_change_range) {
   Entries entries = scan(part, annotations, may_change_range);
-  std::vector<std::string> scaled, unscaled;
+  Faults scaled, unscaled;
   int64_t objects = 0, without_file = 0;
   for (AnnotatedDataset::Entry& entry : entries) {
     const Size recorded = entry.annotated.recorded_size;
     if (recorded.height > 0 && recorded.width > 0 && upright_size(recorded, entry.frame.orientation) != entry.size) {
-      (entry.frame.size == recorded ? scaled : unscaled).push_back(size_misfit(entry, recorded));
+      add_misfit(entry, recorded, entry.frame.size == recorded ? scaled : unscaled);
     }
     align_objects(entry.annotated, entry.frame, entry.size, wanted, annotations);
     objects += entry.annotated.objects.size();
     without_file += entry.annotated.annotation_file.empty() ? 1 : 0;
   }
-  require(objects > 0 || annotations.skipped_objects.empty(),
-          "no object of {} can be used; mend the annotations:\n  {}", part.origin(),
-          listed(annotations.skipped_objects, 3, "\n  "));
+  require(objects > 0 || annotations.skipped_objects.count() == 0,
+          "no object of {} can be used; mend the annotations:{}", part.origin(), annotations.skipped_objects.lines(3));
   warn_of_all(scaled, "scaling the objects of", "resized image", 3, context_);
   warn_of_all(unscaled, "passing over the recorded size of", "image", 3, context_);
   if (annotations.class_names.empty() && classes_.known() == 0 && objects > 0) {
@@ -226,13 +223,13 @@ AnnotationReader::Entries AnnotationReader::scan_objects(const Part& part, Annot
 Samples AnnotationReader::finish(std::shared_ptr<AnnotatedDataset> dataset, const Part& part,
                                  const Annotations& annotations) {
   for (const std::string& warning : part.annotated->warnings) context_.warn(warning);
-  warn_of_all(annotations.skipped_photos, "skipped", "image", kMostNamedFaults, context_);
-  warn_of_all(annotations.skipped_objects, "skipped", "object", kMostNamedFaults, context_);
+  warn_of_all(annotations.skipped_photos, "skipped", "image", Faults::kMostNamed, context_);
+  warn_of_all(annotations.skipped_objects, "skipped", "object", Faults::kMostNamed, context_);
   classes_.settle();
   datasets_.push_back(dataset);
   Samples samples = all_of(std::move(dataset), part.origin());
   samples.class_names = classes_.all();
-  samples.skipped = annotations.skipped_photos.size();
+  samples.skipped = annotations.skipped_photos.count();
   return samples;
 }
 

@@ -5,6 +5,7 @@
 #include <unordered_map>
 
 #include "base/error.h"
+#include "base/hash.h"
 #include "base/text.h"
 #include "base/wording.h"
 #include "data/annotated/class_map.h"
@@ -79,9 +80,10 @@ MaskCoding coding_by_table(const Legend& legend, const MaskCensus& census, Class
     coding.classes[value_of_color(*entry.color)] = class_of_entry(entry, names);
   std::vector<std::string> strays;
   for (const auto& [value, count] : census.shown) {
-    if (!coding.classes.contains(value)) strays.push_back(fmt::format("{} in {}", color_name(value), count.file));
+    if (!census.is_lossy && !coding.classes.contains(value))
+      strays.push_back(fmt::format("{} in {}", color_name(value), count.file));
   }
-  if (!strays.empty() && !census.is_lossy) {
+  if (!strays.empty()) {
     context.warn(fmt::format("pixels of {} that {} lacks are left out: {}", counted(strays.size(), "color"),
                              legend.file, listed(strays, 3)));
   }
@@ -125,13 +127,15 @@ class ValueNamer {
     } else if (classes_.empty()) {
       for (size_t value = 0; value < given.size(); ++value) classes_[value] = names_.named(given[value]);
     }
+    std::vector<std::string> unnamed;
     for (const auto& [value, count] : counts_) {
       if (classes_.contains(value) || value == kWhite) continue;
-      context.warn(fmt::format(
-          "{} has the value {}, which {} does not name, so it is a class of its own; the first name is for 0",
-          count.file, value, legend.file));
+      unnamed.push_back(fmt::format("{} has the value {}", count.file, value));
       classes_[value] = names_.named(std::to_string(value));
     }
+    if (unnamed.empty()) return;
+    context.warn(fmt::format("{}, which {} does not name, so each is a class of its own; the first name is for 0",
+                             listed(unnamed, 3), legend.file));
   }
 
   void by_number() {
@@ -164,12 +168,12 @@ class ValueNamer {
 }  // namespace
 
 MaskCensus::MaskCensus(const StoredMask& mask, const std::string& file) : is_lossy(mask.is_lossy) {
-  // Only a JPEG or a photo has more.
-  constexpr size_t kMostValues = 4096;
+  // Only a JPEG or a photo has more. Levels are all counted, since each may be a class.
+  constexpr size_t kMostColors = 4096;
   std::unordered_map<MaskValue, int64_t> pixels;
   for (auto run = mask.values.begin(), end = run; run != mask.values.end(); run = end) {
     while (end != mask.values.end() && *end == *run) ++end;
-    if (pixels.size() < kMostValues || pixels.contains(*run)) pixels[*run] += end - run;
+    if (*run < kColorFlag || pixels.size() < kMostColors || pixels.contains(*run)) pixels[*run] += end - run;
   }
   for (const auto& [value, count] : pixels) {
     add_count(stored, value, {count, file});
@@ -188,14 +192,13 @@ void MaskCensus::include(const MaskCensus& other) {
 }
 
 Tensor MaskCoding::classes_of(const StoredMask& mask) const {
-  std::unordered_map<MaskValue, int> known(classes.begin(), classes.end());
+  std::unordered_map<MaskValue, int> nearest;
   const auto class_of = [&](MaskValue value) {
-    const auto [found, is_new] = known.try_emplace(value, kVoidClass);
-    if (is_new && takes_nearest) {
-      found->second = std::ranges::min_element(classes, {}, [&](const auto& entry) {
-                        return color_distance(value, entry.first);
-                      })->second;
-    }
+    if (const auto same = classes.find(value); same != classes.end()) return same->second;
+    if (!takes_nearest) return kVoidClass;
+    const auto distance = [&](const auto& entry) { return color_distance(value, entry.first); };
+    const auto [found, is_new] = nearest.try_emplace(value);
+    if (is_new) found->second = std::ranges::min_element(classes, {}, distance)->second;
     return found->second;
   };
   Tensor map = filled_map(mask.size, kVoidClass);
@@ -206,6 +209,12 @@ Tensor MaskCoding::classes_of(const StoredMask& mask) const {
                                                     : class_of(reads_colors ? mask.shown(values[i]) : values[i]);
   }
   return map;
+}
+
+uint64_t MaskCoding::hash() const {
+  uint64_t result = 0;
+  for (const auto& [value, index] : classes) result = hash_combine(hash_combine(result, value), index);
+  return result;
 }
 
 MaskCoding MaskInterpreter::interpret(const MaskCensus& census, const std::vector<Legend>& legends, ClassNames& names,

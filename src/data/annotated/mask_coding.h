@@ -34,6 +34,7 @@ struct MaskCensus {
 struct MaskCoding {
   /// Not turned.
   Tensor classes_of(const StoredMask& mask) const;
+  uint64_t hash() const;
 
   std::map<MaskValue, int> classes;
   /// Whether a palette's colors count, and not its indices.

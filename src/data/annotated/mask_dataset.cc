@@ -12,6 +12,7 @@ MaskDataset::MaskDataset(std::vector<Entry> entries, MaskCoding coding, int back
                          std::shared_ptr<CacheBudget> budget, std::shared_ptr<const FileTree> files)
     : AnnotatedDataset(std::move(entries), std::move(format), std::move(budget), std::move(files)),
       coding_(std::move(coding)),
+      coding_hash_(coding_.hash()),
       background_(background),
       cached_maps_(entries_.size()) {
   // Padding teaches a segmenter nothing, so photos shrink less than for boxes; and color often tells the class.
@@ -30,15 +31,14 @@ Shard MaskDataset::batch(Indices samples, const Augmentation& augmentation, Thre
 }
 
 uint64_t MaskDataset::target_hash(int64_t sample) const {
-  uint64_t hash = hash_combine(AnnotatedDataset::target_hash(sample), background_);
-  for (const auto& [value, index] : coding_.classes) hash = hash_combine(hash_combine(hash, value), index);
-  return hash;
+  return hash_combine(hash_combine(AnnotatedDataset::target_hash(sample), background_), coding_hash_);
 }
 
 void MaskDataset::renumber_classes(const std::vector<int64_t>& new_index) {
   const auto renumber = [&](int& index) { index = index < 0 || new_index[index] < 0 ? kVoidClass : new_index[index]; };
   renumber(background_);
   for (auto& [value, index] : coding_.classes) renumber(index);
+  coding_hash_ = coding_.hash();
   for (Entry& entry : entries_) {
     for (Object& object : entry.annotated.objects) renumber(object.class_index);
   }
@@ -51,7 +51,8 @@ Tensor MaskDataset::mask(int64_t sample) const {
   const Entry& entry = entries_[sample];
   const auto& [size, orientation] = entry.frame;
   if (!entry.mask_hash) return turned_upright(drawn_outlines(entry.annotated.objects, size, background_), orientation);
-  const std::optional<std::string> bytes = bytes_of(entry.annotated.annotation_file, *entry.mask_hash);
+  const std::optional<std::string> bytes =
+      unchanged_image_bytes(*files_, entry.annotated.annotation_file, *entry.mask_hash);
   return bytes ? turned_upright(coding_.classes_of(decode_mask(*bytes)), orientation) : Tensor();
 }
 

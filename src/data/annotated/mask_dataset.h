@@ -28,6 +28,7 @@ class MaskDataset final : public AnnotatedDataset {
   std::optional<Tensor> fetch_map(int64_t sample) override;
 
   MaskCoding coding_;
+  uint64_t coding_hash_;
   int background_;
   std::vector<Tensor> cached_maps_;
 };

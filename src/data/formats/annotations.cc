@@ -1,7 +1,5 @@
 #include "data/formats/annotations.h"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 #include <cmath>
 
@@ -27,7 +25,7 @@ Box Outline::bounds() const {
 }
 
 void Annotations::skip_object(const std::string& file, int64_t place, std::string_view cause) {
-  skipped_objects.push_back(fmt::format("{}, {} {}: {}", file, place_noun, place, cause));
+  skipped_objects.add("{}, {} {}: {}", file, place_noun, place, cause);
 }
 
 }  // namespace burnish::data

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "base/box.h"
+#include "data/formats/faults.h"
 #include "data/formats/listing.h"
 #include "data/image/image.h"
 
@@ -62,7 +63,7 @@ struct Annotations {
   /// What an object's `place` is.
   const char* place_noun = "line";
   /// Each with its place and the cause.
-  std::vector<std::string> skipped_photos, skipped_objects;
+  Faults skipped_photos, skipped_objects;
 };
 
 struct PhotoAndFile {
@@ -75,7 +76,7 @@ struct PhotoAndFile {
 struct PairedFiles {
   std::vector<PhotoAndFile> pairs;
   /// Photos that are listed or annotated but not there, each with its place.
-  std::vector<std::string> missing_photos;
+  Faults missing_photos;
   /// Why they cannot be read, if two files fit a photo equally well.
   std::string ambiguity;
 };

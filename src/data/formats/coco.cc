@@ -19,7 +19,7 @@ namespace {
 
 /// An image, a category or an annotation. Ids may be numbers or texts.
 struct CocoRecord {
-  std::string id, image_id, category_id, name, supercategory;
+  std::string id, image_id, category_id, name, url, supercategory;
   Size size;
   bool is_crowd = false;
   std::vector<double> box, runs, runs_size;
@@ -66,6 +66,11 @@ Outline coco_outline(CocoRecord& record) {
   return outline;
 }
 
+/// Some files give only a photo's `coco_url`, which ends as its path does. Nothing is fetched.
+std::string folder_and_file_of(const std::filesystem::path& url) {
+  return url.parent_path().filename() / url.filename();
+}
+
 /// Gathers the records, which may come in any order.
 class CocoContents {
  public:
@@ -75,10 +80,11 @@ class CocoContents {
 
   void add_image(const CocoRecord& record) {
     AnnotatedPhoto& photo = photo_with(record.id);
-    require(!record.name.empty(), "{}: image {} has no file_name; give each one", file_.native(), record.id);
-    require(photo.path.empty() || photo.path == record.name, "{}: {} and {} have the same id; give each image its own",
-            file_.native(), photo.path, record.name);
-    photo.path = record.name;
+    const std::string name = record.name.empty() ? folder_and_file_of(record.url) : record.name;
+    require(!name.empty(), "{}: image {} has no file_name; give each one", file_.native(), record.id);
+    require(photo.path.empty() || photo.path == name, "{}: {} and {} have the same id; give each image its own",
+            file_.native(), photo.path, name);
+    photo.path = name;
     photo.recorded_size = record.size;
   }
 
@@ -118,6 +124,7 @@ class CocoContents {
   Annotations finish(const AnnotatedFiles& files, const FileTree& tree) && {
     const std::vector<int32_t> class_of = name_classes();
     const PhotoFinder finder(files.photos);
+    const std::filesystem::path folder = file_.parent_path();
     for (AnnotatedPhoto& photo : photos_) {
       poll_interrupt();
       std::erase_if(photo.objects, [&](const Object& object) {
@@ -131,12 +138,16 @@ class CocoContents {
       for (Object& object : photo.objects) object.class_index = class_of[object.class_index];
       if (photo.path.empty()) continue;
       photo.annotation_file = file_;
-      if (const std::filesystem::path beside = file_.parent_path() / with_slashes(photo.path); tree.is_file(beside)) {
+      const std::string name = with_slashes(photo.path);
+      if (const std::filesystem::path beside = folder / name; tree.is_file(beside)) {
         photo.path = beside;
-      } else if (const std::optional<size_t> found = finder.find(photo.path)) {
+      } else if (const std::optional<size_t> found = finder.find(name)) {
         photo.path = files.photos[*found];
+      } else if (const auto above = folder.parent_path() / name; contains(name, "/") && tree.is_file(above)) {
+        // Named with its folder, a photo may lie among another part's.
+        photo.path = above;
       } else {
-        result_.skipped_photos.push_back(fmt::format("{}: there is no {}", file_.native(), photo.path));
+        result_.skipped_photos.add("{}: there is no {}", file_.native(), photo.path);
         continue;
       }
       result_.photos.push_back(std::move(photo));
@@ -193,7 +204,7 @@ class CocoEvents final : public nlohmann::json::json_sax_t {
  public:
   CocoEvents(const std::string& file, CocoContents& contents) : file_(file), contents_(contents) {}
 
-  bool null() override { return true; }
+  bool null() override { return depth_ <= kFieldDepth || number(NAN); }
   bool binary(binary_t& /*value*/) override { return true; }
   bool boolean(bool value) override { return number(value ? 1 : 0); }
   bool number_integer(int64_t value) override { return integer(value); }
@@ -209,7 +220,8 @@ class CocoEvents final : public nlohmann::json::json_sax_t {
     return true;
   }
 
-  bool key(std::string& name) override {
+  bool key(std::string& text) override {
+    const std::string_view name = text;
     if (depth_ == 1) list_ = name;
     if (depth_ == kFieldDepth) {
       text_field_ = text_named(name);
@@ -233,7 +245,12 @@ class CocoEvents final : public nlohmann::json::json_sax_t {
     return enter();
   }
   bool end_array() override { return leave(); }
-  bool start_object(size_t /*count*/) override { return enter(); }
+
+  bool start_object(size_t /*count*/) override {
+    // Named sides come in any order, so they make no bbox.
+    if (field_ == Field::Box) record_.box.push_back(NAN);
+    return enter();
+  }
 
   bool end_object() override {
     if (depth_ == kFieldDepth) {
@@ -258,10 +275,11 @@ class CocoEvents final : public nlohmann::json::json_sax_t {
   /// Those from Polygons on belong to the segmentation.
   enum class Field { Other, Height, Width, Crowd, Box, Polygons, Runs, RunsSize, OtherOfRuns };
 
-  std::string* text_named(const std::string& name) {
+  std::string* text_named(std::string_view name) {
     if (name == "id") return &record_.id;
     if (name == "image_id") return &record_.image_id;
     if (name == "category_id") return &record_.category_id;
+    if (name == "coco_url") return &record_.url;
     if (name == "supercategory") return &record_.supercategory;
     return name == (list_ == "images" ? "file_name" : "name") ? &record_.name : nullptr;
   }
@@ -308,7 +326,8 @@ Content coco_content(const std::filesystem::path& file, const FileTree& tree) {
     return found == nullptr ? bytes->size() : static_cast<const char*>(found) - bytes->data() + key.size();
   };
   const auto has = [&](std::string_view key) { return find(key) < bytes->size(); };
-  if (!has("\"file_name\"") || !has("\"category_id\"") || !has("\"images\"")) return Content::Other;
+  const bool names_photos = has("\"file_name\"") || has("\"coco_url\"");
+  if (!names_photos || !has("\"category_id\"") || !has("\"images\"")) return Content::Other;
   constexpr std::string_view kSegmentation = "\"segmentation\"";
   for (size_t at = find(kSegmentation); at < bytes->size(); at = find(kSegmentation, at)) {
     const std::string_view value = bytes->substr(std::min(bytes->find_first_not_of(": \t\r\n[{", at), bytes->size()));

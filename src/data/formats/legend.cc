@@ -102,13 +102,17 @@ bool is_legend(const std::filesystem::path& file) {
 }
 
 Legend read_legend(const std::filesystem::path& file, const FileTree& tree) {
-  std::vector<TextLine> lines = read_lines(file, tree);
-  std::erase_if(
-      lines, [](const TextLine& line) { return line.text.starts_with("# ") || fields_of(line.text, ",;\"").empty(); });
+  constexpr size_t kMostMegabytes = 16;
   Legend legend{file.string()};
+  TextLines source(read_text(file, tree, kMostMegabytes));
+  std::vector<TextLine> lines;
+  while (const std::optional<TextLine> line = source.next()) {
+    if (line->text.starts_with("# ") || fields_of(line->text, ",;\"").empty()) continue;
+    require(lines.size() < kMaxAnnotatedClasses, "{} has over {} lines; write one class name a line", legend.file,
+            kMaxAnnotatedClasses);
+    lines.push_back(*line);
+  }
   if (lines.empty()) return legend;
-  require(lines.size() <= kMaxAnnotatedClasses, "{} has over {} lines; write one class name a line", legend.file,
-          kMaxAnnotatedClasses);
   if (auto table = legend_table(lines, legend.file)) {
     legend.entries = std::move(*table);
   } else {
@@ -117,7 +121,8 @@ Legend read_legend(const std::filesystem::path& file, const FileTree& tree) {
     if (first == "__ignore__" || (is_table(file) && is_one_of(first, {"name", "class", "label"}))) {
       lines.erase(lines.begin());
     }
-    for (const TextLine& line : lines) legend.entries.push_back({line.text, static_cast<int>(legend.entries.size())});
+    for (const TextLine& line : lines)
+      legend.entries.push_back({std::string(line.text), static_cast<int>(legend.entries.size())});
   }
   std::set<int> values;
   std::set<uint32_t> colors;

@@ -1,6 +1,7 @@
 #include "data/formats/photo_finder.h"
 
 #include <algorithm>
+#include <span>
 
 #include "base/error.h"
 #include "base/text.h"
@@ -9,19 +10,20 @@
 namespace burnish::data {
 namespace {
 
-std::string photo_key(const std::filesystem::path& path) {
-  return lower_case((has_image_ending(path) ? path.stem() : path.filename()).string());
-}
+/// A path, as the starts and the end of its keys. Each has a slash after it.
+struct PhotoKey {
+  explicit PhotoKey(std::string_view path) : name(path.substr(path.rfind('/') + 1)) {
+    const std::filesystem::path file = name;
+    stem = lower_case(has_image_ending(file) ? file.stem().native() : name) + '/';
+    path.remove_suffix(name.size());
+    if (!path.empty()) folders = std::string(path.rbegin() + 1, path.rend()) + '/';
+    name += '/';
+  }
 
-/// How many of the last folders two paths share, and then whether their files' names are spelled alike.
-std::pair<int64_t, bool> path_likeness(const std::string& a, const std::string& b) {
-  const std::string one = "/" + a, other = "/" + b;
-  const size_t one_name = one.rfind('/'), other_name = other.rfind('/');
-  const auto folders = std::make_reverse_iterator(one.begin() + one_name);
-  const auto differs =
-      std::mismatch(folders, one.rend(), std::make_reverse_iterator(other.begin() + other_name), other.rend()).first;
-  return {std::count(folders, differs, '/'), one.substr(one_name) == other.substr(other_name)};
-}
+  std::string name, stem;
+  /// Spelled backwards, so that paths which end alike sort together.
+  std::string folders;
+};
 
 }  // namespace
 
@@ -31,22 +33,40 @@ std::string with_slashes(std::string path) {
 }
 
 PhotoFinder::PhotoFinder(const std::vector<std::string>& photos) : photos_(photos) {
-  for (size_t i = 0; i < photos.size(); ++i) by_stem_[photo_key(photos[i])].push_back(i);
+  for (size_t i = 0; i < photos.size(); ++i) {
+    const PhotoKey key(photos[i]);
+    by_stem_.emplace_back(key.stem + key.folders, i);
+    by_name_.emplace_back(key.name + key.folders, i);
+  }
+  std::ranges::sort(by_stem_);
+  std::ranges::sort(by_name_);
 }
 
 std::optional<size_t> PhotoFinder::find(const std::string& name) const {
-  const std::string path = with_slashes(name);
-  const auto found = by_stem_.find(photo_key(path));
-  if (found == by_stem_.end()) return std::nullopt;
-  const auto likeness = [&](size_t i) { return path_likeness(path, photos_[i]); };
-  const size_t best = std::ranges::max(found->second, {}, likeness);
-  for (const size_t other : found->second) {
-    if (other != best && likeness(other) == likeness(best)) {
-      fail("\"{}\" could be {} or {}; name it with its folder, or move one of them away", name, photos_[best],
-           photos_[other]);
-    }
+  const auto starting_with = [](std::span<const Entry> entries, std::string_view start) -> std::span<const Entry> {
+    const auto start_of = [&](const Entry& entry) { return std::string_view(entry.first).substr(0, start.size()); };
+    return std::ranges::equal_range(entries, start, {}, start_of);
+  };
+  const PhotoKey key(with_slashes(name));
+  std::span<const Entry> best = starting_with(by_stem_, key.stem);
+  if (best.empty()) return std::nullopt;
+  // The most folders in common win, and then a name that is spelled alike.
+  std::string shared;
+  while (best.size() > 1 && shared.size() < key.folders.size()) {
+    const std::string more = key.folders.substr(0, key.folders.find('/', shared.size()) + 1);
+    const std::span<const Entry> nearer = starting_with(best, key.stem + more);
+    if (nearer.empty()) break;
+    best = nearer;
+    shared = more;
   }
-  return best;
+  if (best.size() > 1) {
+    if (const std::span<const Entry> alike = starting_with(by_name_, key.name + shared); !alike.empty()) best = alike;
+  }
+  if (best.size() > 1) {
+    fail("\"{}\" could be {} or {}; name it with its folder, or move one of them away", name, photos_[best[0].second],
+         photos_[best[1].second]);
+  }
+  return best[0].second;
 }
 
 }  // namespace burnish::data

@@ -2,7 +2,7 @@
 
 #include <optional>
 #include <string>
-#include <unordered_map>
+#include <utility>
 #include <vector>
 
 namespace burnish::data {
@@ -20,8 +20,12 @@ class PhotoFinder {
   std::optional<size_t> find(const std::string& name) const;
 
  private:
+  /// A key, and the photo's index.
+  using Entry = std::pair<std::string, size_t>;
+
   const std::vector<std::string>& photos_;
-  std::unordered_map<std::string, std::vector<size_t>> by_stem_;
+  /// Sorted by the stem or the name, and then by the folders: the frames of a thousand videos may all be called 0001.
+  std::vector<Entry> by_stem_, by_name_;
 };
 
 }  // namespace burnish::data

@@ -24,25 +24,26 @@ std::string from_utf16(std::string_view bytes, const std::string& origin) {
   return text;
 }
 
-std::string read_text(const std::filesystem::path& file, const FileTree& tree) {
-  constexpr size_t kMaxBytes = 256 << 20;
-  std::string bytes = tree.start(file, kMaxBytes + 1);
-  require(bytes.size() <= kMaxBytes, "{} is over 256 MB; split it", file.string());
+std::string read_text(const std::filesystem::path& file, const FileTree& tree, size_t most_megabytes) {
+  const size_t most_bytes = most_megabytes << 20;
+  std::string bytes = tree.start(file, most_bytes + 1);
+  require(bytes.size() <= most_bytes, "{} is over the limit of {} MB for such a file; use a smaller one", file.native(),
+          most_megabytes);
   if (bytes.starts_with("\xff\xfe") || bytes.starts_with("\xfe\xff")) bytes = from_utf16(bytes, file.string());
   // DOS ends a file with Ctrl-Z.
   if (bytes.ends_with('\x1a')) bytes.pop_back();
-  return std::string(without_byte_order_mark(bytes));
+  bytes.erase(0, bytes.size() - without_byte_order_mark(bytes).size());
+  return bytes;
 }
 
-std::vector<TextLine> read_lines(const std::filesystem::path& file, const FileTree& tree) {
-  const std::string text = read_text(file, tree);
-  std::vector<TextLine> lines;
-  int64_t number = 1;
-  for (std::string_view rest = text; !rest.empty(); ++number) {
+std::optional<TextLine> TextLines::next() {
+  for (std::string_view rest = std::string_view(text_).substr(taken_bytes_); !rest.empty();) {
     const std::string_view line = trimmed(take_line(rest));
-    if (!line.empty()) lines.push_back({number, std::string(line)});
+    taken_bytes_ = text_.size() - rest.size();
+    if (++taken_lines_ % 4096 == 0) poll_interrupt();
+    if (!line.empty()) return TextLine{taken_lines_, line};
   }
-  return lines;
+  return std::nullopt;
 }
 
 std::vector<std::string_view> fields_of(std::string_view text, std::string_view separators) {

@@ -14,17 +14,27 @@ namespace burnish::data {
 /// For bytes that start with UTF-16's byte order mark.
 std::string from_utf16(std::string_view bytes, const std::string& origin);
 
-/// Without a byte order mark, and converted if it is UTF-16.
-std::string read_text(const std::filesystem::path& file, const FileTree& tree);
+/// Without a byte order mark, and converted if it is UTF-16. Throws Error for a larger file.
+std::string read_text(const std::filesystem::path& file, const FileTree& tree, size_t most_megabytes = 256);
 
 struct TextLine {
   /// From 1.
   int64_t number = 0;
-  std::string text;
+  std::string_view text;
 };
 
-/// Trimmed, and without those that are empty.
-std::vector<TextLine> read_lines(const std::filesystem::path& file, const FileTree& tree);
+/// Gives a text's lines one at a time: trimmed, and without those that are empty. They last as long as it does.
+class TextLines {
+ public:
+  explicit TextLines(std::string text) : text_(std::move(text)) {}
+
+  std::optional<TextLine> next();
+
+ private:
+  std::string text_;
+  size_t taken_bytes_ = 0;
+  int64_t taken_lines_ = 0;
+};
 
 /// The trimmed pieces between any of the separators, without empty ones.
 std::vector<std::string_view> fields_of(std::string_view text, std::string_view separators);

@@ -69,7 +69,7 @@ Annotations read_voc(const AnnotatedFiles& files, const FileTree& tree) {
       if (!file.empty()) read_voc_file(photo, tree, classes, result);
       result.photos.push_back(std::move(photo));
     } catch (const Error& error) {
-      result.skipped_photos.emplace_back(error.what());
+      result.skipped_photos.add("{}", error.what());
     }
   }
   std::vector<int32_t> sorted_index(classes.size());

@@ -57,8 +57,8 @@ Object yolo_object(std::vector<float> numbers, size_t classes, bool has_keypoint
 
 Content yolo_content(const std::filesystem::path& file, const FileTree& tree) {
   Content content = Content::Other;
-  for (const TextLine& line : read_lines(file, tree)) {
-    const size_t count = yolo_numbers(line.text).size();
+  for (TextLines lines(read_text(file, tree)); const std::optional<TextLine> line = lines.next();) {
+    const size_t count = yolo_numbers(line->text).size();
     if (count >= kLeastYoloPolygonFields && count % 2 == 1) return Content::Outlines;
     if (count >= kYoloBoxFields) content = Content::Boxes;
   }
@@ -72,22 +72,22 @@ Annotations read_yolo(const AnnotatedFiles& files, const FileTree& tree, Wanted 
   }
   for (const auto& [path, file] : files.objects.pairs) {
     poll_interrupt();
-    std::vector<TextLine> lines;
+    std::string text;
     try {
-      if (!file.empty()) lines = read_lines(file, tree);
+      if (!file.empty()) text = read_text(file, tree);
     } catch (const Error& error) {
-      result.skipped_photos.emplace_back(error.what());
+      result.skipped_photos.add("{}", error.what());
       continue;
     }
     AnnotatedPhoto& photo = result.photos.emplace_back(AnnotatedPhoto{path, file});
-    for (const TextLine& line : lines) {
-      if (line.text.starts_with('#')) continue;
+    for (TextLines lines(std::move(text)); const std::optional<TextLine> line = lines.next();) {
+      if (line->text.starts_with('#')) continue;
       try {
         photo.objects.push_back(
-            yolo_object(yolo_numbers(line.text), result.class_names.size(), files.has_keypoints, wanted));
-        photo.objects.back().place = line.number;
+            yolo_object(yolo_numbers(line->text), result.class_names.size(), files.has_keypoints, wanted));
+        photo.objects.back().place = line->number;
       } catch (const Error& error) {
-        result.skip_object(file, line.number, error.what());
+        result.skip_object(file, line->number, error.what());
       }
     }
   }

@@ -5,9 +5,7 @@
 
 #include "base/error.h"
 #include "base/hash.h"
-#include "base/memory.h"
 #include "base/numbers.h"
-#include "base/wording.h"
 #include "data/image/decode.h"
 #include "data/image/resize.h"
 #include "data/random.h"
@@ -127,14 +125,6 @@ Image PixelDataset::image_for_crops(int64_t sample) {
 
 bool PixelDataset::is_quick() const { return format.size.height * format.size.width <= 32 * 32; }
 
-CacheBudget::CacheBudget() : left_(std::min(size_t{1} << 30, memory_limit() / 4)) {}
-
-bool CacheBudget::take(int64_t bytes) {
-  if (left_.fetch_sub(bytes) >= bytes) return true;
-  give_back(bytes);
-  return false;
-}
-
 PhotoDataset::PhotoDataset(std::vector<Photo> photos, InputFormat format, bool will_crop,
                            std::shared_ptr<CacheBudget> budget, ThreadPool& pool,
                            FunctionRef<void(int64_t done)> on_progress, std::shared_ptr<const FileTree> files)
@@ -175,9 +165,7 @@ std::string PhotoDataset::scan(Entry& entry, bool for_crops, Extent& extent) {
   entry.hash = hash_text(bytes);
   try {
     // While the range is open, a deep image is kept in that of its own depth, which is most often the whole set's.
-    const Picture picture = decode_image(bytes, decoded_size(for_crops), format.range, enlargement(for_crops));
-    keep(entry, picture, for_crops);
-    extent = picture.extent;
+    extent = decode_and_keep(entry, bytes, for_crops).extent;
   } catch (const Error& error) {
     return error.what();
   }
@@ -185,26 +173,19 @@ std::string PhotoDataset::scan(Entry& entry, bool for_crops, Extent& extent) {
 }
 
 Image PhotoDataset::fetch(Entry& entry, bool for_crops) {
-  const bool is_cached = entry.cached && (!entry.cached_range || entry.cached_range == format.range);
-  if (is_cached && entry.cached_for_crops == for_crops) return entry.cached;
-  std::string bytes;
-  try {
-    bytes = files_->read_image(entry.path);
-  } catch (const Error&) {
-    bytes.clear();
-  }
+  const Image cached = entry.cached.in_range(format.range);
+  if (cached && entry.cached_for_crops == for_crops) return cached;
   // Another photo under the same name need not be of the same class. The cache's other form is still the right photo.
-  if (hash_text(bytes) != entry.hash) return is_cached ? resized(entry.cached, decoded_size(for_crops)) : Image();
-  const Picture picture = decode_image(bytes, decoded_size(for_crops), format.range, enlargement(for_crops));
-  keep(entry, picture, for_crops);
-  return picture.image;
+  const std::optional<std::string> bytes = unchanged_image_bytes(*files_, entry.path, entry.hash);
+  if (!bytes) return cached ? resized(cached, decoded_size(for_crops)) : Image();
+  return decode_and_keep(entry, *bytes, for_crops).image;
 }
 
-void PhotoDataset::keep(Entry& entry, const Picture& picture, bool for_crops) {
-  budget_->give_back(entry.cached.bytes());
-  entry.cached = budget_->take(picture.image.bytes()) ? picture.image : Image();
+Picture PhotoDataset::decode_and_keep(Entry& entry, std::string_view bytes, bool for_crops) {
+  const Picture picture = decode_image(bytes, decoded_size(for_crops), format.range, enlargement(for_crops));
+  entry.cached.keep(picture, *budget_);
   entry.cached_for_crops = for_crops;
-  entry.cached_range = picture.range;
+  return picture;
 }
 
 Size PhotoDataset::decoded_size(bool for_crops) const {

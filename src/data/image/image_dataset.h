@@ -1,6 +1,5 @@
 #pragma once
 
-#include <atomic>
 #include <filesystem>
 #include <memory>
 #include <string>
@@ -8,8 +7,8 @@
 
 #include "base/function_ref.h"
 #include "data/dataset.h"
-#include "data/formats/listing.h"
 #include "data/image/input_format.h"
+#include "data/image/photo_cache.h"
 
 namespace burnish::data {
 
@@ -58,21 +57,6 @@ class PixelDataset final : public ImageDataset {
   std::shared_ptr<Tensor> pixels_;
 };
 
-/// The bytes that decoded photos may still take. Nothing is evicted: every epoch visits all photos in a new order, so
-/// no other choice of them would be hit more often.
-class CacheBudget {
- public:
-  /// 1 GB, or a quarter of what this process may use.
-  CacheBudget();
-  explicit CacheBudget(int64_t bytes) : left_(bytes) {}
-
-  bool take(int64_t bytes);
-  void give_back(int64_t bytes) { left_ += bytes; }
-
- private:
-  std::atomic<int64_t> left_;
-};
-
 struct Photo {
   std::string path;
   /// Its first target: its class, or its row in a table.
@@ -105,9 +89,8 @@ class PhotoDataset final : public ImageDataset {
   struct Entry {
     std::string path;
     uint64_t hash = 0;
-    Image cached;
+    CachedPhoto cached;
     bool cached_for_crops = false;
-    std::optional<Range> cached_range;
   };
 
   Image image_for_crops(int64_t sample) override { return fetch(entries_[sample], true); }
@@ -115,7 +98,7 @@ class PhotoDataset final : public ImageDataset {
   std::string scan(Entry& entry, bool for_crops, Extent& extent);
   /// Empty if the file is no longer what was scanned.
   Image fetch(Entry& entry, bool for_crops);
-  void keep(Entry& entry, const Picture& picture, bool for_crops);
+  Picture decode_and_keep(Entry& entry, std::string_view bytes, bool for_crops);
   Size decoded_size(bool for_crops) const;
 
   std::vector<Entry> entries_;

@@ -1,10 +1,12 @@
 // An alias shares its anchor's node, and nothing here goes down by recursion, so none expands.
 #include "data/layouts/data_yaml.h"
 
+#include <yaml-cpp/depthguard.h>
 #include <yaml-cpp/yaml.h>
 
 #include <algorithm>
 #include <set>
+#include <unordered_set>
 
 #include "base/error.h"
 #include "base/text.h"
@@ -17,11 +19,14 @@ namespace {
 
 namespace fs = std::filesystem;
 
+constexpr size_t kMostYamlMegabytes = 4;
 /// An alias repeats a text for the price of two letters.
+constexpr size_t kLongestYamlText = 4096;
+
 std::string yaml_text(const YAML::Node& node, const fs::path& file) {
-  constexpr size_t kLongest = 4096;
-  if (node.IsMap() || node.IsSequence() || node.Scalar().size() > kLongest) {
-    fail("{}, line {}: a name or a path is expected here; write one", file.string(), node.Mark().line + 1);
+  if (node.IsMap() || node.IsSequence() || node.Scalar().size() > kLongestYamlText) {
+    fail("{}, line {}: a name or a path is expected here; write one, of up to {} bytes", file.string(),
+         node.Mark().line + 1, kLongestYamlText);
   }
   return node.Scalar();
 }
@@ -48,31 +53,36 @@ std::vector<std::string> yaml_names(const YAML::Node& names, const fs::path& fil
 }
 
 DataYaml parse_data_yaml(const fs::path& file, const FileTree& tree) {
-  constexpr size_t kMaxBytes = 4 << 20;
-  std::string text = read_text(file, tree);
+  std::string text = read_text(file, tree, kMostYamlMegabytes);
   // yaml-cpp takes no lone CR for the end of a line.
   if (!contains(text, "\n")) std::ranges::replace(text, '\r', '\n');
-  require(text.size() <= kMaxBytes, "{} is over 4 MB; pass the data.yaml of a data set", file.string());
   const YAML::Node document = YAML::Load(text);
   DataYaml yaml{file};
-  int count = -1;
+  // Of a key that repeats, only the last value is read: each could be an alias of a long list.
+  YAML::Node names, class_count, root;
+  std::map<PartName, YAML::Node> parts;
   for (const auto& item : document.IsMap() ? document : YAML::Node()) {
+    if (item.second.IsNull() || item.first.Scalar().size() > kLongestYamlText) continue;
     const std::string key = lower_case(item.first.Scalar());
-    const YAML::Node& value = item.second;
-    if (value.IsNull()) continue;
-    if (key == "names") yaml.names = yaml_names(value, file, tree);
-    if (key == "nc") count = value.as<int>(-1);
-    if (key == "path") yaml.root = yaml_text(value, file);
+    require(key != "<<", "{}, line {}: keys cannot be merged in with <<; write them out", file.native(),
+            item.first.Mark().line + 1);
+    if (key == "names") names.reset(item.second);
+    if (key == "nc") class_count.reset(item.second);
+    if (key == "path") root.reset(item.second);
     if (key == "kpt_shape") yaml.has_keypoints = true;
-    const std::optional<PartName> part = part_named(key);
-    if (part && value.IsScalar()) yaml.entries[*part] = {yaml_text(value, file)};
-    if (part && value.IsSequence()) {
-      require(value.size() <= 4096, "{} has over 4,096 paths for {}; list the photos in a .txt file", file.string(),
-              key);
-      std::vector<std::string>& entries = yaml.entries[*part] = {};
-      for (const YAML::Node& entry : value) entries.push_back(yaml_text(entry, file));
-    }
+    if (const std::optional<PartName> part = part_named(key)) parts[*part].reset(item.second);
   }
+  yaml.names = yaml_names(names, file, tree);
+  yaml.root = yaml_text(root, file);
+  for (const auto& [part, paths] : parts) {
+    if (paths.IsScalar()) yaml.entries[part] = {yaml_text(paths, file)};
+    if (!paths.IsSequence()) continue;
+    require(paths.size() <= 4096, "{}, line {}: there are over 4,096 paths; list the photos in a .txt file",
+            file.native(), paths.Mark().line + 1);
+    std::vector<std::string>& entries = yaml.entries[part];
+    for (const YAML::Node& entry : paths) entries.push_back(yaml_text(entry, file));
+  }
+  const int count = class_count.as<int>(-1);
   require(yaml.names.empty() || count < 0 || count == std::ssize(yaml.names),
           "{} has nc: {}, but {} names; mend the one that is wrong", file.string(), count, yaml.names.size());
   require(!yaml.names.empty() || !yaml.entries.empty(), "{} describes no data set; give it train, val and names",
@@ -88,7 +98,9 @@ std::optional<fs::path> locate(const fs::path& written, const std::vector<fs::pa
   std::vector<fs::path> names(relative.begin(), relative.end());
   std::erase_if(names, [](const fs::path& name) { return name.empty() || name == "." || name == ".."; });
   if (names.empty()) return (folders[0] / written).lexically_normal();
-  for (size_t first = 0; first < names.size(); ++first) {
+  // Each try spells the path anew.
+  constexpr size_t kMostNames = 64;
+  for (size_t first = 0; first < names.size() && names.size() <= kMostNames; ++first) {
     fs::path rest;
     for (size_t i = first; i < names.size(); ++i) rest /= names[i];
     // Roboflow writes ../train for the folder beside the file, so that comes before the path as it is written.
@@ -122,6 +134,8 @@ bool is_yaml(const fs::path& file) { return has_ending(file, ".yaml") || has_end
 DataYaml read_data_yaml(const fs::path& file, const FileTree& tree) {
   try {
     return parse_data_yaml(file, tree);
+  } catch (const YAML::DeepRecursion& error) {
+    fail("{}, line {}: it is nested too deep; mend the YAML", file.string(), error.mark.line + 1);
   } catch (const YAML::Exception& error) {
     fail("{}, line {}: {}; mend the YAML", file.string(), error.mark.line + 1, error.msg);
   }
@@ -131,12 +145,14 @@ std::optional<DataYaml> find_data_yaml(const std::vector<fs::path>& files, const
   std::vector<DataYaml> found;
   for (const fs::path& file : files) {
     if (!is_yaml(file) || !tree.is_file(file)) continue;
-    const std::string text = read_text(file, tree);
-    if (!contains(text, "names") && !contains(text, "nc:")) continue;
-    if (lower_case(file.stem().string()) == "data") return read_data_yaml(file, tree);
+    const bool is_meant = lower_case(file.stem().string()) == "data";
     try {
+      const std::string text = read_text(file, tree, kMostYamlMegabytes);
+      if (!contains(text, "names") && !contains(text, "nc:")) continue;
+      if (is_meant) return read_data_yaml(file, tree);
       found.push_back(read_data_yaml(file, tree));
     } catch (const Error&) {
+      if (is_meant) throw;
       continue;
     }
     if (found.back().names.empty()) found.pop_back();
@@ -152,18 +168,21 @@ Selection select_described(const std::vector<std::string>& entries, const DataYa
   const auto is_file = [&](const fs::path& path) { return tree.is_file(path); };
   const auto exists = [&](const fs::path& path) {
     try {
-      return is_file(path) || !tree.list(path).files.empty() || !tree.list(path).folders.empty();
+      if (is_file(path)) return true;
+      const Listing listing = tree.list(path);
+      return !listing.files.empty() || !listing.folders.empty();
     } catch (const Error&) {
       return false;
     }
   };
   const fs::path folder = yaml.file.parent_path();
   Selection selection;
-  std::set<fs::path> seen;
+  std::unordered_set<std::string> seen, seen_entries;
   const auto add = [&](const fs::path& photo) {
-    if (seen.insert(photo).second) selection.pairs.push_back({photo, label_file(photo, tree)});
+    if (seen.insert(photo.native()).second) selection.pairs.push_back({photo, label_file(photo, tree)});
   };
   for (const std::string& entry : entries) {
+    if (!seen_entries.insert(entry).second) continue;
     const fs::path written = fs::path(with_slashes(yaml.root)) / with_slashes(entry);
     const std::optional<fs::path> place = locate(written, {folder}, exists);
     if (!place) return {};
@@ -173,13 +192,11 @@ Selection select_described(const std::vector<std::string>& entries, const DataYa
       for (const ShelvedFile& photo : images_on(shelves).photos) add(*photo.path);
       continue;
     }
-    for (const auto& [number, text] : read_lines(*place, tree)) {
-      poll_interrupt();
-      if (const auto photo = locate(with_slashes(text), {place->parent_path(), folder}, is_file)) {
+    for (TextLines lines(read_text(*place, tree)); const std::optional<TextLine> line = lines.next();) {
+      if (const auto photo = locate(with_slashes(std::string(line->text)), {place->parent_path(), folder}, is_file)) {
         add(*photo);
       } else {
-        selection.missing_photos.push_back(
-            fmt::format("{}, line {}: there is no photo {}", place->string(), number, text));
+        selection.missing_photos.add("{}, line {}: there is no photo {}", place->native(), line->number, line->text);
       }
     }
   }

@@ -1,7 +1,9 @@
 #include "data/layouts/division.h"
 
 #include <algorithm>
+#include <set>
 #include <unordered_set>
+#include <utility>
 
 #include "base/error.h"
 #include "base/text.h"
@@ -32,18 +34,72 @@ Division divide_by_folders(const Pairing& pairing) {
   }
   for (const auto& [path, shelf] : pairing.orphans) {
     const auto part = division.find(shelf->part.value_or(PartName::Train));
-    if (part != division.end()) part->second.missing_photos.push_back(path->string() + ": it has no photo");
+    if (part != division.end()) part->second.missing_photos.add("{}: it has no photo", path->native());
   }
   return division;
 }
 
+/// Finds the lines of lists among paired photos.
+class ListedPhotos {
+ public:
+  explicit ListedPhotos(const Pairing& pairing) : pairing_(pairing), photos_(photos_of(pairing)), finder_(photos_) {}
+  ListedPhotos(const ListedPhotos&) = delete;
+  ListedPhotos& operator=(const ListedPhotos&) = delete;
+
+  const Pairing& pairing() const { return pairing_; }
+
+  Selection select(const fs::path& list, const FileTree& tree) const {
+    Selection selection{list};
+    std::unordered_set<size_t> listed;
+    for (TextLines lines(read_text(list, tree)); const std::optional<TextLine> line = lines.next();) {
+      const std::string text(line->text);
+      if (text.starts_with('#')) continue;
+      // A mask or some numbers may follow the photo's name, which may have spaces too.
+      const std::string first_word = text.substr(0, text.find_first_of(" \t,"));
+      std::optional<size_t> found = finder_.find(has_image_ending(first_word) ? first_word : text);
+      if (!found) found = finder_.find(first_word);
+      if (!found) {
+        selection.missing_photos.add("{}, line {}: there is no photo {}", list.native(), line->number, text);
+      } else if (listed.insert(*found).second) {
+        selection.pairs.push_back(pairing_.pairs[*found].names);
+      }
+    }
+    return selection;
+  }
+
+ private:
+  static std::vector<std::string> photos_of(const Pairing& pairing) {
+    std::vector<std::string> photos;
+    for (const Pairing::Pair& pair : pairing.pairs) photos.push_back(pair.names.photo);
+    return photos;
+  }
+
+  const Pairing& pairing_;
+  std::vector<std::string> photos_;
+  PhotoFinder finder_;
+};
+
+/// Gives each of the folders the pairs that lie within it.
+void share_out(const Pairing& pairing, std::map<fs::path, Pairing>& by_folder) {
+  std::vector<Pairing*> around;
+  for (const Shelf* shelf = nullptr; const Pairing::Pair& pair : pairing.pairs) {
+    if (std::exchange(shelf, pair.shelf) != pair.shelf) {
+      around.clear();
+      for (const fs::path& folder : folder_and_parents(shelf->folder)) {
+        if (const auto found = by_folder.find(folder); found != by_folder.end()) around.push_back(&found->second);
+      }
+    }
+    for (Pairing* own : around) own->pairs.push_back(pair);
+  }
+}
+
 /// Empty unless the shelf has lists that name some of the photos.
-Division divide_by_lists(const Pairing& pairing, const Shelf& shelf, const FileTree& tree) {
+Division divide_by_lists(const ListedPhotos& photos, const Shelf& shelf, const FileTree& tree) {
   Division division;
   Selection rest;
   for (const fs::path& file : shelf.files) {
     if (!is_part_list(file)) continue;
-    Selection listed = select_listed(pairing, file, tree);
+    Selection listed = photos.select(file, tree);
     if (!has_annotations(listed)) continue;
     Selection& slot = is_joint_list(file) ? rest : division[part_named(file.stem().string()).value()];
     require(slot.pairs.empty(), "{} and {} list the same part of the data; move one of them away", slot.place.string(),
@@ -51,7 +107,7 @@ Division divide_by_lists(const Pairing& pairing, const Shelf& shelf, const FileT
     slot = std::move(listed);
   }
   if (division.contains(PartName::Train) || (division.empty() && rest.pairs.empty())) return division;
-  if (rest.pairs.empty()) rest = divide_by_folders(pairing)[PartName::Train];
+  if (rest.pairs.empty()) rest = divide_by_folders(photos.pairing())[PartName::Train];
   std::unordered_set<std::string> held_out;
   for (const auto& [name, selection] : division) {
     for (const PhotoAndFile& pair : selection.pairs) held_out.insert(pair.photo);
@@ -79,44 +135,41 @@ Division divide(const Pairing& pairing, const std::vector<Shelf>& shelves, const
     if (std::ranges::any_of(shelf.files, is_part_list)) with_lists.push_back(&shelf);
   }
   std::ranges::stable_sort(with_lists, {}, unfitness);
-  // Two sets side by side, as VOC2007 and VOC2012 are, each have their lists.
+  if (with_lists.empty()) return division;
+  // Sets that lie side by side, as VOC2007 and VOC2012 or the exports of several videos do, each have their lists.
+  const auto set_of = [&](const Shelf* shelf) {
+    return unfitness(shelf) == 0 ? shelf->folder.parent_path().parent_path() : shelf->folder;
+  };
+  std::map<fs::path, Pairing> sets;
+  for (const Shelf* shelf : with_lists) sets[set_of(shelf)];
+  share_out(pairing, sets);
+  std::optional<ListedPhotos> all;
+  std::set<fs::path> divided;
   Division listed;
-  for (const Shelf* shelf : with_lists) {
-    if (!listed.empty() && unfitness(shelf) != 0) break;
-    Pairing own = pairing;
-    const fs::path root = shelf->folder.parent_path().parent_path();
-    if (unfitness(shelf) == 0)
-      std::erase_if(own.pairs, [&](const auto& pair) { return !lies_within(pair.shelf->folder, root); });
-    for (auto& [name, found] : divide_by_lists(own, *shelf, tree)) {
+  for (int taken_unfitness = 0; const Shelf* shelf : with_lists) {
+    if (!listed.empty() && unfitness(shelf) != taken_unfitness) break;
+    taken_unfitness = unfitness(shelf);
+    const fs::path set = set_of(shelf);
+    // Lists with no photos below them may name any.
+    if (sets[set].pairs.empty() && listed.empty() && unfitness(shelf) != 0) {
+      if (Division whole = divide_by_lists(all ? *all : all.emplace(pairing), *shelf, tree); !whole.empty())
+        return whole;
+    }
+    const auto is_divided = [&](const fs::path& folder) { return divided.contains(folder); };
+    if (sets[set].pairs.empty() || std::ranges::any_of(folder_and_parents(set), is_divided)) continue;
+    for (auto& [name, found] : divide_by_lists(ListedPhotos(sets[set]), *shelf, tree)) {
       Selection& selection = listed[name];
       if (selection.pairs.empty()) selection.place = found.place;
       std::ranges::move(found.pairs, std::back_inserter(selection.pairs));
-      std::ranges::move(found.missing_photos, std::back_inserter(selection.missing_photos));
+      selection.missing_photos.include(found.missing_photos);
+      divided.insert(set);
     }
   }
   return listed.empty() ? division : listed;
 }
 
 Selection select_listed(const Pairing& pairing, const fs::path& list, const FileTree& tree) {
-  Selection selection{list};
-  std::vector<std::string> photos;
-  for (const Pairing::Pair& pair : pairing.pairs) photos.push_back(pair.names.photo);
-  const PhotoFinder finder(photos);
-  std::vector<bool> is_listed(photos.size());
-  for (const auto& [number, text] : read_lines(list, tree)) {
-    if (text.starts_with('#')) continue;
-    // A mask or some numbers may follow the photo's name, which may have spaces too.
-    const std::string first_word = text.substr(0, text.find_first_of(" \t,"));
-    std::optional<size_t> found = finder.find(has_image_ending(first_word) ? first_word : text);
-    if (!found) found = finder.find(first_word);
-    if (!found) {
-      selection.missing_photos.push_back(fmt::format("{}, line {}: there is no photo {}", list.string(), number, text));
-    } else if (!is_listed[*found]) {
-      is_listed[*found] = true;
-      selection.pairs.push_back(pairing.pairs[*found].names);
-    }
-  }
-  return selection;
+  return ListedPhotos(pairing).select(list, tree);
 }
 
 Selection select_within(const Pairing& pairing, const fs::path& folder) {

@@ -14,7 +14,7 @@ struct Selection {
   /// Its list, or the folder that holds it.
   std::filesystem::path place;
   std::vector<PhotoAndFile> pairs;
-  std::vector<std::string> missing_photos;
+  Faults missing_photos;
 };
 
 using Division = std::map<PartName, Selection>;

@@ -113,6 +113,12 @@ fs::path folder_above(const fs::path& path) {
   return has_name ? path.parent_path() : (path / "..").lexically_normal();
 }
 
+std::vector<fs::path> folder_and_parents(const fs::path& folder) {
+  std::vector<fs::path> folders{folder};
+  while (folders.back().has_relative_path()) folders.push_back(folders.back().parent_path());
+  return folders;
+}
+
 bool has_ending(const fs::path& file, std::string_view ending) { return lower_name(file).ends_with(ending); }
 
 }  // namespace burnish::data

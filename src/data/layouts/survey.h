@@ -40,6 +40,9 @@ std::vector<Shelf> survey(const std::filesystem::path& root, const FileTree& tre
 /// As written, so links are not resolved. "" is the working folder.
 std::filesystem::path folder_above(const std::filesystem::path& path);
 
+/// As written too, from the folder itself up to "" or "/".
+std::vector<std::filesystem::path> folder_and_parents(const std::filesystem::path& folder);
+
 bool has_ending(const std::filesystem::path& file, std::string_view ending);
 
 }  // namespace burnish::data
