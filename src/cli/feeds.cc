@@ -80,12 +80,14 @@ void add_folder(Inputs& inputs, const std::string& folder, const data::FileTree&
 
 void add_table(Inputs& inputs, data::TableInputs table, const Archive& archive) {
   inputs.rows = std::move(table.arrays);
-  std::ranges::move(table.texts, std::back_inserter(inputs.texts));
-  table.errors.resize(table.names.size());
+  inputs.texts.insert(inputs.texts.end(), std::move_iterator(table.texts.begin()),
+                      std::move_iterator(table.texts.end()));
+  table.texts = std::vector<Text>();
+  if (inputs.samples.empty()) inputs.samples.reserve(table.names.size());
   for (size_t row = 0; row < table.names.size(); ++row) {
     std::string& name = table.names[row];
     inputs.samples.push_back(table.photos.empty()
-                                 ? data::Input{std::move(name), {}, std::move(table.errors[row])}
+                                 ? data::Input{std::move(name), {}, table.errors.contains(row) ? table.errors[row] : ""}
                                  : photo_input(std::move(name), std::move(table.photos[row]), archive));
   }
 }
@@ -96,12 +98,12 @@ void add_samples(Inputs& inputs, const std::string& word, const Model& model, co
   const Archive archive = zip.empty() ? nullptr : data::open_zip(zip);
   const data::FileTree disk;
   const data::FileTree& files = archive ? *archive : disk;
-  require(data::is_table(word) || !data::takes_texts(model),
+  require(data::may_be_table(word) || !data::takes_texts(model),
           "the model takes texts, and \"{}\" is no table or array; give a text as --text", word);
   std::error_code ignored;
   if (archive ? !files.is_file(word) : fs::is_directory(word, ignored)) {
     add_folder(inputs, word, files, archive);
-  } else if (data::is_table(word)) {
+  } else if (data::may_be_table(word)) {
     add_table(inputs, data::read_table_inputs(word, model, columns, files), archive);
   } else {
     inputs.samples.push_back(photo_input(word, word, archive));
@@ -111,7 +113,7 @@ void add_samples(Inputs& inputs, const std::string& word, const Model& model, co
 }  // namespace
 
 Inputs read_inputs(const Model& model, const std::vector<std::string>& words, const std::vector<std::string>& columns) {
-  require(columns.empty() || std::ranges::any_of(words, data::is_table),
+  require(columns.empty() || std::ranges::any_of(words, data::may_be_table),
           "--input-column is for a table, and no INPUT is one; leave it out");
   const std::vector<TensorInfo> declared = model.inputs();
   data::StringReaders strings = data::string_input_readers(model);

@@ -60,12 +60,9 @@ void Inputs::add_text(Text text) {
 
 InputFeeds::InputFeeds(const Inputs& inputs, TextFormat format, bool in_order, RunContext& context)
     : inputs_(inputs), context_(context), text_format_(std::move(format)) {
-  std::vector<TextView> views;
-  for (const Text& text : inputs.texts) views.push_back({text.text, text.pair});
-  encodings_ = text_format_->encode(views, "the input", context);
-  if (!in_order) return;
-  const auto longest = std::ranges::max_element(encodings_, {}, [](const Encoding& one) { return one.ids.size(); });
-  common_length_ = text_format_->padded_length(std::ssize(longest->ids), true);
+  const auto text_at = [&](int64_t i) { return TextView{inputs.texts[i].text, inputs.texts[i].pair}; };
+  encodings_ = text_format_->encode(std::ssize(inputs.texts), text_at, "the input", context);
+  if (in_order) common_length_ = text_format_->padded_length(encodings_.longest(), true);
 }
 
 int64_t InputFeeds::batch_size() const {
@@ -80,7 +77,7 @@ int64_t InputFeeds::least_chunk_size() const {
 
 Chunk InputFeeds::sort_texts(int64_t first, int64_t count, int64_t batch) const {
   Chunk chunk{.first = first, .order = axis_range(first, first + count)};
-  const auto tokens_of = [&](int64_t input) { return std::ssize(encodings_[input].ids); };
+  const auto tokens_of = [&](int64_t input) { return encodings_.length(input); };
   if (!common_length_) std::ranges::stable_sort(chunk.order, {}, tokens_of);
   for (int64_t i = 0; i < count; ++i) {
     const int64_t longest = tokens_of(chunk.order[std::min(round_up(i + 1, batch), count) - 1]);
@@ -155,8 +152,8 @@ Chunk InputFeeds::load(int64_t first, int64_t count, int64_t batch) {
 
 TensorMap InputFeeds::feeds(const Chunk& chunk, int64_t offset, int64_t count) const {
   if (text_format_) {
-    std::vector<const Encoding*> texts;
-    for (int64_t i = offset; i < offset + count; ++i) texts.push_back(&encodings_[chunk.order[i]]);
+    std::vector<Encoding> texts;
+    for (int64_t i = offset; i < offset + count; ++i) texts.push_back(encodings_.at(chunk.order[i]));
     return text_format_->feeds(texts, count > 0 ? chunk.lengths[offset] : text_format_->padded_length(0));
   }
   if (!inputs_.rows.empty()) {

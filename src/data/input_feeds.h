@@ -90,7 +90,7 @@ class InputFeeds {
   InputFormat format_;
   Picture stand_in_;
   std::optional<TextFormat> text_format_;
-  std::vector<Encoding> encodings_;
+  Encodings encodings_;
   /// That of all texts, if they must stay in order.
   std::optional<int64_t> common_length_;
 };

@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "base/files.h"
 #include "base/text.h"
+#include "data/formats/annotations.h"
 #include "data/formats/legend.h"
 #include "data/formats/zip_tree.h"
 #include "data/layouts/annotated_parts.h"
@@ -243,12 +244,22 @@ class FolderLayout {
   Paths tables_;
 };
 
+/// Nothing if it is neither a table nor a description of annotated photos. A .json or .txt file may be either.
+std::optional<Parts> parts_of_file(const fs::path& file, const Tree& tree, Prefer prefer) {
+  if (is_table(file)) return parts_of_table(file, tree);
+  if (!may_be_table(file) || prefer == Prefer::Annotations) return annotated_parts_of_file(file, tree);
+  const bool is_json = lower_name(file).ends_with(".json");
+  if (is_json && coco_content(file, *tree) != Content::Other) return annotated_parts_of_file(file, tree);
+  const Parts parts = parts_of_table(file, tree);
+  const bool may_list_photos = !is_json && parts.train && parts.train->table->filled_columns().size() == 1;
+  return may_list_photos ? annotated_parts_of_file(file, tree).value_or(parts) : parts;
+}
+
 Parts find_parts_on_disk(const fs::path& data, Prefer prefer) {
   const fs::path archive = enclosing_zip(data);
   const Tree tree = archive.empty() ? std::make_shared<FileTree>() : open_zip(archive);
-  if (is_table(data) && tree->is_file(data)) return parts_of_table(data, tree);
-  if (std::optional<Parts> annotated = tree->is_file(data) ? annotated_parts_of_file(data, tree) : std::nullopt)
-    return *annotated;
+  if (std::optional<Parts> parts = tree->is_file(data) ? parts_of_file(data, tree, prefer) : std::nullopt)
+    return *parts;
   if (archive.empty()) {
     std::error_code error;
     const fs::file_status status = fs::status(data, error);

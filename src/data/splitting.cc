@@ -9,18 +9,38 @@
 namespace burnish::data {
 namespace {
 
+/// Sorted, those with one key follow each other. That takes a fraction of the time and memory that a map would.
+struct Member {
+  uint64_t key;
+  int64_t stratum;
+  int64_t position;
+  auto operator<=>(const Member&) const = default;
+};
+
+/// Takes the first members off `rest`, as far as they agree in the `field`.
+template <typename Field>
+std::span<const Member> take_run(std::span<const Member>& rest, Field Member::*field) {
+  const auto end = std::ranges::find_if(rest, [&](const Member& one) { return one.*field != rest[0].*field; });
+  const std::span<const Member> run(rest.begin(), end);
+  rest = rest.subspan(run.size());
+  return run;
+}
+
 /// Marks about `wanted` of the positions. Those with one key stay together, unless none could be marked so.
 void mark_some(const std::vector<int64_t>& positions, const std::vector<uint64_t>& keys, size_t wanted,
                std::vector<bool>& marked) {
-  std::map<uint64_t, std::vector<int64_t>> groups;
-  for (const int64_t position : positions) groups[keys[position]].push_back(position);
+  std::vector<Member> members;
+  members.reserve(positions.size());
+  for (const int64_t position : positions) members.push_back({keys[position], 0, position});
+  std::ranges::sort(members);
   size_t left = wanted;
-  for (const auto& [key, group] : groups) {
+  for (std::span<const Member> rest = members; !rest.empty() && left > 0;) {
+    const std::span<const Member> group = take_run(rest, &Member::key);
     if (group.size() > left) continue;
     left -= group.size();
-    for (const int64_t position : group) marked[position] = true;
+    for (const Member& member : group) marked[member.position] = true;
   }
-  for (size_t i = 0; left == wanted && i < wanted; ++i) marked[groups.begin()->second[i]] = true;
+  for (size_t i = 0; left == wanted && i < wanted; ++i) marked[members[i].position] = true;
 }
 
 /// For each label of samples that may have several, the positions that have it.
@@ -69,25 +89,29 @@ size_t share_to_hold_out(size_t members, double fraction) {
 /// members in. Returns whether that came to half of the shares.
 bool mark_groups(const ClassMembers& strata, const std::vector<uint64_t>& keys, const std::vector<bool>& must_stay,
                  double fraction, std::vector<bool>& marked) {
-  std::map<int64_t, size_t> room;
-  std::map<uint64_t, ClassMembers> groups;
+  std::vector<size_t> room;
+  std::vector<Member> members;
+  members.reserve(keys.size());
   size_t wanted = 0, taken = 0;
   for (const auto& [target, positions] : strata) {
     const size_t free = std::ranges::count_if(positions, [&](int64_t position) { return !must_stay[position]; });
-    wanted += room[target] = std::min(share_to_hold_out(positions.size(), fraction), free);
-    for (const int64_t position : positions) groups[keys[position]][target].push_back(position);
+    for (const int64_t position : positions) members.push_back({keys[position], std::ssize(room), position});
+    wanted += room.emplace_back(std::min(share_to_hold_out(positions.size(), fraction), free));
   }
+  std::ranges::sort(members);
   marked.assign(keys.size(), false);
-  for (const auto& [key, group] : groups) {
-    const auto fits = [&](const ClassMembers::value_type& part) {
-      return part.second.size() <= room[part.first] &&
-             std::ranges::none_of(part.second, [&](int64_t position) { return must_stay[position]; });
-    };
-    if (!std::ranges::all_of(group, fits)) continue;
-    for (const auto& [target, positions] : group) {
-      room[target] -= positions.size();
-      taken += positions.size();
-      for (const int64_t position : positions) marked[position] = true;
+  for (std::span<const Member> rest = members; !rest.empty() && taken < wanted;) {
+    const std::span<const Member> group = take_run(rest, &Member::key);
+    bool fits = std::ranges::none_of(group, [&](const Member& member) { return must_stay[member.position]; });
+    for (std::span<const Member> parts = group; fits && !parts.empty();) {
+      const std::span<const Member> part = take_run(parts, &Member::stratum);
+      fits = part.size() <= room[part[0].stratum];
+    }
+    if (!fits) continue;
+    taken += group.size();
+    for (const Member& member : group) {
+      --room[member.stratum];
+      marked[member.position] = true;
     }
   }
   return 2 * taken >= wanted;
@@ -130,14 +154,20 @@ Samples split_off(Samples& train, double fraction, uint64_t seed, const TrainedS
 }
 
 std::vector<std::string> find_leaks(const Samples& train, const Samples& validation) {
-  std::unordered_map<uint64_t, int64_t> trained;
-  for (const int64_t index : train.indices) trained.emplace(train.dataset->identity_hash(index), index);
+  // By the hashes of the validation samples, which are the fewer: the first training sample with each.
+  std::unordered_map<uint64_t, std::optional<int64_t>> twins;
+  std::vector<const std::optional<int64_t>*> twin_of;
+  for (const int64_t index : validation.indices) twin_of.push_back(&twins[validation.dataset->identity_hash(index)]);
+  for (const int64_t index : train.indices) {
+    const auto found = twins.find(train.dataset->identity_hash(index));
+    if (found != twins.end() && !found->second) found->second = index;
+  }
   std::vector<std::string> pairs;
-  for (const int64_t index : validation.indices) {
-    const auto twin = trained.find(validation.dataset->identity_hash(index));
-    if (twin == trained.end()) continue;
-    pairs.push_back(name_of_sample(validation.dataset.get(), index) + " = " +
-                    name_of_sample(train.dataset.get(), twin->second));
+  for (size_t i = 0; i < twin_of.size(); ++i) {
+    if (const std::optional<int64_t> twin = *twin_of[i]) {
+      pairs.push_back(name_of_sample(validation.dataset.get(), validation.indices[i]) + " = " +
+                      name_of_sample(train.dataset.get(), *twin));
+    }
   }
   return pairs;
 }

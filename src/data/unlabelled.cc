@@ -126,7 +126,7 @@ Samples read_unlabelled(const Data& data, const std::optional<Part>& part, const
     return all_of(read_array_file_without_targets(path, model), path);
   const std::filesystem::path archive = enclosing_zip(path);
   const std::shared_ptr<const FileTree> files = archive.empty() ? std::make_shared<FileTree>() : open_zip(archive);
-  if (is_table(path) && files->is_file(path)) {
+  if (may_be_table(path) && files->is_file(path)) {
     if (takes_texts(model)) return read_plain_texts(Table::read(path, *files), model, columns, text, context);
     const TableInputs table = read_table_inputs(path, model, columns.input, *files);
     return table.arrays.empty() ? photos(table.photos, *files, path)

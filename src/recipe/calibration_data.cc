@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cmath>
 #include <numeric>
-#include <set>
 
 #include "api/model_access.h"
 #include "base/error.h"
@@ -18,15 +17,22 @@ namespace {
 constexpr int64_t kLeastSamples = 8, kMostHeldOut = 400, kMostCalibrating = 512;
 constexpr int kScoredAtOnce = 8;
 
-/// The positions of the samples without their copies, in an order that only their contents decide.
-std::vector<int64_t> shuffled_positions(const data::Samples& samples, std::set<uint64_t>& seen) {
-  std::map<uint64_t, int64_t> by_hash;
-  for (int64_t position = 0; position < samples.size(); ++position) {
-    const uint64_t hash = samples.dataset->input_hash(samples.indices[position]);
-    if (seen.insert(hash).second) by_hash[mix_bits(hash)] = position;
-  }
+/// The positions of the samples without their copies, in an order that only their contents decide. Those whose keys
+/// have been `seen` are left out too, and the others' keys then take their place, sorted.
+std::vector<int64_t> shuffled_positions(const data::Samples& samples, std::vector<uint64_t>& seen) {
+  std::vector<std::pair<uint64_t, int64_t>> keyed;
+  keyed.reserve(samples.size());
+  for (const int64_t index : samples.indices)
+    keyed.emplace_back(mix_bits(samples.dataset->input_hash(index)), std::ssize(keyed));
+  std::ranges::sort(keyed);
+  std::vector<uint64_t> keys;
   std::vector<int64_t> positions;
-  for (const auto& [hash, position] : by_hash) positions.push_back(position);
+  for (const auto& [key, position] : keyed) {
+    if ((!keys.empty() && keys.back() == key) || std::ranges::binary_search(seen, key)) continue;
+    keys.push_back(key);
+    positions.push_back(position);
+  }
+  seen = std::move(keys);
   return positions;
 }
 
@@ -135,7 +141,7 @@ void CalibrationData::read_unlabelled(const Data& data, const std::optional<data
 
 void CalibrationData::divide(const data::Samples& first, const std::optional<data::Samples>& second) {
   skipped_ = first.skipped + (second ? second->skipped : 0);
-  std::set<uint64_t> seen;
+  std::vector<uint64_t> seen;
   std::vector<int64_t> positions = shuffled_positions(first, seen);
   std::vector<int64_t> held = second ? shuffled_positions(*second, seen) : std::vector<int64_t>();
   const bool splits = held.empty();

@@ -327,3 +327,29 @@ def test_run_takes_a_table_of_photos():
     assert [(row["input"], row["predictions"][0]["label"]) for row in answers] == [
         (f"{stem}.png", name) for stem, name in SAMPLES
     ]
+
+
+@pytest.mark.parametrize("word", ["nan", "NA", "<NA>", "#N/A"])
+def test_a_word_for_a_missing_value_is_no_class_unless_the_model_has_it(word):
+    Path("t.csv").write_text(f"a,b,label\n1,0,none\n0,1,some\n2,0,{word}\n3,0,none\n")
+    Path("two.onnx").write_bytes(labelled(linear(np.eye(2)), ["none", "some"]))
+    result = command("eval", "two.onnx", "t.csv", "--json")
+    assert f'taking "{word}" for an empty cell' in result.stderr
+    assert json.loads(result.stdout)["confusion"] == [[2, 0], [0, 1]]
+    Path("three.onnx").write_bytes(labelled(linear(np.eye(2, 3)), ["none", "some", word]))
+    assert command_json("eval", "three.onnx", "t.csv")["confusion"] == [[2, 0, 0], [0, 1, 0], [1, 0, 0]]
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("t.txt", "a\tb\tlabel\n1\t0\tnone\n0\t1\tsome\n"),
+        ("t.txt", "1,0,none\n0,1,some\n"),
+        ("t.json", json.dumps([{"a": 1, "b": 0, "label": "none"}, {"a": 0, "b": 1, "label": "some"}], indent=1)),
+    ],
+)
+def test_a_table_that_is_named_may_end_in_txt_or_json(name, content):
+    Path(name).write_text(content)
+    Path("two.onnx").write_bytes(labelled(linear(np.eye(2)), ["none", "some"]))
+    assert command_json("eval", "two.onnx", name)["confusion"] == [[1, 0], [0, 1]]
+    assert len(command_json("run", "two.onnx", name)) == 2

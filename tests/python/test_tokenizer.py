@@ -434,7 +434,7 @@ def test_what_pcre2_would_read_otherwise_is_refused(regex, named):
         (lambda: "[]", "not a tokenizer.json"),
         (lambda: "version https://git-lfs.github.com/spec/v1\n", "git lfs pull"),
         (lambda: "[" * MEGABYTE, "levels deep"),
-        (lambda: "[" + "0," * 4_000_000, "more than 4,000,000 values"),
+        (lambda: "[" + "0," * 8_000_000, "more than 8,000,000 values"),
         (lambda: " " * (128 * MEGABYTE + 1), "more than 128 MB"),
     ],
 )

@@ -4,7 +4,7 @@
 
 #include "base/error.h"
 #include "base/memory.h"
-#include "base/text.h"
+#include "base/wording.h"
 
 namespace burnish::data {
 
@@ -29,6 +29,10 @@ std::string_view take_line(std::string_view& text) {
   return line;
 }
 
+Cells::Cells(size_t expected_bytes) : most_bytes_(memory_limit() / 4) {
+  text_.reserve(std::min(expected_bytes, most_bytes_));
+}
+
 size_t Cells::extent(const Row& row) const {
   size_t width = row.width;
   while (width > 0 && at(row, width - 1).empty()) --width;
@@ -36,24 +40,34 @@ size_t Cells::extent(const Row& row) const {
 }
 
 void Cells::add(std::string_view cell) {
-  static const size_t most_bytes = std::min<size_t>(memory_limit() / 4, UINT32_MAX);
-  if (text_.size() + cell.size() + sizeof(uint32_t) * starts_.size() + sizeof(Row) * rows.size() > most_bytes) {
-    fail("the table's cells take over {} MB, the most that may be read here; use fewer rows", most_bytes >> 20);
+  cell = trimmed(cell);
+  const size_t end = text_.size() + cell.size();
+  if (end + sizeof(uint32_t) * ends_.size() + sizeof(Row) * rows.size() > most_bytes_) {
+    fail("the table's cells take over {} MB, a quarter of the memory that this process may use; use fewer rows",
+         most_bytes_ >> 20);
   }
-  text_ += trimmed(cell);
-  starts_.push_back(text_.size());
+  if (end - open_.first_byte + open_width() >= UINT32_MAX) fail("a row of the table is over 4 GB; shorten it");
+  text_ += cell;
+  ends_.push_back(end - open_.first_byte);
 }
 
 void Cells::discard_open_row() {
-  starts_.resize(open_cell_ + 1);
-  text_.resize(starts_.back());
+  ends_.resize(open_.first_cell);
+  text_.resize(open_.first_byte);
 }
 
 void Cells::close_row(uint32_t number) {
   if (number % 4096 == 0) poll_interrupt();
-  if (starts_[open_cell_] == text_.size()) return discard_open_row();
-  rows.push_back({open_cell_, static_cast<uint32_t>(open_width()), number});
-  open_cell_ = starts_.size() - 1;
+  if (open_.first_byte == text_.size()) return discard_open_row();
+  rows.push_back({open_.first_byte, open_.first_cell, static_cast<uint32_t>(open_width()), number});
+  open_ = {text_.size(), ends_.size()};
+}
+
+void require_dense(size_t rows, size_t columns, size_t written_cells, const std::string& origin) {
+  constexpr size_t kMostPlacesForCell = 256, kSmallTable = 1 << 20;
+  if (rows * columns <= kMostPlacesForCell * written_cells + kSmallTable) return;
+  fail("{} has {}, but its rows give fewer than 1 in {} of them, which is the limit; give each row the same columns",
+       origin, counted(columns, "column"), kMostPlacesForCell);
 }
 
 }  // namespace burnish::data

@@ -22,7 +22,7 @@ class CsvParser {
     csv_init(&parser_, CSV_REPALL_NL | (quotes == Quotes::Strict ? CSV_STRICT : 0));
     csv_set_delim(&parser_, cells.separator);
     csv_set_blk_size(&parser_, 1 << 20);
-    if (quotes == Quotes::Literal) csv_set_quote(&parser_, 0);
+    if (quotes == Quotes::Literal) csv_set_quote(&parser_, 0);  // the text has no NUL
   }
   ~CsvParser() { csv_free(&parser_); }
   CsvParser(const CsvParser&) = delete;
@@ -34,6 +34,9 @@ class CsvParser {
     has_ended_ = false;
     bool is_sound = true;
     std::string_view rest = text;
+    if (!rest.empty()) is_sound = feed(take_line(rest));
+    // libcsv would gather the rest of the file before it misses the closing quote.
+    if (is_sound && !has_ended_ && !rest.empty()) is_sound = contains(rest, "\"");
     while (is_sound && !has_ended_ && !rest.empty()) is_sound = feed(take_line(rest));
     if (is_sound && !has_ended_) is_sound = feed("\n");
     csv_fini(&parser_, nullptr, nullptr, nullptr);
@@ -106,12 +109,21 @@ int64_t usual_tabs(std::string_view text) {
   return usual == counts.end() ? 0 : static_cast<int64_t>(usual->first) - 1;
 }
 
+/// Prose has commas too, but not as many in each line, and with a space after them.
+bool is_punctuation(std::string_view text, char mark, const RowWidths& widths) {
+  if (mark == '\t') return false;
+  if (widths.counts.size() > 1 || widths.titles > 0) return true;
+  const std::string_view line = trimmed(take_line(text));
+  return std::ranges::adjacent_find(line, [&](char a, char b) { return a == mark && b != ' '; }) == line.end();
+}
+
 /// The one that gives the most rows one width. The comma loses a tie, since it is also a decimal mark.
-char find_separator(std::string_view text) {
-  char best = '\n';
+char find_separator(std::string_view text, bool may_be_lines) {
+  char best = kNoSeparator;
   int most = 0;
   for (const char separator : {'\t', ';', '|', ','}) {
     const RowWidths widths = first_row_widths(text, separator);
+    if (may_be_lines && is_punctuation(text, separator, widths)) continue;
     int alike = 0, divided = 0, whole = 0;
     for (const auto& [width, count] : widths.counts) {
       (width > 1 ? divided : whole) += count;
@@ -125,8 +137,8 @@ char find_separator(std::string_view text) {
 
 }  // namespace
 
-Cells parse_csv(std::string_view text, const std::string& origin) {
-  Cells cells;
+Cells parse_csv(std::string_view text, const std::string& origin, bool may_be_lines) {
+  Cells cells(text.size());
   uint32_t number = 1;
   std::string_view rest = text;
   std::string first = lower_case(take_line(rest).substr(0, 16));
@@ -136,22 +148,21 @@ Cells parse_csv(std::string_view text, const std::string& origin) {
     text = rest;
     ++number;
   } else {
-    cells.separator = find_separator(text);
+    cells.separator = find_separator(text, may_be_lines);
   }
-  // One column has no separator. The text has no NUL, but libcsv takes that for the quote of literal rows.
-  if (cells.separator == '\n') cells.separator = '\xff';
 
   CsvParser strict(cells, CsvParser::Quotes::Strict);
   CsvParser lenient(cells, CsvParser::Quotes::Lenient);
   CsvParser literal(cells, CsvParser::Quotes::Literal);
-  const bool may_be_unquoted = cells.separator == '\t' || cells.separator == '\xff';
+  const bool may_be_unquoted = cells.separator == '\t' || cells.separator == kNoSeparator;
+  const bool is_lines = may_be_lines && cells.separator == kNoSeparator;
   const int64_t tabs = cells.separator == '\t' ? usual_tabs(text) : 0;
   // A quote that opens one text and another that closes the next would make one cell of both.
   const auto joins_cells = [&](std::string_view row) {
     return std::cmp_less_equal(cells.open_width(), tabs) && std::ranges::count(take_line(row), '\t') == tabs;
   };
   for (; !text.empty(); ++number) {
-    size_t bytes = strict.read_row(text);
+    size_t bytes = is_lines ? 0 : strict.read_row(text);
     if (bytes == 0 || (cells.separator == '\t' && (joins_whole_rows(text.substr(0, bytes)) || joins_cells(text)))) {
       rest = text;
       bytes = (may_be_unquoted ? literal : lenient).read_row(take_line(rest));

@@ -9,10 +9,12 @@
 namespace burnish::data {
 namespace {
 
-/// Gathers the values of one line's object or array. Whatever is nested in a value becomes one flat list: ["a",1].
+/// Makes a row of each object or array. Whatever is nested in a value becomes one flat list: ["a",1].
 class JsonRowReader final : public nlohmann::json::json_sax_t {
  public:
-  explicit JsonRowReader(Cells& cells) : cells_(cells) {}
+  /// With `is_list`, one list holds all the rows.
+  JsonRowReader(Cells& cells, const std::string& origin, bool is_list)
+      : cells_(cells), origin_(origin), is_list_(is_list), depth_(is_list ? -1 : 0) {}
 
   bool null() override { return put(""); }
   bool boolean(bool value) override { return put(value ? "true" : "false"); }
@@ -48,6 +50,8 @@ class JsonRowReader final : public nlohmann::json::json_sax_t {
   }
 
   std::string fault;
+  /// Of the row that is being read.
+  uint32_t number = 1;
 
  private:
   std::string& cell() {
@@ -60,6 +64,7 @@ class JsonRowReader final : public nlohmann::json::json_sax_t {
     if (depth_ > 1 && cell() != "[") cell() += ',';
     cell() += value;
     if (depth_ == 1) ++column_;
+    ++values_;
     return fault.empty();
   }
 
@@ -77,30 +82,42 @@ class JsonRowReader final : public nlohmann::json::json_sax_t {
 
   bool close() {
     if (--depth_ == 1) row_[column_++] += ']';
-    if (depth_ > 0) return true;
+    if (depth_ != 0) return true;
+    require_dense(++rows_, row_.size(), values_, origin_);
     for (const std::string& value : row_) cells_.add(value);
+    cells_.close_row(number);
+    if (is_list_) ++number;
     return true;
   }
 
   Cells& cells_;
+  const std::string& origin_;
+  bool is_list_;
   std::unordered_map<std::string, size_t> columns_, folded_columns_;
   std::vector<std::string> row_;
   size_t column_ = 0;
-  int64_t depth_ = 0;
+  /// 1 within a row.
+  int64_t depth_;
+  size_t rows_ = 0, values_ = 0;
   std::optional<bool> has_objects_;
 };
 
 }  // namespace
 
 Cells parse_json_lines(std::string_view text, const std::string& origin) {
-  Cells cells;
-  JsonRowReader reader(cells);
-  for (uint32_t number = 1; !text.empty(); ++number) {
-    const std::string_view line = trimmed(take_line(text));
-    if (line.empty()) continue;
-    const bool is_sound = nlohmann::json::sax_parse(line.begin(), line.end(), &reader);
-    require(is_sound, "{}, row {}: {}; write one whole JSON object on each line", origin, number, reader.fault);
-    cells.close_row(number);
+  const std::string_view whole = trimmed(text);
+  const bool is_list = whole.starts_with('[') && trimmed(whole.substr(1)).starts_with('{');
+  Cells cells(text.size());
+  JsonRowReader reader(cells, origin, is_list);
+  const auto parse = [&](std::string_view json) {
+    if (nlohmann::json::sax_parse(json.begin(), json.end(), &reader)) return;
+    fail("{}, row {}: {}; write one whole JSON object on each line, or one list of objects", origin, reader.number,
+         reader.fault);
+  };
+  if (is_list) parse(whole);
+  for (uint32_t number = 1; !is_list && !text.empty(); ++number) {
+    reader.number = number;
+    if (const std::string_view line = trimmed(take_line(text)); !line.empty()) parse(line);
   }
   return cells;
 }

@@ -1,12 +1,10 @@
 #include "data/formats/table.h"
 
-#include <utf8proc.h>
-
 #include <algorithm>
 #include <charconv>
-#include <map>
 
 #include "base/error.h"
+#include "base/memory.h"
 #include "base/text.h"
 #include "base/wording.h"
 #include "data/folded_name.h"
@@ -16,80 +14,86 @@
 namespace burnish::data {
 namespace {
 
-bool has_json_ending(const std::filesystem::path& file) {
-  return is_one_of(lower_case(file.extension().string()), {".jsonl", ".ndjson"});
+bool ends_in(const std::filesystem::path& file, std::initializer_list<std::string_view> endings) {
+  return is_one_of(lower_case(file.extension().string()), endings);
 }
 
-void require_utf8(std::string_view text, const std::string& origin) {
-  const auto* bytes = reinterpret_cast<const utf8proc_uint8_t*>(text.data());
-  for (size_t at = 0; at < text.size();) {
-    utf8proc_int32_t code = bytes[at];
-    const utf8proc_ssize_t length = code < 0x80 ? 1 : utf8proc_iterate(bytes + at, std::ssize(text) - at, &code);
-    if (length < 0 || code == 0) {
-      size_t line = 0, column = 0;
-      for (std::string_view before = text.substr(0, at + 1); !before.empty(); ++line) column = take_line(before).size();
-      fail("{}, line {}, byte {}: this is not UTF-8 text; save the table as CSV in UTF-8", origin, line, column);
-    }
-    at += length;
-  }
+/// pandas writes an object of columns unless it is told otherwise, and others wrap the rows in an object.
+void require_records(const Table& table) {
+  const auto is_nested = [&](size_t column) { return table.cell(0, column).starts_with('['); };
+  require(table.rows() > 1 || std::ranges::none_of(table.filled_columns(), is_nested),
+          "{} holds no list of objects; write one object for each sample, as pandas does with orient=\"records\"",
+          table.path().string());
 }
 
 }  // namespace
 
 bool is_table(const std::filesystem::path& file) {
-  return has_json_ending(file) || is_one_of(lower_case(file.extension().string()), {".csv", ".tsv", ".tab", ".psv"});
+  return ends_in(file, {".csv", ".tsv", ".tab", ".psv", ".jsonl", ".ndjson"});
 }
+
+bool may_be_table(const std::filesystem::path& file) { return is_table(file) || ends_in(file, {".txt", ".json"}); }
 
 Table Table::read(const std::filesystem::path& path, const FileTree& files) { return parse(*files.read(path), path); }
 
 Table Table::parse(std::string_view bytes, const std::filesystem::path& path) {
   const std::string& origin = path.native();
+  require(bytes.size() <= memory_limit() / 2,
+          "{} has {} MB, over half of the memory that this process may use; use fewer rows", origin,
+          bytes.size() >> 20);
   std::string converted;
-  if (bytes.starts_with("\xff\xfe") || bytes.starts_with("\xfe\xff")) bytes = converted = from_utf16(bytes, origin);
-  bytes = without_byte_order_mark(bytes);
-  // DOS ends a file with Ctrl-Z.
-  if (bytes.ends_with('\x1a')) bytes.remove_suffix(1);
-  require_utf8(bytes, origin);
-  Cells cells = has_json_ending(path) ? parse_json_lines(bytes, origin) : parse_csv(bytes, origin);
+  bytes = text_in(bytes, converted, origin);
+  require_utf8(bytes, origin, "save the table as CSV in UTF-8");
+  const bool may_be_lines = ends_in(path, {".txt"});
+  Cells cells = ends_in(path, {".jsonl", ".ndjson", ".json"}) ? parse_json_lines(bytes, origin)
+                                                              : parse_csv(bytes, origin, may_be_lines);
 
   Table table;
+  Rows rows = std::move(cells.rows);
   table.path_ = path;
-  table.rows_ = std::move(cells.rows);
   table.names_ = std::move(cells.keys);
   table.has_header_ = !table.names_.empty();
   table.cells_ = std::make_shared<Cells>(std::move(cells));
-  if (!table.has_header_ && !table.rows_.empty()) table.take_header();
-  if (table.rows() > 1 && is_total_row(*table.cells_, table.rows_.back(), table.rows_[table.rows() - 2]))
-    table.rows_.pop_back();
-  require(!table.rows_.empty(), "{} has no rows of data; write one for each sample", origin);
-  table.check_widths();
+  if (may_be_lines && table.separator() == kNoSeparator) table.names_.resize(1);
+  if (table.names_.empty() && !rows.empty()) table.take_header(rows);
+  if (rows.size() > 1 && is_total_row(*table.cells_, rows.back(), rows[rows.size() - 2])) rows.pop_back();
+  require(!rows.empty(), "{} has no rows of data; write one for each sample", origin);
+  size_t written = 0;
+  for (const Cells::Row& row : rows) written += row.width;
+  table.set_rows(std::move(rows));
+  require_dense(table.rows(), table.filled_columns_.size(), written, origin);
+  if (ends_in(path, {".json"})) require_records(table);
+  table.index_names();
   return table;
 }
 
-void Table::take_header() {
-  const TableStart start = find_table_start(*cells_, rows_);
+void Table::take_header(Rows& rows) {
+  const TableStart start = find_table_start(*cells_, rows);
   has_header_ = start.has_header;
-  if (has_header_) header_ = rows_[start.row];
-  rows_.erase(rows_.begin(), rows_.begin() + static_cast<ptrdiff_t>(start.row + (has_header_ ? 1 : 0)));
+  rows.erase(rows.begin(), rows.begin() + static_cast<ptrdiff_t>(start.row));
   if (!has_header_) return names_.resize(start.width);
 
+  const Cells::Row header = rows[0];
   if (start.lacks_name_of_index) names_.emplace_back();
-  for (size_t column = 0; column < header_->width; ++column) names_.emplace_back(cells_->at(*header_, column));
+  for (size_t column = 0; column < header.width; ++column) names_.emplace_back(cells_->at(header, column));
   if (names_[0].starts_with("# ")) names_[0].erase(0, 2);  // as NumPy writes it
   // Tables that were joined keep their headers.
-  std::erase_if(rows_, [&](const Cells::Row& row) { return are_equal_rows(*cells_, row, *header_); });
+  const auto is_header = [&](const Cells::Row& row) { return are_equal_rows(*cells_, row, header); };
+  std::ranges::copy_if(rows, std::back_inserter(headers_), is_header);
+  std::erase_if(rows, is_header);
 }
 
-void Table::check_widths() {
+void Table::set_rows(Rows rows) {
+  rows_ = std::make_shared<Rows>(std::move(rows));
   std::vector<bool> is_filled(columns());
-  for (size_t row = 0; row < rows(); ++row) {
-    const size_t extent = cells_->extent(rows_[row]);
+  for (const Cells::Row& row : *rows_) {
+    const size_t extent = cells_->extent(row);
     if (extent > columns()) {
       fail("{}, row {}, column {}: the table has only {}; put quotes around a cell that holds the separator",
-           path_.string(), row_number(row), extent, counted(columns(), "column"));
+           path_.string(), row.number, extent, counted(columns(), "column"));
     }
     for (size_t column = 0; column < extent; ++column) {
-      if (!cell(row, column).empty()) is_filled[column] = true;
+      if (!is_filled[column] && !cells_->at(row, column).empty()) is_filled[column] = true;
     }
   }
   filled_columns_.clear();
@@ -98,12 +102,22 @@ void Table::check_widths() {
   }
 }
 
+void Table::index_names() {
+  std::vector<std::pair<std::string, size_t>> folded;
+  for (size_t column = 0; column < columns(); ++column) {
+    if (!names_[column].empty()) folded.emplace_back(folded_name(names_[column]), column);
+  }
+  std::ranges::sort(folded);
+  folded_names_ = std::make_shared<decltype(folded)>(std::move(folded));
+}
+
 std::optional<size_t> Table::find_column(const std::string& name) const {
   std::vector<size_t> exact, alike;
   const std::string folded = folded_name(std::string(trimmed(name)));
-  for (size_t column = 0; column < columns() && !name.empty(); ++column) {
+  for (const auto& [key, column] :
+       std::ranges::equal_range(*folded_names_, folded, {}, &std::pair<std::string, size_t>::first)) {
     if (names_[column] == name) exact.push_back(column);
-    if (folded_name(names_[column]) == folded) alike.push_back(column);
+    alike.push_back(column);
   }
   const std::vector<size_t>& found = exact.empty() ? alike : exact;
   if (found.size() > 1) fail("{} has the columns {}; choose one by its number", path_.string(), describe(found));
@@ -143,21 +157,24 @@ std::string Table::place(size_t row, size_t column) const {
 }
 
 Table Table::with_rows(const std::vector<size_t>& rows) const {
+  Rows kept;
+  kept.reserve(rows.size());
+  for (const size_t row : rows) kept.push_back((*rows_)[row]);
   Table table = *this;
-  table.rows_ = {};
-  for (const size_t row : rows) table.rows_.push_back(rows_[row]);
-  table.check_widths();
+  table.set_rows(std::move(kept));
   return table;
 }
 
 Table Table::without_header() const {
   Table table = *this;
-  if (!header_) return table;
-  table.rows_.insert(table.rows_.begin(), *header_);
-  table.header_.reset();
+  if (headers_.empty()) return table;
+  Rows all(rows() + headers_.size());
+  std::ranges::merge(headers_, *rows_, all.begin(), {}, &Cells::Row::number, &Cells::Row::number);
+  table.headers_.clear();
   table.has_header_ = false;
   std::ranges::fill(table.names_, "");
-  table.check_widths();
+  table.index_names();
+  table.set_rows(std::move(all));
   return table;
 }
 

@@ -107,7 +107,9 @@ bool shares_a_class(const Cells& cells, CellRows rows) {
 }  // namespace
 
 bool are_equal_rows(const Cells& cells, const Cells::Row& a, const Cells::Row& b) {
-  for (size_t column = 0; column < std::max(a.width, b.width); ++column) {
+  // With as many bytes, the wider one can have only empty cells beyond the other.
+  if (cells.bytes(a) != cells.bytes(b)) return false;
+  for (size_t column = 0; column < std::min(a.width, b.width); ++column) {
     if (cells.at(a, column) != cells.at(b, column)) return false;
   }
   return true;

@@ -1,6 +1,7 @@
 #include "data/formats/text_lines.h"
 
 #include <iconv.h>
+#include <utf8proc.h>
 
 #include <algorithm>
 #include <charconv>
@@ -11,6 +12,7 @@
 #include "data/formats/cells.h"
 
 namespace burnish::data {
+namespace {
 
 std::string from_utf16(std::string_view bytes, const std::string& origin) {
   const std::unique_ptr<void, decltype(&iconv_close)> converter(iconv_open("UTF-8", "UTF-16"), iconv_close);
@@ -24,16 +26,36 @@ std::string from_utf16(std::string_view bytes, const std::string& origin) {
   return text;
 }
 
+}  // namespace
+
+std::string_view text_in(std::string_view bytes, std::string& converted, const std::string& origin) {
+  if (bytes.starts_with("\xff\xfe") || bytes.starts_with("\xfe\xff")) bytes = converted = from_utf16(bytes, origin);
+  // DOS ends a file with Ctrl-Z.
+  if (bytes.ends_with('\x1a')) bytes.remove_suffix(1);
+  return without_byte_order_mark(bytes);
+}
+
+void require_utf8(std::string_view text, const std::string& origin, std::string_view remedy) {
+  const auto* bytes = reinterpret_cast<const utf8proc_uint8_t*>(text.data());
+  for (size_t at = 0; at < text.size();) {
+    utf8proc_int32_t code = bytes[at];
+    const utf8proc_ssize_t length = code < 0x80 ? 1 : utf8proc_iterate(bytes + at, std::ssize(text) - at, &code);
+    if (length < 0 || code == 0) {
+      size_t line = 0, column = 0;
+      for (std::string_view before = text.substr(0, at + 1); !before.empty(); ++line) column = take_line(before).size();
+      fail("{}, line {}, byte {}: this is not UTF-8 text; {}", origin, line, column, remedy);
+    }
+    at += length;
+  }
+}
+
 std::string read_text(const std::filesystem::path& file, const FileTree& tree, size_t most_megabytes) {
   const size_t most_bytes = most_megabytes << 20;
   std::string bytes = tree.start(file, most_bytes + 1);
   require(bytes.size() <= most_bytes, "{} is over the limit of {} MB for such a file; use a smaller one", file.native(),
           most_megabytes);
-  if (bytes.starts_with("\xff\xfe") || bytes.starts_with("\xfe\xff")) bytes = from_utf16(bytes, file.string());
-  // DOS ends a file with Ctrl-Z.
-  if (bytes.ends_with('\x1a')) bytes.pop_back();
-  bytes.erase(0, bytes.size() - without_byte_order_mark(bytes).size());
-  return bytes;
+  std::string converted;
+  return std::string(text_in(bytes, converted, file.string()));
 }
 
 std::optional<TextLine> TextLines::next() {

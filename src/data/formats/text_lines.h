@@ -11,8 +11,11 @@
 
 namespace burnish::data {
 
-/// For bytes that start with UTF-16's byte order mark.
-std::string from_utf16(std::string_view bytes, const std::string& origin);
+/// A file's bytes without a byte order mark. UTF-16 is `converted`, and the result then lies there.
+std::string_view text_in(std::string_view bytes, std::string& converted, const std::string& origin);
+
+/// Throws Error, which names the line and ends in the `remedy`. A NUL is no text.
+void require_utf8(std::string_view text, const std::string& origin, std::string_view remedy);
 
 /// Without a byte order mark, and converted if it is UTF-16. Throws Error for a larger file.
 std::string read_text(const std::filesystem::path& file, const FileTree& tree, size_t most_megabytes = 256);

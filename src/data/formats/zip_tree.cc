@@ -10,6 +10,7 @@
 #include "base/error.h"
 #include "base/files.h"
 #include "base/memory.h"
+#include "base/wording.h"
 #include "data/formats/arrays.h"
 #include "data/image/decode.h"
 
@@ -19,6 +20,8 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr size_t kDeepestEntry = 32;
+/// About what libzip, the tree and a data set keep for one.
+constexpr size_t kBytesForEntry = 1024;
 
 /// An entry's name, without what would lead out of the archive. Empty for a stray file.
 std::vector<std::string> names_in_entry(std::string entry) {
@@ -36,7 +39,12 @@ class ZipTree final : public FileTree {
  public:
   explicit ZipTree(const fs::path& path) : root_(ZipTree::canonical(path)) {
     const InputFile file(path);
-    archive_.reset(zip_open(path.c_str(), ZIP_RDONLY, nullptr));
+    int error = ZIP_ER_OK;
+    archive_.reset(zip_open(path.c_str(), ZIP_RDONLY, &error));
+    const auto most_entries = static_cast<int64_t>(memory_limit() / kBytesForEntry);
+    require(error != ZIP_ER_MEMORY && zip_get_num_entries(archive_.get(), 0) <= most_entries,
+            "{} has over {} entries, one for each KB of the memory that this process may use; use fewer files",
+            path.string(), counted(most_entries));
     require(archive_ != nullptr, "{} is cut off or no zip archive; download or copy it again", path.string());
     uint64_t room = file.size();
     for (zip_int64_t index = 0; index < zip_get_num_entries(archive_.get(), 0); ++index) {
@@ -71,26 +79,7 @@ class ZipTree final : public FileTree {
     return normal.has_filename() ? normal : normal.parent_path();
   }
 
-  std::string start(const fs::path& file, size_t bytes) const override {
-    const auto found = files_.find(canonical(file).native());
-    require(found != files_.end(), "there is no {}; name a file that the archive holds", file.string());
-    const Entry& entry = found->second;
-    const uint64_t size = std::min<uint64_t>(bytes, entry.size);
-    const uint64_t most = std::min<uint64_t>(memory_limit() / 8, uint64_t{2} << 30);
-    if (size > most || size / kMaxDeflateRatio > entry.packed_size + 1024) {
-      fail("{} would unpack from {} to {} bytes, which is past the limit; unpack the archive, and pass the folder",
-           file.string(), entry.packed_size, entry.size);
-    }
-    std::string content(size, '\0');
-    const std::lock_guard lock(mutex_);
-    const std::unique_ptr<zip_file_t, decltype(&zip_fclose)> stream(zip_fopen_index(archive_.get(), entry.index, 0),
-                                                                    zip_fclose);
-    char past_end = 0;  // asking for it makes libzip compare the checksum
-    const bool is_sound = stream != nullptr && zip_fread(stream.get(), content.data(), size) == std::ssize(content) &&
-                          (size < entry.size || zip_fread(stream.get(), &past_end, 1) == 0);
-    require(is_sound, "{} is damaged; download or copy the archive again", file.string());
-    return content;
-  }
+  std::string start(const fs::path& file, size_t bytes) const override { return unpack(file, bytes, largest_file_); }
 
   std::shared_ptr<const std::string_view> read(const fs::path& file) const override {
     const auto content = std::make_shared<std::pair<std::string, std::string_view>>(start(file, SIZE_MAX), "");
@@ -100,7 +89,7 @@ class ZipTree final : public FileTree {
 
   std::string read_image(const fs::path& file) const override {
     const std::string first = start(file, kSignatureBytes);
-    return looks_like_image(first) ? start(file, SIZE_MAX) : first;
+    return looks_like_image(first) ? unpack(file, SIZE_MAX, largest_image_) : first;
   }
 
  private:
@@ -110,6 +99,28 @@ class ZipTree final : public FileTree {
   struct Folder {
     std::set<std::string> folders, files;
   };
+
+  std::string unpack(const fs::path& file, size_t bytes, uint64_t most) const {
+    const auto found = files_.find(canonical(file).native());
+    require(found != files_.end(), "there is no {}; name a file that the archive holds", file.native());
+    const Entry& entry = found->second;
+    const uint64_t size = std::min<uint64_t>(bytes, entry.size);
+    most = std::min(most, (entry.packed_size + 1024) * kMaxDeflateRatio);
+    if (size > most) {
+      fail("{} would unpack from {} to {}, which is past the limit of {}; unpack the archive, and pass the folder",
+           file.string(), counted(entry.packed_size), counted(std::min<uint64_t>(entry.size, INT64_MAX), "byte"),
+           counted(most));
+    }
+    std::string content(size, '\0');
+    const std::lock_guard lock(mutex_);
+    const std::unique_ptr<zip_file_t, decltype(&zip_fclose)> stream(zip_fopen_index(archive_.get(), entry.index, 0),
+                                                                    zip_fclose);
+    char past_end = 0;  // asking for it makes libzip compare the checksum
+    const bool is_sound = stream != nullptr && zip_fread(stream.get(), content.data(), size) == std::ssize(content) &&
+                          (size < entry.size || zip_fread(stream.get(), &past_end, 1) == 0);
+    require(is_sound, "{} is damaged; download or copy the archive again", file.native());
+    return content;
+  }
 
   void add(const zip_stat_t& entry) {
     const std::vector<std::string> names = names_in_entry(entry.name);
@@ -126,6 +137,9 @@ class ZipTree final : public FileTree {
   }
 
   fs::path root_;
+  const uint64_t largest_file_ = memory_limit() / 4;
+  /// Several threads hold one at a time.
+  const uint64_t largest_image_ = std::min<uint64_t>(memory_limit() / 8, uint64_t{2} << 30);
   /// libzip serves one thread at a time.
   mutable std::mutex mutex_;
   std::unique_ptr<zip_t, decltype(&zip_discard)> archive_{nullptr, zip_discard};

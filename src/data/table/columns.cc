@@ -8,6 +8,7 @@
 #include "api/model_access.h"
 #include "base/error.h"
 #include "base/function_ref.h"
+#include "base/memory.h"
 #include "base/numbers.h"
 #include "base/text.h"
 #include "base/wording.h"
@@ -149,6 +150,13 @@ void require_apart(const Table& table, const Columns& inputs, const Columns& tar
 void fail_to_choose_target(const Table& table, const Columns& candidates) {
   fail("{}: the target could be in any of the columns {}; choose with --target-column", table.path().string(),
        table.describe(candidates));
+}
+
+void require_room(const Table& table, size_t width, size_t bytes, const char* noun) {
+  const size_t total = table.rows() * width * bytes;
+  require(total <= memory_limit() / 4,
+          "{} has {} of {}, which take {} MB, over a quarter of the memory that this process may use; use fewer",
+          table.path().string(), counted(table.rows(), "row"), counted(width, noun), total >> 20);
 }
 
 int64_t row_width(const TensorInfo& input) {

@@ -29,6 +29,9 @@ Columns choose_target_columns(const Table& table, const Columns& inputs, const C
 /// The filled columns but for the `taken` ones, and those that number the rows, name parts or files, or hold remarks.
 Columns spare_columns(const Table& table, const Columns& taken, bool with_remarks);
 
+/// Throws Error if an array with `width` `noun`s of so many `bytes` for each row would be past the limit.
+void require_room(const Table& table, size_t width, size_t bytes, const char* noun);
+
 /// The numbers in one sample of this input, or -1 if the model leaves that open.
 int64_t row_width(const TensorInfo& input);
 

@@ -5,7 +5,6 @@
 #include "api/model_access.h"
 #include "base/error.h"
 #include "base/numbers.h"
-#include "data/formats/arrays.h"
 #include "data/formats/table_numbers.h"
 #include "data/string_arrays.h"
 #include "data/table/photo_column.h"
@@ -19,7 +18,7 @@ namespace {
 
 template <typename T>
 Tensor read_cells(const Table& table, std::span<const size_t> columns, const TensorInfo& input, bool may_be_missing) {
-  check_unpacked_size(table.rows() * columns.size() * sizeof(T));
+  require_room(table, columns.size(), sizeof(T), "number");
   std::vector<NumberColumn> numbers;
   for (const size_t column : columns) {
     poll_interrupt();
@@ -49,7 +48,7 @@ Tensor read_cells(const Table& table, std::span<const size_t> columns, const Ten
 }
 
 Tensor read_string_cells(const Table& table, std::span<const size_t> columns, const StringReader& reader) {
-  check_unpacked_size(table.rows() * columns.size() * sizeof(std::string));
+  require_room(table, columns.size(), sizeof(std::string), "string");
   std::vector<std::string> cells;
   for (size_t row = 0; row < table.rows(); ++row) {
     for (const size_t column : columns) cells.emplace_back(table.cell(row, column));
@@ -62,13 +61,16 @@ TableInputs read_text_inputs(const Table& whole, const Model& model, const std::
   const size_t count = !pairs ? 0 : *pairs ? 2 : 1;
   const auto [table, columns, targets] = choose_text_columns(whole, model, {given}, TextUse::Answers, count);
   const std::optional<size_t> id = table.find_column("id");
+  if (const std::string doubt = doubt_about_header(table, columns, model, given); !doubt.empty()) warn(doubt);
   TableInputs inputs;
+  inputs.texts.reserve(table.rows());
+  inputs.names.reserve(table.rows());
   for (size_t row = 0; row < table.rows(); ++row) {
     Text& text = inputs.texts.emplace_back(Text{std::string(table.cell(row, columns[0]))});
     if (columns.size() > 1) text.pair = table.cell(row, columns[1]);
     inputs.names.push_back(id ? std::string(table.cell(row, *id)) : name_of_text(text));
     const size_t gap = text.text.empty() ? columns[0] : columns.back();
-    inputs.errors.push_back(table.cell(row, gap).empty() ? table.place(row, gap) + " has no text" : "");
+    if (table.cell(row, gap).empty()) inputs.errors[row] = table.place(row, gap) + " has no text";
   }
   return inputs;
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <filesystem>
+#include <map>
 #include <string>
 #include <vector>
 
@@ -21,8 +22,8 @@ struct TableInputs {
   /// For each of the model's inputs, in its type, with the samples along the first axis.
   TensorMap arrays;
   std::vector<Text> texts;
-  /// For each text, why it cannot be answered, or "".
-  std::vector<std::string> errors;
+  /// By row, why a text cannot be answered.
+  std::map<size_t, std::string> errors;
 };
 
 /// `columns` are the user's --input-column, if any. Other columns are passed over.

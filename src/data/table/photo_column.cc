@@ -9,6 +9,7 @@
 #include "base/hash.h"
 #include "base/text.h"
 #include "data/folded_name.h"
+#include "data/formats/photo_finder.h"
 #include "data/part_names.h"
 #include "data/table/columns.h"
 
@@ -20,10 +21,8 @@ namespace fs = std::filesystem;
 /// How far below the table photos are looked for, and how many of a path's last names are compared.
 constexpr size_t kDeepestFolder = 6;
 
-std::string with_slashes(std::string_view cell) {
-  std::string path(cell.starts_with("file://") ? cell.substr(7) : cell);
-  std::ranges::replace(path, '\\', '/');
-  return path;
+std::string path_in(std::string_view cell) {
+  return with_slashes(std::string(cell.starts_with("file://") ? cell.substr(7) : cell));
 }
 
 /// The file's own name first.
@@ -114,16 +113,17 @@ class PhotoIndex {
 };
 
 /// Takes a cell as a path first. Folders are listed only if that fails.
-class PhotoFinder {
+class PhotoSearch {
  public:
-  PhotoFinder(const Table& table, const FileTree& files)
+  PhotoSearch(const Table& table, const FileTree& files)
       : tree_(files), folder_(table.path().parent_path()), stem_(table.path().stem().string()) {}
 
   /// "" if there is none.
   std::string as_path(std::string_view cell) const {
-    for (const fs::path& path : {folder_ / cell, folder_ / with_slashes(cell)}) {
-      if (!cell.empty() && tree_.is_file(path)) return path.string();
-    }
+    if (cell.empty()) return "";
+    if (const fs::path path = folder_ / cell; tree_.is_file(path)) return path.string();
+    if (const std::string other = path_in(cell); other != cell && tree_.is_file(folder_ / other))
+      return folder_ / other;
     return "";
   }
 
@@ -146,7 +146,7 @@ class PhotoFinder {
   }
 
   PhotoIndex::Match by_name(std::string_view cell) {
-    const std::string path = with_slashes(cell);
+    const std::string path = path_in(cell);
     if (!exact_) exact_.emplace(files_, PhotoIndex::Spelling::Exact);
     const PhotoIndex::Match exact = exact_->find(path);
     if (exact.is_whole || cell.empty()) return exact;
@@ -213,7 +213,7 @@ size_t choose_photo_column(const Table& table, const FoundPhotos& found) {
   prefer([&](size_t column) { return contains(lower_case(table.name(column)), "id"); });
   const auto agrees = [&](size_t column) {
     return std::ranges::all_of(some_rows(table, 50), [&](size_t row) {
-      const auto name = [&](size_t of) { return fs::path(with_slashes(table.cell(row, of))).stem(); };
+      const auto name = [&](size_t of) { return fs::path(path_in(table.cell(row, of))).stem(); };
       return name(column) == name(columns[0]) && found.at(column) == found.at(columns[0]);
     });
   };
@@ -236,7 +236,7 @@ size_t choose_photo_column(const Table& table, const FoundPhotos& found) {
 
 /// Fills in the paths that are still empty. A photo that is missing must not be replaced by its namesake in another
 /// class or part, so a match has to be as good as most rows' are.
-void find_by_name(PhotoColumn& photos, PhotoFinder& finder, bool others_are_paths) {
+void find_by_name(PhotoColumn& photos, PhotoSearch& finder, bool others_are_paths) {
   const Table& table = photos.table;
   std::vector<PhotoIndex::Match> matches(table.rows());
   std::map<size_t, size_t> depths;
@@ -270,7 +270,7 @@ struct PhotoSurvey {
   bool are_paths = false;
 };
 
-PhotoSurvey survey(const Table& table, const Columns& candidates, PhotoFinder& finder, const FileTree& files) {
+PhotoSurvey survey(const Table& table, const Columns& candidates, PhotoSearch& finder, const FileTree& files) {
   const std::vector<size_t> rows = some_rows(table, 50);
   FoundPhotos found;
   bool are_paths = false;
@@ -297,7 +297,7 @@ PhotoSurvey survey(const Table& table, const Columns& candidates, PhotoFinder& f
 
 /// Also returns whether its cells are paths.
 std::pair<PhotoColumn, bool> locate_photos(const Table& table, const std::vector<std::string>& given,
-                                           PhotoFinder& finder, const FileTree& files) {
+                                           PhotoSearch& finder, const FileTree& files) {
   require(given.size() <= 1, "the model takes one image; give --input-column once");
   const Columns candidates = given.empty() ? table.filled_columns() : table.columns(given);
   const auto [found, are_paths] = survey(table, candidates, finder, files);
@@ -312,18 +312,18 @@ std::pair<PhotoColumn, bool> locate_photos(const Table& table, const std::vector
 }  // namespace
 
 bool lists_photos(const Table& table, const FileTree& files) {
-  PhotoFinder finder(table, files);
+  PhotoSearch finder(table, files);
   const FoundPhotos found = survey(table, table.filled_columns(), finder, files).found;
   return std::ranges::any_of(found, [&](const auto& entry) { return !is_index_column(table, entry.first); });
 }
 
 PhotoColumn find_photo_column(const Table& table, const std::vector<std::string>& given, const FileTree& files) {
-  PhotoFinder finder(table, files);
+  PhotoSearch finder(table, files);
   return locate_photos(table, given, finder, files).first;
 }
 
 PhotoColumn find_photos(const Table& table, const std::vector<std::string>& given, const FileTree& files) {
-  PhotoFinder finder(table, files);
+  PhotoSearch finder(table, files);
   auto [photos, are_paths] = locate_photos(table, given, finder, files);
   std::set<fs::path> folders;
   for (size_t row = 0; row < photos.table.rows(); ++row) {

@@ -37,10 +37,19 @@ std::vector<std::string> names_of(const Table& table, const Columns& columns) {
   return std::ranges::count(names, "") == 0 ? names : std::vector<std::string>();
 }
 
+/// `rows` ascend, so that all of them need no copy.
+Table only_rows(const Table& table, Indices rows) {
+  return rows.size() == table.rows() ? table : table.with_rows({rows.begin(), rows.end()});
+}
+
+Tensor only_rows(const Tensor& values, Indices rows) {
+  return std::ssize(rows) == values.shape()[0] ? values : take_rows(values, rows);
+}
+
 /// `rows` are the table's, one for each sample. Where each has one class, one that none has is no class.
 void set_targets(Samples& samples, const Table& table, const TableTargets& targets, Indices rows) {
   Dataset& dataset = *samples.dataset;
-  dataset.targets = take_rows(targets.values, rows);
+  dataset.targets = only_rows(targets.values, rows);
   dataset.targets_are_classes = dataset.targets.dtype() == DType::Int64;
   samples.class_names = targets.class_names;
   samples.skipped = table.rows() - rows.size();
@@ -99,8 +108,8 @@ ColumnOptions TableReader::columns_for(const Table& table) const {
 TableTargets TableReader::read_targets(const Table& table, const Columns& inputs, const Columns& targets,
                                        bool is_training) {
   if (!wants_classes_) wants_classes_ = holds_classes(table, targets, model_);
-  const TableTargets result = *wants_classes_ ? target_reader_.read_classes(table, targets, is_training)
-                                              : TargetReader::read_numbers(table, targets);
+  TableTargets result = *wants_classes_ ? target_reader_.read_classes(table, targets, is_training)
+                                        : TargetReader::read_numbers(table, targets);
   if (!first_names_) {
     first_names_ = {names_of(table, inputs), names_of(table, targets)};
     is_multilabel_ = *wants_classes_ && is_float(result.values.dtype());
@@ -113,6 +122,7 @@ TableTargets TableReader::read_targets(const Table& table, const Columns& inputs
 
 std::vector<int64_t> TableReader::rows_with_targets(const Table& table, const TableTargets& targets) const {
   std::vector<int64_t> rows;
+  rows.reserve(table.rows());
   SkippedRows skipped;
   for (size_t row = 0; row < table.rows(); ++row) {
     const std::optional<uint32_t> gap = targets.gaps[row];
@@ -134,9 +144,8 @@ Samples TableReader::read_rows(const Part& part, const std::string& output, bool
   has_read_cells_ = true;
   const TableTargets targets = read_targets(table, columns.inputs, columns.targets, is_training);
   const std::vector<int64_t> rows = rows_with_targets(table, targets);
-  TensorMap arrays = read_row_arrays(rows.size() < table.rows() ? table.with_rows({rows.begin(), rows.end()}) : table,
-                                     columns.inputs, model_);
-  arrays[kTargetName] = take_rows(targets.values, rows);
+  TensorMap arrays = read_row_arrays(only_rows(table, rows), columns.inputs, model_);
+  arrays[kTargetName] = only_rows(targets.values, rows);
   Samples samples = all_of(array_dataset(arrays, model_, output, part.origin()), part.origin());
   set_targets(samples, table, targets, rows);
   return samples;
@@ -163,14 +172,15 @@ Samples TableReader::read_texts(const Part& part, const TextFormat& format, bool
   const Table& table = columns.table;
   has_read_cells_ = true;
   texts_in_sample_ = columns.texts.size();
+  const std::string doubt = doubt_about_header(table, columns.texts, model_, columns_for(table).input);
+  if (!doubt.empty()) context_.warn(doubt);
   const TableTargets targets = read_targets(table, columns.texts, columns.targets, is_training);
   std::vector<int64_t> rows = rows_with_targets(table, targets);
   keep_rows_with_texts(columns, rows);
-  Samples samples{
-      std::make_shared<TextDataset>(table.with_rows({rows.begin(), rows.end()}), columns.texts, false, format, context),
-      axis_range(0, std::ssize(rows)),
-      {},
-      part.origin()};
+  Samples samples{std::make_shared<TextDataset>(only_rows(table, rows), columns.texts, false, format, context),
+                  axis_range(0, std::ssize(rows)),
+                  {},
+                  part.origin()};
   set_targets(samples, table, targets, rows);
   return samples;
 }
@@ -191,10 +201,9 @@ Samples TableReader::read_similar_texts(const Part& part, const TextFormat& form
     context_.note(fmt::format("Columns of {}: pairs from {}", table.path().string(), table.describe(columns.texts)));
   }
   keep_rows_with_texts(columns, rows);
-  const auto pairs =
-      std::make_shared<TextDataset>(table.with_rows({rows.begin(), rows.end()}), columns.texts, true, format, context);
+  const auto pairs = std::make_shared<TextDataset>(only_rows(table, rows), columns.texts, true, format, context);
   if (scores.values) {
-    pairs->targets = take_rows(scores.values, rows);
+    pairs->targets = only_rows(scores.values, rows);
     const auto [least, most] = std::ranges::minmax(pairs->targets.values<float>());
     require(least < most || most > 0, "all pairs in {} have the score {}; add some that belong together", part.origin(),
             most);

@@ -13,7 +13,6 @@
 #include "base/text.h"
 #include "base/wording.h"
 #include "data/folded_name.h"
-#include "data/formats/arrays.h"
 #include "data/formats/table_numbers.h"
 #include "data/table/flags.h"
 #include "data/table/label_lists.h"
@@ -40,11 +39,14 @@ std::string_view without_zero_fraction(std::string_view cell) {
   return has_one ? cell.substr(0, mark) : cell;
 }
 
+/// As pandas, R, spreadsheets and databases write a missing value. "none" and "null" may well be classes.
+bool is_gap_word(std::string_view cell) { return is_one_of(cell, {"nan", "NaN", "NA", "<NA>", "#N/A", "NULL", "\\N"}); }
+
 /// Whether each column stands for a label, rather than holding names. A stray word does not make them names.
 bool are_label_columns(const Table& table, const Columns& columns) {
   const auto is_flag = [&](size_t column) { return holds_flags(table, column); };
   const auto is_filled_flag = [&](size_t column) {
-    return is_flag(column) && std::ranges::count(table.filled_columns(), column) > 0;
+    return is_flag(column) && std::ranges::binary_search(table.filled_columns(), column);
   };
   return columns.size() > 1 && (holds_numbers(table, columns[0]) || std::ranges::any_of(columns, is_filled_flag));
 }
@@ -53,7 +55,7 @@ bool are_label_columns(const Table& table, const Columns& columns) {
 size_t vector_length(const Table& table, size_t column, char separator, bool (*is_wanted)(std::string_view)) {
   size_t length = 0;
   for (size_t row = 0; row < table.rows(); ++row) {
-    if (table.cell(row, column).empty()) continue;
+    if (table.cell(row, column).empty() || is_gap_word(table.cell(row, column))) continue;
     const std::vector<std::string_view> entries = split_labels(table.cell(row, column), separator);
     if (entries.size() < 2 || (length > 0 && entries.size() != length)) return 0;
     if (!std::ranges::all_of(entries, is_wanted)) return 0;
@@ -81,13 +83,21 @@ bool holds_quantities_with_units(const Table& table, size_t column) {
 std::optional<bool> spaced_digits_are_labels(const Table& table, size_t column) {
   size_t lists = 0, numbers = 0;
   for (size_t row = 0; row < table.rows(); ++row) {
+    if (!lists_integers(table.cell(row, column)) || looks_like_number(table.cell(row, column))) continue;
     std::string cell(table.cell(row, column));
-    if (!lists_integers(cell) || looks_like_number(cell)) continue;
     std::ranges::replace(cell, ' ', '\'');
     ++(looks_like_number(cell) ? numbers : lists);
   }
   if (lists + numbers < 2) return std::nullopt;
   return is_named_for_classes(table, column) || (lists > 0 && !is_named_for_numbers(table, column));
+}
+
+/// "1,2" beside "1,2,3" lists labels.
+bool has_cell_with_commas(const Table& table, size_t column) {
+  for (size_t row = 0; row < table.rows(); ++row) {
+    if (std::ranges::count(table.cell(row, column), ',') > 1) return true;
+  }
+  return false;
 }
 
 edit::TrainingRecord record_of(const Model& model) { return edit::read_training_record(*ModelAccess::unwrap(model)); }
@@ -113,33 +123,31 @@ bool holds_classes(const Table& table, const Columns& columns, const Model& mode
   if (task == "regress") return false;
 
   const size_t column = columns[0];
-  std::unordered_set<std::string_view> cells;
-  for (size_t row = 0; row < table.rows(); ++row) cells.insert(without_zero_fraction(table.cell(row, column)));
-  std::set<int64_t> integers;
-  size_t words = 0;
-  for (const std::string_view cell : cells) {
+  std::vector<int64_t> integers;
+  std::unordered_set<std::string_view> words;
+  for (size_t row = 0; row < table.rows(); ++row) {
+    const std::string_view cell = without_zero_fraction(table.cell(row, column));
     if (const std::optional<int64_t> integer = as_integer(cell)) {
-      integers.insert(*integer);
-    } else if (looks_like_number(cell) && !is_one_of(lower_case(cell), {"true", "false"})) {
-      // "1,2" beside "1,2,3" lists labels.
-      return is_named_for_classes(table, column) &&
-             std::ranges::any_of(cells, [](std::string_view other) { return std::ranges::count(other, ',') > 1; });
-    } else if (!is_missing_number(cell)) {
-      ++words;
+      integers.push_back(*integer);
+    } else if (!is_missing_number(cell) && words.insert(cell).second && looks_like_number(cell) &&
+               !is_one_of(lower_case(cell), {"true", "false"})) {
+      return is_named_for_classes(table, column) && has_cell_with_commas(table, column);
     }
   }
-  const size_t count = integers.size() + words;
+  std::ranges::sort(integers);
+  integers.erase(std::unique(integers.begin(), integers.end()), integers.end());
+  const size_t count = integers.size() + words.size();
   const bool repeat = 2 * count <= table.rows();
-  if (integers.empty() || (words > 1 && repeat)) return true;
+  if (integers.empty() || (words.size() > 1 && repeat)) return true;
   const std::vector<std::string> labels = model.labels();
   const std::set<std::string> known(labels.begin(), labels.end());
   if (std::ranges::all_of(integers, [&](int64_t value) { return known.contains(std::to_string(value)); })) return true;
-  const bool could_index = *integers.begin() >= 0 && *integers.rbegin() < output_width(model);
-  if (could_index && *integers.rbegin() <= 1) return true;
+  const bool could_index = integers.front() >= 0 && integers.back() < output_width(model);
+  if (could_index && integers.back() <= 1) return true;
   if (is_named_for_numbers(table, column) || (output_width(model) == 1 && count > 2)) return false;
-  const bool are_dense = *integers.begin() >= 0 && *integers.rbegin() <= std::ssize(integers);
+  const bool are_dense = integers.front() >= 0 && integers.back() <= std::ssize(integers);
   if (is_named_for_classes(table, column)) return repeat || are_dense || could_index;
-  return (count <= kFewClasses && (repeat || are_dense)) || (are_dense && repeat && *integers.begin() == 0);
+  return (count <= kFewClasses && (repeat || are_dense)) || (are_dense && repeat && integers.front() == 0);
 }
 
 /// The classes of each row, as indices into `names`.
@@ -179,10 +187,17 @@ struct TargetReader::Labels {
 };
 
 TargetReader::TargetReader(const Model& model, const RunContext& context)
-    : model_(model), context_(context), model_labels_(model.labels()), known_names_(model_labels_) {}
+    : model_(model), context_(context), model_labels_(model.labels()), known_names_(model_labels_) {
+  std::ranges::copy_if(model_labels_, std::back_inserter(known_gap_words_), is_gap_word);
+}
+
+std::string_view TargetReader::names_at(const Table& table, size_t row, size_t column) const {
+  const std::string_view cell = table.cell(row, column);
+  return is_gap_word(cell) && std::ranges::count(known_gap_words_, cell) == 0 ? std::string_view() : cell;
+}
 
 TableTargets TargetReader::read_numbers(const Table& table, const Columns& columns) {
-  check_unpacked_size(table.rows() * columns.size() * sizeof(float));
+  require_room(table, columns.size(), sizeof(float), "number");
   TableTargets targets{Tensor(DType::Float32, {static_cast<int64_t>(table.rows()), std::ssize(columns)})};
   targets.gaps.resize(table.rows());
   const std::span<float> values = targets.values.values<float>();
@@ -229,7 +244,8 @@ TargetReader::Labels TargetReader::read_flag_lists(const Table& table, size_t co
   for (size_t i = 0; i < length; ++i) labels.names.push_back(std::to_string(i));
   labels.gaps.resize(table.rows());
   for (size_t row = 0; row < table.rows(); ++row) {
-    const std::vector<std::string_view> flags = split_labels(table.cell(row, column), separator);
+    const std::string_view cell = table.cell(row, column);
+    const std::vector<std::string_view> flags = split_labels(is_gap_word(cell) ? "" : cell, separator);
     for (size_t i = 0; i < flags.size(); ++i) {
       if (as_flag(flags[i]) == true) labels.indices.push_back(i);
     }
@@ -245,7 +261,7 @@ char TargetReader::choose_separator(const Table& table, const Columns& columns) 
   if (separator_ && (*separator_ != 0 || is_multilabel_ != true)) return *separator_;
   std::set<std::string_view> cells;
   for (const size_t column : columns) {
-    for (size_t row = 0; row < table.rows(); ++row) cells.insert(without_zero_fraction(table.cell(row, column)));
+    for (size_t row = 0; row < table.rows(); ++row) cells.insert(without_zero_fraction(names_at(table, row, column)));
   }
   const char separator = *(separator_ = find_label_separator(cells, known_names_));
   if (separator != 0) {
@@ -268,10 +284,12 @@ TargetReader::Labels TargetReader::read_names(const Table& table, const Columns&
   const bool are_vectors = vector_length(table, columns[0], separator, looks_like_number) > 0;
   Labels labels;
   std::unordered_map<std::string_view, uint32_t> indices;
+  std::string_view gap_word;
   for (size_t row = 0; row < table.rows(); ++row) {
     for (const size_t column : columns) {
-      const std::string_view cell = table.cell(row, column);
+      const std::string_view cell = names_at(table, row, column);
       if (are_numbers && is_missing_number(cell)) continue;
+      if (cell.empty() && gap_word.empty()) gap_word = table.cell(row, column);
       const std::vector<std::string_view> names = split_labels(cell, separator);
       labels.has_explicit_none |= names.empty() && !cell.empty();
       for (std::string_view name : names) {
@@ -279,12 +297,16 @@ TargetReader::Labels TargetReader::read_names(const Table& table, const Columns&
         if (are_vectors && !as_integer(name)) {
           fail("{} lists numbers, which are no labels; give each number a column of its own", table.place(row, column));
         }
-        const auto [entry, is_new] = indices.emplace(name, indices.size());
+        const auto [entry, is_new] = indices.try_emplace(name, indices.size());
         if (is_new) labels.names.emplace_back(name);
         labels.indices.push_back(entry->second);
       }
     }
     labels.end_row();
+  }
+  if (!gap_word.empty()) {
+    context_.warn(fmt::format("in {}, taking {} for an empty cell; if it is a class, rename it", table.path().string(),
+                              quoted_cell(gap_word)));
   }
   labels.gaps.resize(table.rows());
   merge_spellings(labels, table.path().string());
@@ -374,7 +396,7 @@ TableTargets TargetReader::read_classes(const Table& table, const Columns& colum
   if (*is_multilabel_) {
     require(classes > 0, "{} is empty of labels, as are all other rows; pass a table with labels",
             table.place(0, columns[0]));
-    check_unpacked_size(rows * classes * sizeof(float));
+    require_room(table, classes, sizeof(float), "possible label");
   }
   TableTargets targets{*is_multilabel_ ? Tensor(DType::Float32, {rows, classes}) : Tensor(DType::Int64, {rows}),
                        labels.names, labels.gaps};

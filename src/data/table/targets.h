@@ -34,6 +34,8 @@ class TargetReader {
  private:
   struct Labels;
 
+  /// Empty where it has a word for a missing value, unless the model has a class of that name.
+  std::string_view names_at(const Table& table, size_t row, size_t column) const;
   static Labels read_flags(const Table& table, const Columns& columns);
   static Labels read_flag_lists(const Table& table, size_t column, char separator, size_t length);
   Labels read_names(const Table& table, const Columns& columns, bool is_training);
@@ -48,6 +50,8 @@ class TargetReader {
   std::vector<std::string> model_labels_;
   /// Those, and the training table's.
   std::vector<std::string> known_names_;
+  /// Those of the model's that look like missing values.
+  std::vector<std::string> known_gap_words_;
   /// Between the labels of one cell; 0 for none.
   std::optional<char> separator_;
   std::optional<bool> indexes_model_;

@@ -164,13 +164,24 @@ Columns guess_texts(const Table& table, const Columns& targets, size_t count, bo
   return columns;
 }
 
-/// Where all cells are texts, no class or number tells a header from a sample. A header is terse.
-bool header_is_sample(const Table& table, const Columns& texts) {
-  const auto is_sample = [&](size_t column) {
-    return count_words(table.name(column)) > (is_named_for_texts(table, column) ? 3 : 1.5);
+/// Whether nothing but its place speaks for the header: no numbers lie below it, and it has no usual name.
+bool header_is_guess(const Table& table, const Columns& texts, const std::vector<std::string>& given) {
+  const auto shows_header = [&](size_t column) {
+    if (std::ranges::count(texts, column) > 0) return is_named_only_for_texts(table, column);
+    return holds_numbers(table, column) || is_named_for_labels(table, column) || is_identifier(table, column) ||
+           is_named_for_parts(table, column);
   };
-  return table.filled_columns().size() == texts.size() && std::ranges::any_of(texts, is_sample) &&
-         std::ranges::none_of(texts, [&](size_t column) { return is_named_only_for_texts(table, column); });
+  const auto is_name = [&](const std::string& name) { return table.find_column(name).has_value(); };
+  return table.has_header_row() && std::ranges::none_of(table.filled_columns(), shows_header) &&
+         std::ranges::none_of(given, is_name);
+}
+
+/// A header is terse. Beside other columns it may be less so, since a sample's class would most often have shown it.
+bool header_reads_as_sample(const Table& table, const Columns& texts) {
+  const bool has_only_texts = table.filled_columns().size() == texts.size();
+  return std::ranges::any_of(texts, [&](size_t column) {
+    return count_words(table.name(column)) > (has_only_texts && !is_named_for_texts(table, column) ? 1.5 : 3);
+  });
 }
 
 /// Empty unless just one is.
@@ -283,8 +294,7 @@ TextColumns columns_of_texts(const Table& table, const Model& model, ColumnOptio
           "the model takes {} for each sample, and {} of {} are chosen; give --input-column for each that it takes",
           count > 0 ? counted(count, "text") : "one text or two", counted(chosen.texts.size(), "column"),
           table.path().string());
-  const auto is_given_by_name = [&](const std::string& name) { return table.find_column(name).has_value(); };
-  if (header_is_sample(table, chosen.texts) && std::ranges::none_of(given.input, is_given_by_name))
+  if (header_is_guess(table, chosen.texts, given.input) && header_reads_as_sample(table, chosen.texts))
     chosen.table = table.without_header();
   if (!chosen.targets.empty()) choose_target_columns(table, chosen.texts, given);  // refuses a column that is both
   return chosen;
@@ -300,6 +310,20 @@ TextColumns choose_text_columns(const Table& table, const Model& model, const Co
   if (!chosen.targets.empty() || use == TextUse::Answers) return chosen;
   chosen.targets = (for_embedder ? guess_pair_targets : guess_text_targets)(chosen.table, chosen.texts);
   return chosen;
+}
+
+std::string doubt_about_header(const Table& table, const Columns& texts, const Model& model,
+                               const std::vector<std::string>& given) {
+  const auto is_like_its_cells = [&](size_t column) {
+    return !is_named_for_texts(table, column) &&
+           count_words(table.name(column)) >= std::min(2.0, ColumnTexts(table, column).words);
+  };
+  if (!header_is_guess(table, texts, given.empty() ? recorded_columns(model).names.input : given) ||
+      std::ranges::none_of(texts, is_like_its_cells)) {
+    return "";
+  }
+  return fmt::format("taking the first row of {}, with {}, for a header; if it is a sample, put a header above it",
+                     table.path().string(), quoted_cell(table.name(texts[0])));
 }
 
 bool holds_similar_texts(const Table& table, const Model& model, const ColumnOptions& given) {

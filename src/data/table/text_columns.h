@@ -27,6 +27,10 @@ struct TextColumns {
 TextColumns choose_text_columns(const Table& table, const Model& model, const ColumnOptions& given, TextUse use,
                                 size_t count = 0);
 
+/// A warning if the header may be a short sample, else "". `given` is the user's choice of the texts' columns.
+std::string doubt_about_header(const Table& table, const Columns& texts, const Model& model,
+                               const std::vector<std::string>& given);
+
 /// Whether the table is for an embedder: it has two texts in each row, and beside them nothing, or a score.
 bool holds_similar_texts(const Table& table, const Model& model, const ColumnOptions& given);
 

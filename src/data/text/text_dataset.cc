@@ -3,7 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <unordered_map>
+#include <numeric>
 
 #include "base/hash.h"
 #include "data/folded_name.h"
@@ -14,18 +14,26 @@ namespace {
 
 /// For each pair, the least key among all texts that a chain of pairs links to it.
 std::vector<uint64_t> linked_texts(const std::vector<uint64_t>& firsts, const std::vector<uint64_t>& seconds) {
-  std::unordered_map<uint64_t, uint64_t> parents;
-  const auto root = [&](uint64_t key) {
-    while (parents.try_emplace(key, key).first->second != key) key = parents[key] = parents[parents[key]];
-    return key;
+  std::vector<std::pair<uint64_t, size_t>> texts;
+  texts.reserve(2 * firsts.size());
+  for (size_t i = 0; i < firsts.size(); ++i) texts.insert(texts.end(), {{firsts[i], i}, {seconds[i], i}});
+  std::ranges::sort(texts);
+  // Pairs that share a text are joined into trees, whose root is the pair with the least key.
+  std::vector<size_t> parents(firsts.size());
+  std::iota(parents.begin(), parents.end(), 0);
+  const auto root = [&](size_t pair) {
+    while (parents[pair] != pair) pair = parents[pair] = parents[parents[pair]];
+    return pair;
   };
-  for (size_t i = 0; i < firsts.size(); ++i) {
-    const uint64_t a = root(firsts[i]), b = root(seconds[i]);
-    parents[std::max(a, b)] = std::min(a, b);
+  const auto least_key = [&](size_t pair) { return std::min(firsts[pair], seconds[pair]); };
+  for (size_t i = 1; i < texts.size(); ++i) {
+    if (texts[i].first != texts[i - 1].first) continue;
+    const size_t a = root(texts[i - 1].second), b = root(texts[i].second);
+    parents[a] = parents[b] = least_key(a) <= least_key(b) ? a : b;
   }
-  std::vector<uint64_t> roots;
-  for (const uint64_t key : firsts) roots.push_back(root(key));
-  return roots;
+  std::vector<uint64_t> keys;
+  for (size_t pair = 0; pair < firsts.size(); ++pair) keys.push_back(least_key(root(pair)));
+  return keys;
 }
 
 /// The first and the last stay, since those are the special ones.
@@ -48,37 +56,35 @@ TextDataset::TextDataset(Table table, std::vector<size_t> columns, bool apart, T
       columns_(std::move(columns)),
       format_(std::move(format)),
       encodings_in_sample_(apart ? 2 : 1) {
-  std::vector<TextView> views;
-  for (size_t row = 0; row < table_.rows(); ++row) {
-    views.push_back({table_.cell(row, columns_[0])});
-    if (apart) {
-      views.push_back({table_.cell(row, columns_[1])});
-    } else if (columns_.size() > 1) {
-      views.back().pair = table_.cell(row, columns_[1]);
-    }
-  }
-  encodings_ = format_.encode(views, table_.path().string(), context);
+  const auto text_at = [&](int64_t text) -> TextView {
+    if (apart || columns_.size() == 1)
+      return {table_.cell(text / encodings_in_sample_, columns_[text % encodings_in_sample_])};
+    return {table_.cell(text, columns_[0]), table_.cell(text, columns_[1])};
+  };
+  const int64_t count = static_cast<int64_t>(table_.rows()) * encodings_in_sample_;
+  encodings_ = format_.encode(count, text_at, table_.path().string(), context);
   if (format_.minds_padding())
     context.warn("the model takes no attention_mask, so a batch's padding changes its answers; export it with one");
 }
 
 std::vector<Encoding> TextDataset::encodings_of(int64_t sample, const Augmentation& augmentation) const {
-  const auto first = encodings_.begin() + sample * encodings_in_sample_;
+  std::vector<Encoding> own;
+  for (int64_t side = 0; side < encodings_in_sample_; ++side)
+    own.push_back(encodings_.at(sample * encodings_in_sample_ + side));
   // What one text of a pair says of the other may hang on any word.
-  if (!augmentation.crop || augmentation.least_area == 1 || columns_.size() > 1)
-    return {first, first + encodings_in_sample_};
-  return {without_some_tokens(*first, hash_combine(augmentation.seed, sample))};
+  if (!augmentation.crop || augmentation.least_area == 1 || columns_.size() > 1) return own;
+  return {without_some_tokens(own[0], hash_combine(augmentation.seed, sample))};
 }
 
 TensorMap TextDataset::inputs(Indices samples, const Augmentation& augmentation, ThreadPool& /*pool*/) {
   std::vector<std::vector<Encoding>> all;
   for (const int64_t sample : samples) all.push_back(encodings_of(sample, augmentation));
-  std::vector<const Encoding*> rows;
+  std::vector<Encoding> rows;
   int64_t longest = 0;
   for (int64_t side = 0; side < encodings_in_sample_; ++side) {
-    for (const std::vector<Encoding>& own : all) {
-      rows.push_back(&own[side]);
+    for (std::vector<Encoding>& own : all) {
       longest = std::max(longest, std::ssize(own[side].ids));
+      rows.push_back(std::move(own[side]));
     }
   }
   return format_.feeds(rows, format_.padded_length(longest));
@@ -131,8 +137,7 @@ std::vector<bool> TextDataset::used_tokens(Indices samples) const {
   };
   mark(tokenizer.pad_id());
   for (const int64_t sample : samples) {
-    for (int64_t side = 0; side < encodings_in_sample_; ++side)
-      std::ranges::for_each(encodings_[sample * encodings_in_sample_ + side].ids, mark);
+    for (const Encoding& own : encodings_of(sample, {})) std::ranges::for_each(own.ids, mark);
   }
   return used;
 }

@@ -37,7 +37,7 @@ class TextDataset final : public Dataset {
   std::vector<size_t> columns_;
   TextFormat format_;
   /// A sample's follow each other.
-  std::vector<Encoding> encodings_;
+  Encodings encodings_;
   int64_t encodings_in_sample_;
 };
 

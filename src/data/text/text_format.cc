@@ -8,11 +8,13 @@
 #include "base/error.h"
 #include "base/files.h"
 #include "base/hash.h"
+#include "base/memory.h"
 #include "base/numbers.h"
 #include "base/shallow_json.h"
 #include "base/text.h"
 #include "base/wording.h"
 #include "data/image/preprocessing.h"
+#include "data/text/tokenizer/document.h"
 #include "edit/heads/backbone.h"
 #include "edit/metadata/metadata.h"
 #include "edit/weights/token_table.h"
@@ -50,6 +52,7 @@ Tokenizer tokenizer_from(std::string json, const std::string& origin) {
 
 Tokenizer find_tokenizer(const Model& model, const std::filesystem::path& given, const RunContext& context) {
   const auto read = [](const std::filesystem::path& path) {
+    tokenizing::check_file_size(InputFile(path).size());
     return std::string(without_byte_order_mark(read_file(path)));
   };
   if (std::optional<std::string> own = edit::metadata(*ModelAccess::unwrap(model), kTokenizerKey)) {
@@ -171,20 +174,29 @@ void TextFormat::check_pairs(std::span<const Text> texts) const {
   }
 }
 
-std::vector<Encoding> TextFormat::encode(std::span<const TextView> texts, const std::string& origin,
-                                         RunContext& context) const {
+Encodings TextFormat::encode(int64_t count, FunctionRef<TextView(int64_t)> text_at, const std::string& origin,
+                             RunContext& context) const {
   constexpr int64_t kTextsAtOnce = 4096;
-  std::vector<Encoding> encodings(texts.size());
-  for (int64_t first = 0; first < std::ssize(texts); first += kTextsAtOnce) {
+  Encodings encodings;
+  int64_t cut = 0;
+  for (int64_t first = 0; first < count; first += kTextsAtOnce) {
     poll_interrupt();
-    context.pool.run(std::min(kTextsAtOnce, std::ssize(texts) - first), [&](int64_t i, int /*worker*/) {
-      encodings[first + i] = tokenizer_.encode(texts[first + i].text, texts[first + i].pair, max_length_);
+    std::vector<Encoding> some(std::min(kTextsAtOnce, count - first));
+    context.pool.run(std::ssize(some), [&](int64_t i, int /*worker*/) {
+      const auto [text, pair] = text_at(first + i);
+      some[i] = tokenizer_.encode(text, pair, max_length_);
     });
+    for (const Encoding& one : some) encodings.add(one);
+    cut += std::ranges::count(some, true, &Encoding::truncated);
+    require(encodings.bytes() <= memory_limit() / 2,
+            "the tokens of {} take over half of the memory that this process may use; use fewer texts, or a lower "
+            "--max-length",
+            origin);
   }
-  if (const int64_t cut = std::ranges::count(encodings, true, &Encoding::truncated); cut > 0) {
+  if (cut > 0) {
     context.warn(format_message("{} of {} in {} {} cut short, to the --max-length of {} tokens", counted(cut),
-                                counted(std::ssize(texts), texts[0].pair ? "pair" : "text"), origin,
-                                cut == 1 ? "was" : "were", max_length_));
+                                counted(count, text_at(0).pair ? "pair" : "text"), origin, cut == 1 ? "was" : "were",
+                                max_length_));
   }
   return encodings;
 }
@@ -199,7 +211,7 @@ int64_t TextFormat::padded_length(int64_t tokens, bool is_least) const {
   return std::min(round_up(length, step), max_length_);
 }
 
-TensorMap TextFormat::feeds(std::span<const Encoding* const> texts, int64_t length) const {
+TensorMap TextFormat::feeds(std::span<const Encoding> texts, int64_t length) const {
   TensorMap feeds;
   for (const auto& [info, feed] : inputs_) {
     Tensor rows(DType::Int64, {std::ssize(texts), length});
@@ -207,10 +219,10 @@ TensorMap TextFormat::feeds(std::span<const Encoding* const> texts, int64_t leng
       const std::span<int64_t> row = rows.values<int64_t>().subspan(i * length, length);
       switch (feed) {
         case Feed::Ids:
-          std::fill(std::ranges::copy(texts[i]->ids, row.begin()).out, row.end(), tokenizer_.pad_id());
+          std::fill(std::ranges::copy(texts[i].ids, row.begin()).out, row.end(), tokenizer_.pad_id());
           break;
-        case Feed::Mask: std::fill_n(row.begin(), texts[i]->ids.size(), 1); break;
-        case Feed::Types: std::ranges::copy(texts[i]->type_ids, row.begin()); break;
+        case Feed::Mask: std::fill_n(row.begin(), texts[i].ids.size(), 1); break;
+        case Feed::Types: std::ranges::copy(texts[i].type_ids, row.begin()); break;
         case Feed::Positions: std::ranges::copy(axis_range(0, length), row.begin()); break;
       }
     }

@@ -7,8 +7,10 @@
 #include <vector>
 
 #include "api/run_context.h"
+#include "base/function_ref.h"
 #include "burnish/model.h"
 #include "burnish/text.h"
+#include "data/text/encodings.h"
 #include "data/text/tokenizer.h"
 #include "onnx/model.h"
 
@@ -59,12 +61,13 @@ class TextFormat {
   /// Throws Error unless the texts come in pairs just if the model reads those.
   void check_pairs(std::span<const Text> texts) const;
   /// Tokenizes on the context's threads, and says how many of the texts in `origin` were cut short.
-  std::vector<Encoding> encode(std::span<const TextView> texts, const std::string& origin, RunContext& context) const;
+  Encodings encode(int64_t count, FunctionRef<TextView(int64_t)> text_at, const std::string& origin,
+                   RunContext& context) const;
   /// The length to pad so many tokens to. There are few such lengths, since a program is compiled for each,
   /// unless the least that the model takes is wanted.
   int64_t padded_length(int64_t tokens, bool is_least = false) const;
   /// A row of `length` for each text, which must not be longer.
-  TensorMap feeds(std::span<const Encoding* const> texts, int64_t length) const;
+  TensorMap feeds(std::span<const Encoding> texts, int64_t length) const;
 
   /// Leaves the tokenizer and the length in the metadata, with the other entries of the `record`.
   void write(const TextRecord& record, onnx::Model& model) const;

@@ -53,6 +53,34 @@ TEST(Table, ReadsTheSameHoweverItWasSaved) {
             "a/b/ 1/[\"x\",2]/ 2.5//");
 }
 
+TEST(Table, ReadsJsonAsLinesOrAsOneList) {
+  for (const char* text :
+       {"{\"a\": 1, \"b\": \"x\"}\n{\"a\": 2}\n", " [\n {\"a\": 1,\n \"b\": \"x\"},\n {\"a\": 2}\n]\n"})
+    EXPECT_EQ(spelled_out(text, "t.json"), "a/b/ 1/x/ 2//");
+  const std::pair<const char*, const char*> faults[] = {
+      {"[{\"a\": 1}, {\"a\": 2}, 3]", "row 3: it is no object"},
+      {"{\"a\": 1}\n{\"a\": 2},", "row 2: it is no JSON"},
+      {"{\"a\": {\"0\": 1, \"1\": 2}}", "holds no list of objects"},
+  };
+  for (const auto& fault : faults)
+    EXPECT_THAT([&] { spelled_out(fault.first, "t.json"); }, ThrowsMessage<Error>(HasSubstr(fault.second)));
+}
+
+TEST(Table, TakesATextFileForLinesUnlessItHasColumns) {
+  for (const char* text : {"text\tlabel\nwell, no\tx\n", "text;label\nwell, no;x\n", "text,label\n\"well, no\",x\n"})
+    EXPECT_EQ(spelled_out(text, "t.txt"), "text/label/ well, no/x/");
+  EXPECT_EQ(spelled_out("well, no\nwell, yes\n", "t.txt"), "/ well, no/ well, yes/");
+  EXPECT_EQ(spelled_out("1,000 times\n\"no\nhello\nend\"\n", "t.txt"), "/ 1,000 times/ \"no/ hello/ end\"/");
+}
+
+TEST(Table, GivesBackEachCopyOfARowThatWasNoHeader) {
+  const Table table = Table::parse("hi there\nbye\nhi there\n", "t.csv").without_header();
+  ASSERT_EQ(table.rows(), 3);
+  EXPECT_EQ(table.cell(1, 0), "bye");
+  EXPECT_EQ(table.cell(2, 0), "hi there");
+  EXPECT_FALSE(table.find_column("hi there"));
+}
+
 TEST(Table, TellsAHeaderFromASample) {
   EXPECT_EQ(spelled_out("a.jpg,cat\nb.jpg,dog\n"), "// a.jpg/cat/ b.jpg/dog/");
   EXPECT_EQ(spelled_out("a.jpg,\nb.jpg,dog\n"), "// a.jpg// b.jpg/dog/");

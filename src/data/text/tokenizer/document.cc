@@ -12,7 +12,7 @@ namespace burnish::data::tokenizing {
 namespace {
 
 constexpr size_t kLargestFile = 128 << 20;
-constexpr size_t kMostValues = 4'000'000;
+constexpr size_t kMostValues = 8'000'000;
 constexpr size_t kDeepestNesting = 32;
 constexpr std::string_view kBrokenFileRemedy = "download tokenizer.json again, or save it again with `tokenizers`";
 
@@ -104,9 +104,13 @@ void add_steps(Field part, std::string_view key, std::vector<Field>& steps) {
 
 }  // namespace
 
-Json parse_document(std::string_view text) {
-  require(text.size() <= kLargestFile, "the tokenizer has more than {} MB, which is the limit; use a smaller one",
+void check_file_size(std::uint64_t bytes) {
+  require(bytes <= kLargestFile, "the tokenizer has more than {} MB, which is the limit; use a smaller one",
           kLargestFile >> 20);
+}
+
+Json parse_document(std::string_view text) {
+  check_file_size(text.size());
   require(!text.starts_with("version https://git-lfs"),
           "the tokenizer is a Git LFS pointer, and not the file itself; run `git lfs pull`");
   Json root;

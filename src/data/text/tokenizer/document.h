@@ -17,6 +17,8 @@ constexpr size_t kLongestToken = 1024;
 constexpr size_t kLongestInsertion = 256;
 constexpr size_t kMostSteps = 32;
 
+/// Throws Error past the limit.
+void check_file_size(std::uint64_t bytes);
 Json parse_document(std::string_view text);
 
 /// For a message: in quotes, escaped, and cut short.
