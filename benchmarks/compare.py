@@ -270,7 +270,7 @@ def main() -> int:
 
     print(", ".join(f"{ENGINES[key].title} {version}" for key, version in report["versions"].items()))
     if arguments.chart:
-        arguments.chart.write_text(reporting.chart(report))
+        arguments.chart.write_text(reporting.chart([report]))
     ours = [row["burnish"] for mode in report["modes"].values() for row in mode["models"].values() if "burnish" in row]
     return 0 if all(figures.get("agrees") for figures in ours) else 1
 

@@ -1,7 +1,8 @@
-"""The tables and the chart of compare.py. As a program, it draws the chart again: reporting.py REPORT.json"""
+"""The tables and the chart of compare.py. As a program, it charts several runs: reporting.py REPORT.json..."""
 
 import json
 import sys
+import textwrap
 from html import escape
 from pathlib import Path
 from statistics import geometric_mean
@@ -20,18 +21,19 @@ TITLES = {
     "vit_small_patch16_224": "ViT-S/16",
     "minilm": "MiniLM-L6",
 }
+MEAN = "Geometric mean"
 ROW = "{:24}{:14}{:>11}{:>8}{:>8}{:>8}{:>12}{:>10}{:>12}"
 
 
-def setting(report: dict[str, Any]) -> str:
+def machine(report: dict[str, Any]) -> str:
     if report["device"] == "opencl":
-        return f"{report['precision']}, the first OpenCL device, beside {report['processor']}"
-    return f"{report['precision']}, {report['threads']} thread{'s' * (report['threads'] != 1)} of {report['processor']}"
+        return f"the first OpenCL device, beside {report['processor']}"
+    return f"{report['threads']} thread{'s' * (report['threads'] != 1)} of {report['processor']}"
 
 
 def heading(report: dict[str, Any], mode: str) -> str:
     return (
-        f"\n{mode.capitalize()} at batch {report['modes'][mode]['batch']}, {setting(report)}\n"
+        f"\n{mode.capitalize()} at batch {report['modes'][mode]['batch']}, {report['precision']}, {machine(report)}\n"
         "The median of the rounds; spread is their range, ratio the time over burnish's.\n"
         "First is from the file to the first result, after imports. Peak is the whole process's memory.\n\n"
     ) + ROW.format("model", "engine", "median ms", "rounds", "spread", "ratio", "first ms", "peak MB", "difference")
@@ -119,7 +121,7 @@ def table(models: dict[str, Figures]) -> str:
     for name, figures in models.items():
         ratios = (f"{column[name]:.2f}×" if name in column else "" for column in gains.values())
         lines.append([TITLES.get(name, name), *(milliseconds(figures.get(key, {})) for key in keys), *ratios])
-    means = {"Geometric mean": set(models)}
+    means = {MEAN: set(models)}
     if set(TITLES) < set(models):
         means = {"Geometric mean of the first six": set(TITLES), "Geometric mean of all": set(models)}
     for title, names in means.items():
@@ -129,52 +131,63 @@ def table(models: dict[str, Figures]) -> str:
     return "\n".join([header, "|-" * len(lines[0]) + "|", *body, ""])
 
 
-LABEL_WIDTH, BAR_WIDTH, CHART_WIDTH, LINE = 135, 340, 760, 22
+LABEL_WIDTH, PANEL_WIDTH, BAR_WIDTH, FIRST_ROW, LINE = 122, 164, 108, 62, 19
+BOLD, GRAY = 'font-weight="bold"', 'fill="#57606a" font-size="12"'
 
 
 def text_element(x: float, y: float, text: str, style: str = "") -> str:
     return f'<text x="{x:.0f}" y="{y:.0f}" {style}>{escape(text)}</text>'
 
 
-def chart_panel(title: str, models: dict[str, Figures], top: int, unit: float) -> list[str]:
-    """A bar for each model: burnish's speed, where the dashed line is the peer's."""
-    parts = [text_element(16, top, title, 'font-weight="bold"')]
-    for index, (model, figures) in enumerate(models.items(), 1):
-        y, peer = top + index * LINE, fastest_peer(figures)
-        gain = ratio(figures, peer)
-        ours, theirs = (1e3 * figures[key]["median"] for key in ("burnish", peer))
-        digits = 1 if ours < 100 else 0
-        times = f"{ours:.{digits}f} ms; {ENGINES[peer].title} {theirs:.{digits}f} ms"
-        color = "#c8702a" if gain >= 1 else "#8c959f"
-        parts += [
-            text_element(LABEL_WIDTH - 8, y, TITLES.get(model, model), 'text-anchor="end"'),
-            f'<rect x="{LABEL_WIDTH}" y="{y - 12}" width="{gain * unit:.1f}" height="15" fill="{color}"/>',
-            text_element(LABEL_WIDTH + max(gain, 1) * unit + 6, y, f"{gain:.2f}×", 'font-weight="bold"'),
-            text_element(LABEL_WIDTH + BAR_WIDTH + 60, y, times, 'fill="#57606a"'),
-        ]
-    line = f"M{LABEL_WIDTH + unit:.1f} {top + 6}v{len(models) * LINE + 2}"
-    return [*parts, f'<path d="{line}" stroke="#24292f" stroke-dasharray="3 3"/>']
+class Panel:
+    """One mode of one report: burnish's speed on each model, over that of the fastest peer."""
+
+    def __init__(self, report: dict[str, Any], mode: str) -> None:
+        section = report["modes"][mode]
+        models = {name: row for name, row in section["models"].items() if peers(row)}
+        self.title = f"{mode.capitalize()}, {report['precision']}"
+        self.batch = section["batch"]
+        titles = [ENGINES[key].title for key in ENGINES if any(key in peers(row) for row in models.values())]
+        self.peer_lines = textwrap.wrap(", ".join(titles), 20)
+        self.gains = {name: ratio(row, fastest_peer(row)) for name, row in models.items()}
+        if self.gains:
+            self.gains[MEAN] = geometric_mean(self.gains.values())
+
+    def draw(self, left: int, heights: dict[str, int], unit: float) -> list[str]:
+        parts = [text_element(left, 22, self.title, BOLD), text_element(left, 38, f"batch {self.batch}", GRAY)]
+        for name, gain in self.gains.items():
+            y, color = heights[name], "#8c959f" if gain < 1 else "#8a4513" if name == MEAN else "#d98a45"
+            parts += [
+                f'<rect x="{left}" y="{y - 12}" width="{gain * unit:.1f}" height="14" fill="{color}"/>',
+                text_element(left + max(gain, 1) * unit + 5, y, f"{gain:.2f}×", BOLD if name == MEAN else ""),
+            ]
+        line = f"M{left + unit:.1f} {FIRST_ROW - 16}V{heights[MEAN] + 7}"
+        parts.append(f'<path d="{line}" stroke="#24292f" stroke-dasharray="3 3"/>')
+        for index, text in enumerate(self.peer_lines):
+            parts.append(text_element(left, heights[MEAN] + 23 + 14 * index, text, GRAY))
+        return parts
 
 
-def chart(report: dict[str, Any]) -> str:
-    titles = {
-        "inference": "Inference at batch {}: speed against the fastest peer on each model",
-        "training": "One SGD step at batch {}: speed against PyTorch",
-    }
-    panels = {
-        titles[mode].format(section["batch"]): {name: row for name, row in section["models"].items() if peers(row)}
-        for mode, section in report["modes"].items()
-    }
-    largest = max([1, *(ratio(row, fastest_peer(row)) for models in panels.values() for row in models.values())])
-    parts, top = [], 28
-    for title, models in panels.items():
-        parts += chart_panel(title, models, top, BAR_WIDTH / largest)
-        top += (len(models) + 2) * LINE - 6
-    parts.append(text_element(16, top - 6, f"The dashed line is the peer. {setting(report)}.", 'fill="#57606a"'))
-    size = f'width="{CHART_WIDTH}" height="{top + 10}"'
-    opening = f'<svg xmlns="http://www.w3.org/2000/svg" {size} font-family="sans-serif" font-size="13" fill="#24292f">'
+def chart(reports: list[dict[str, Any]]) -> str:
+    """A row for each model, and a panel for each mode of each report. The reports must be from one machine."""
+    panels = [Panel(report, mode) for report in reports for mode in report["modes"]]
+    names = [*dict.fromkeys(name for panel in panels for name in panel.gains if name != MEAN), MEAN]
+    heights = {name: FIRST_ROW + index * LINE for index, name in enumerate(names)}
+    unit = BAR_WIDTH / max([1, *(gain for panel in panels for gain in panel.gains.values())])
+
+    parts = [
+        text_element(LABEL_WIDTH - 8, y, TITLES.get(name, name), 'text-anchor="end"') for name, y in heights.items()
+    ]
+    parts.append(text_element(LABEL_WIDTH - 8, heights[MEAN] + 23, "Peers", f'{GRAY} text-anchor="end"'))
+    for index, panel in enumerate(panels):
+        parts += panel.draw(LABEL_WIDTH + index * PANEL_WIDTH, heights, unit)
+    bottom = heights[MEAN] + 30 + 14 * max(len(panel.peer_lines) for panel in panels)
+    parts.append(text_element(8, bottom, f"Speed over the fastest peer's (dashed), on {machine(reports[0])}", GRAY))
+    size = f'width="{LABEL_WIDTH + max(len(panels), 3) * PANEL_WIDTH}" height="{bottom + 10}"'
+    font = 'font-family="Helvetica, Arial, sans-serif" font-size="13" fill="#24292f"'
+    opening = f'<svg xmlns="http://www.w3.org/2000/svg" {size} {font}>'
     return "\n".join([opening, f'<rect {size} fill="white"/>', *parts, "</svg>\n"])
 
 
 if __name__ == "__main__":
-    print(chart(json.loads(Path(sys.argv[1]).read_text())), end="")
+    print(chart([json.loads(Path(path).read_text()) for path in sys.argv[1:]]), end="")
