@@ -1,4 +1,4 @@
-"""The options of a session and of a run. docs/guides/onnxruntime.md says which have an effect."""
+"""The options of a session and of a run. docs/reference/onnxruntime.md says which have an effect."""
 
 import copy
 import enum

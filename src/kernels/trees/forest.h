@@ -1,4 +1,4 @@
-// Ensembles of decision trees. See docs/guides/scikit-learn.md.
+// Ensembles of decision trees. See docs/contributing/tree-kernel.md.
 #pragma once
 
 #include <cstdint>

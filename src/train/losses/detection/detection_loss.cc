@@ -1,4 +1,4 @@
-// One loss for every family of detectors. docs/guides/detectors.md has the equations.
+// One loss for every family of detectors. docs/reference/detectors.md has the equations.
 #include <algorithm>
 #include <cmath>
 
