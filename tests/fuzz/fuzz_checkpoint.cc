@@ -5,7 +5,7 @@
 #include "train/checkpoint/checkpoint.h"
 
 void burnish::fuzz::try_input(std::string_view bytes) {
-  const std::filesystem::path file = as_file(bytes, ".onnx");
+  const std::filesystem::path file = as_file(bytes, "input.onnx");
   Trainer trainer = Trainer::resume(file, {.threads = 1});
   take_step(trainer, Model::load(file));
   trainer.flush();

@@ -5,7 +5,7 @@
 #include "model_mutator.h"
 
 void burnish::fuzz::try_input(std::string_view bytes) {
-  const Model model = Model::load(as_file(bytes, bytes.starts_with("ir_version") ? ".prototxt" : ".onnx"));
+  const Model model = Model::load(as_file(bytes, bytes.starts_with("ir_version") ? "input.prototxt" : "input.onnx"));
   Inspection inspection;
   succeeds([&] { inspection = inspect(model); });
   const bool runs = succeeds([&] { Session(model, {.threads = 1}).run(feeds_for(model)); });

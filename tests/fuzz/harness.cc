@@ -54,9 +54,14 @@ bool succeeds(FunctionRef<void()> work) {
   }
 }
 
-fs::path as_file(std::string_view bytes, std::string_view ending) {
+const fs::path& scratch_folder() {
   static const Scratch scratch;
-  fs::path path = scratch.folder / fmt::format("input{}", ending);
+  return scratch.folder;
+}
+
+fs::path as_file(std::string_view bytes, const fs::path& name) {
+  fs::path path = scratch_folder() / name;
+  fs::create_directories(path.parent_path());
   fs::remove(path);  // some file systems flush a file that was truncated
   std::ofstream(path) << bytes;
   return path;

@@ -16,8 +16,11 @@ void try_input(std::string_view bytes);
 /// Whether `work` ended without an Error. It is interrupted, as by Ctrl-C, once the input has had its time.
 bool succeeds(FunctionRef<void()> work);
 
-/// A file with these bytes, in a folder that also has "weights.bin" for external data.
-std::filesystem::path as_file(std::string_view bytes, std::string_view ending);
+/// It has "weights.bin", for external data.
+const std::filesystem::path& scratch_folder();
+
+/// A file with these bytes, in that folder.
+std::filesystem::path as_file(std::string_view bytes, const std::filesystem::path& name);
 
 /// Small numbers of each input's type. Open sizes are 2.
 TensorMap feeds_for(const Model& model);

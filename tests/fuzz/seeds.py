@@ -1,4 +1,4 @@
-"""Writes each fuzzer's first inputs, made of the test suite's own models and arrays: seeds.py FOLDER."""
+"""Writes fuzzers' first inputs, made of the test suite's own models and arrays: seeds.py FOLDER FUZZER..."""
 
 import gzip
 import hashlib
@@ -8,13 +8,16 @@ import sys
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import onnx
+import pytest
 from google.protobuf import text_format
 from onnx import external_data_helper, helper, numpy_helper
 
 import burnish
+import data_seeds
 import test_control_flow
 import test_data
 import test_onnx_backend
@@ -64,7 +67,15 @@ def own_models() -> Iterator[onnx.ModelProto]:
     yield model([node("F", "x", domain="own")], {"x": test_control_flow.X}, functions=functions)
 
 
+def models_of_tests(*names: str) -> list[bytes]:
+    """Those that these files of the test suite open sessions on."""
+    with mock.patch.object(burnish._core, "open_session", wraps=burnish._core.open_session) as opener:
+        pytest.main(["-q", "-o", "pythonpath=", *(str(toys.ROOT / f"tests/python/test_{name}.py") for name in names)])
+    return [call.args[0] for call in opener.call_args_list if isinstance(call.args[0], bytes)]
+
+
 def models() -> Iterator[bytes]:
+    yield from models_of_tests("ml_operators", "ml_trees", "microsoft_operators", "int8", "open_sizes")
     yield from (proto.SerializeToString() for proto in (*backend_models(), *own_models(), *other_storage()))
     yield from (text_format.MessageToString(proto).encode() for proto in other_storage())
 
@@ -114,14 +125,15 @@ def tokenizer_files() -> Iterator[bytes]:
         yield f"{test_tokenizer.random_file(rng)}\0{test_tokenizer.random_text(rng)}".encode()
 
 
-def main(root: Path) -> None:
+def main(root: Path, names: list[str]) -> None:
     kinds = {"model": models, "checkpoint": checkpoints, "arrays": arrays, "idx": idx_files}
-    for name, seeds in (kinds | {"tokenizer": tokenizer_files}).items():
+    kinds |= {"tokenizer": tokenizer_files} | data_seeds.KINDS
+    for name in names:
         (root / name).mkdir(parents=True, exist_ok=True)
-        for seed in seeds():
+        for seed in kinds[name]():
             if len(seed) <= LARGEST:
                 (root / name / hashlib.sha1(seed).hexdigest()).write_bytes(seed)
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+    main(Path(sys.argv[1]), sys.argv[2:])
