@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from unittest import mock
 
+import data_seeds
 import numpy as np
 import onnx
 import pytest
@@ -17,7 +18,6 @@ from google.protobuf import text_format
 from onnx import external_data_helper, helper, numpy_helper
 
 import burnish
-import data_seeds
 import test_control_flow
 import test_data
 import test_onnx_backend

@@ -60,7 +60,11 @@ TABLES = {
     "many columns": ("t.csv", lambda: "1," * 6_000_000, "over 24 MB, a quarter of the memory"),
     "a huge cell": ("t.csv", lambda: "x,y\n1," + "2" * (25 << 20), "over 24 MB, a quarter of the memory"),
     "an open quote": ("t.csv", lambda: 'x,y\n"1,2\n' + "1,2\n" * 10_000_000, "row 2, column 1: a quote is not closed"),
-    "short rows": ("t.csv", lambda: "sep=,\n" + "x," * 9999 + "y\n" + "1," * 9999 + "1\n" + "1,2\n" * 10**5, "1 in 256"),
+    "short rows": (
+        "t.csv",
+        lambda: "sep=,\n" + "x," * 9999 + "y\n" + "1," * 9999 + "1\n" + "1,2\n" * 10**5,
+        "1 in 256",
+    ),
     "scattered keys": ("t.jsonl", lambda: "".join(f'{{"k{i}": 1}}\n' for i in range(10**5)), "1 in 256"),
     "open lists": ("t.jsonl", lambda: '{"x": ' + "[" * 5_000_000, "it is no JSON"),
     "many labels": ("t.csv", lambda: "".join(f"{i}.5,a{i}|b\n" for i in range(3000)), "3,001 possible labels"),
