@@ -67,7 +67,11 @@ TABLES = {
     ),
     "scattered keys": ("t.jsonl", lambda: "".join(f'{{"k{i}": 1}}\n' for i in range(10**5)), "1 in 256"),
     "open lists": ("t.jsonl", lambda: '{"x": ' + "[" * 5_000_000, "it is no JSON"),
-    "many labels": ("t.csv", lambda: "".join(f"{i}.5,a{i}|b\n" for i in range(3000)), "3,001 possible labels"),
+    "many labels": (
+        "t.csv",
+        lambda: "x,y\n" + "".join(f"{i}.5,a{i}|b\n" for i in range(3000)),
+        "3,001 possible labels",
+    ),
 }
 
 
@@ -86,7 +90,8 @@ def test_files_that_are_too_large_are_not_read():
 
 def test_tokens_past_the_limit():
     Path("t.csv").write_text("text1,text2,label\n" + f"{'!' * 15},{'?' * 14},a\n" * 205_000)
-    assert "tokens of t.csv take over half" in refusal("eval", "texts.onnx", "t.csv", "--task", "classify")
+    columns = ("--input-column", 1, "--input-column", 2)
+    assert "tokens of t.csv take over half" in refusal("eval", "texts.onnx", "t.csv", "--task", "classify", *columns)
 
 
 def test_columns_are_found_by_name_in_linear_time():
