@@ -10,7 +10,6 @@ from collections.abc import Iterator
 from pathlib import Path
 from unittest import mock
 
-import data_seeds
 import numpy as np
 import onnx
 import pytest
@@ -18,14 +17,15 @@ from google.protobuf import text_format
 from onnx import external_data_helper, helper, numpy_helper
 
 import burnish
+import data_seeds
+import onnx_cases
 import test_control_flow
 import test_data
-import test_onnx_backend
 import test_operator_cases
 import test_tokenizer
 import toys
 from small_graphs import function, model, node, one_node
-from test_checkpoints import VERSION_1
+from test_checkpoints import VERSION_1, VERSION_2
 from test_random_graphs import RandomGraph
 from training_models import TARGET_IS_GRADIENT, images, offsets, push, small_cnn
 
@@ -34,9 +34,8 @@ LARGEST = 16384
 
 def backend_models() -> Iterator[onnx.ModelProto]:
     """All inputs but the first are stored, so that shapes, axes and indices keep values that make sense."""
-    for case in test_onnx_backend.CASES:
-        proto = onnx.load(case / "model.onnx")
-        given = test_onnx_backend.arrays(case / "test_data_set_0", "input")
+    for case in onnx_cases.NODE_CASES + onnx_cases.MODEL_CASES:
+        proto, given = case.model, onnx_cases.arrays(case.data_sets[0][0])
         for declared, array in zip(proto.graph.input[1:], given[1:], strict=False):
             proto.graph.initializer.append(numpy_helper.from_array(array, declared.name))
         del proto.graph.input[1:]
@@ -68,14 +67,19 @@ def own_models() -> Iterator[onnx.ModelProto]:
 
 
 def models_of_tests(*names: str) -> list[bytes]:
-    """Those that these files of the test suite open sessions on."""
+    """Of those that these files of the test suite open sessions on, a few for each set of operators."""
     with mock.patch.object(burnish._core, "open_session", wraps=burnish._core.open_session) as opener:
         pytest.main(["-q", "-o", "pythonpath=", *(str(toys.ROOT / f"tests/python/test_{name}.py") for name in names)])
-    return [call.args[0] for call in opener.call_args_list if isinstance(call.args[0], bytes)]
+    by_operators: dict[frozenset[str], list[bytes]] = {}
+    for source in (call.args[0] for call in opener.call_args_list):
+        if isinstance(source, bytes) and len(source) <= LARGEST:
+            operators = frozenset(one.op_type for one in onnx.load_from_string(source).graph.node)
+            by_operators.setdefault(operators, []).append(source)
+    return [source for alike in by_operators.values() for source in alike[:: 1 + len(alike) // 12]]
 
 
 def models() -> Iterator[bytes]:
-    yield from models_of_tests("ml_operators", "ml_trees", "microsoft_operators", "int8", "open_sizes")
+    yield from models_of_tests("ml_operators", "ml_trees", "microsoft_operators")
     yield from (proto.SerializeToString() for proto in (*backend_models(), *own_models(), *other_storage()))
     yield from (text_format.MessageToString(proto).encode() for proto in other_storage())
 
@@ -98,7 +102,7 @@ def trainers() -> Iterator[burnish.Trainer]:
 
 
 def checkpoints() -> Iterator[bytes]:
-    yield VERSION_1.read_bytes()
+    yield from (VERSION_1.read_bytes(), VERSION_2.read_bytes())
     for trainer in trainers():
         with tempfile.NamedTemporaryFile(suffix=".onnx") as file:
             trainer.save(file.name)
