@@ -54,7 +54,7 @@ def boxes():
     write_scenes(Path("scenes"))
     onnx.save(FAMILIES["yolov8"](Builder()), "model.onnx")
     # The example leaves the recipe as it is, which is made for a detector that has been trained.
-    learn = {"normalize": "signed", "optimizer": "adamw", "lr": 0.01, "epochs": 30, "patience": 0}
+    learn = {"normalize": "signed", "optimizer": "adamw", "lr": 0.01, "epochs": 60, "patience": 0, "augment": False}
     train("model.onnx", "scenes", "model.onnx", **learn)
     return "detect", "scenes", "scenes/val/images/0.png"
 
