@@ -6,6 +6,7 @@
 #include <cmath>
 #include <deque>
 
+#include "base/elements.h"
 #include "base/error.h"
 #include "base/json.h"
 #include "base/numbers.h"
@@ -20,15 +21,9 @@ namespace {
 constexpr std::int64_t kMostListed = 10;
 
 template <typename T>
-std::vector<T> elements(const Tensor& tensor) {
-  const Tensor converted = tensor.as(dtype_of<T>());
-  return {converted.values<T>().begin(), converted.values<T>().end()};
-}
-
-template <typename T>
 std::string each_value(const Tensor& tensor, fmt::string_view format) {
   std::string text;
-  for (const T value : elements<T>(tensor)) text += fmt::vformat(format, fmt::make_format_args(value));
+  for (const T value : elements_of<T>(tensor)) text += fmt::vformat(format, fmt::make_format_args(value));
   return text;
 }
 
@@ -49,8 +44,9 @@ Shape joined_shape(Shape whole, Shape part, const std::string& name) {
 }
 
 Json values_json(const Tensor& tensor) {
-  if (is_float(tensor.dtype())) return elements<double>(tensor);
-  return tensor.dtype() == DType::UInt64 ? Json(elements<std::uint64_t>(tensor)) : Json(elements<std::int64_t>(tensor));
+  if (is_float(tensor.dtype())) return elements_of<double>(tensor);
+  return tensor.dtype() == DType::UInt64 ? Json(elements_of<std::uint64_t>(tensor))
+                                         : Json(elements_of<std::int64_t>(tensor));
 }
 
 std::u32string as_utf32(const std::string& bytes) {
@@ -83,7 +79,7 @@ void OutputView::add_outputs(const TensorMap& outputs) {
       continue;
     }
     if (element_count(array.shape) <= kMostListed) output.first_values += values_text(part);
-    for (const double value : elements<double>(part)) {
+    for (const double value : elements_of<double>(part)) {
       output.least = std::min(output.least, value);
       output.most = std::max(output.most, value);
       output.sum += value;

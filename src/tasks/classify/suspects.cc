@@ -5,6 +5,7 @@
 #include <set>
 #include <unordered_set>
 
+#include "base/elements.h"
 #include "tasks/head/calibration.h"
 
 namespace burnish::classify {
@@ -13,10 +14,7 @@ namespace {
 constexpr size_t kMostSuspects = 100;
 constexpr int64_t kSamplesAtOnce = 256;
 
-std::vector<int64_t> classes_of(const data::Samples& samples) {
-  const Tensor targets = samples.targets().as(DType::Int64);
-  return {targets.values<int64_t>().begin(), targets.values<int64_t>().end()};
-}
+std::vector<int64_t> classes_of(const data::Samples& samples) { return elements_of<int64_t>(samples.targets()); }
 
 Suspect suspect_at(const data::Samples& samples, int64_t position, int64_t target, int64_t predicted,
                    double probability) {
