@@ -15,6 +15,12 @@ inline std::string label_of(int64_t index, const std::vector<std::string>& label
   return index < std::ssize(labels) ? labels[index] : std::to_string(index);
 }
 
+/// The same for all of `classes`.
+inline std::vector<std::string> completed_labels(std::vector<std::string> labels, int64_t classes) {
+  while (std::ssize(labels) < classes) labels.push_back(std::to_string(labels.size()));
+  return labels;
+}
+
 inline void require_label_for_each(const std::vector<std::string>& labels, int64_t classes) {
   require(std::ssize(labels) == classes,
           "there are {}, but the model has {}; give one name for each, in the order of its outputs",

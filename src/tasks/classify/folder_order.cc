@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "base/shape.h"
 #include "base/wording.h"
+#include "tasks/class_names.h"
 #include "tasks/classify/classes.h"
 
 namespace burnish::classify {
@@ -27,8 +28,7 @@ std::vector<ClassOrder> rival_orders(const std::vector<std::string>& folders, in
     if (as_numbers.empty()) as_numbers = places_when_sorted(folders, strverscmp);
     as_text = axis_range(0, classes);
   } else if (!as_numbers.empty() && std::to_string(as_numbers[0]) == folders[0]) {
-    std::vector<std::string> all;
-    for (int64_t index = 0; index < classes; ++index) all.push_back(std::to_string(index));
+    const std::vector<std::string> all = tasks::completed_labels({}, classes);
     as_text = permuted(places_when_sorted(all, std::strcmp), as_numbers);
   }
   if (as_text.empty() || as_text == as_numbers) return {};

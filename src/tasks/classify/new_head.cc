@@ -7,6 +7,7 @@
 #include "base/wording.h"
 #include "edit/heads/head.h"
 #include "edit/metadata/metadata.h"
+#include "tasks/class_names.h"
 #include "tasks/classify/classes.h"
 #include "tasks/classify/targets.h"
 
@@ -17,11 +18,7 @@ bool has_head(const onnx::Model& model, const tasks::ScoredOutput& output) {
   return edit::head_if_any(model, output.info.name).has_value();
 }
 
-std::vector<std::string> index_names(int64_t classes) {
-  std::vector<std::string> names;
-  for (int64_t index = 0; index < classes; ++index) names.push_back(std::to_string(index));
-  return names;
-}
+std::vector<std::string> index_names(int64_t classes) { return tasks::completed_labels({}, classes); }
 
 void check_labels(const tasks::ScoredOutput& output, const data::TrainingData& data,
                   const std::vector<std::string>& labels) {

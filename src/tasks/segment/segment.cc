@@ -241,8 +241,7 @@ class Segmentation final : public tasks::Task {
             samples.origin, counted(names.size(), "class"), classes);
     if (!labels_.empty()) return;
     tasks::note_assumed_order(names, context_);
-    labels_ = names;
-    while (std::ssize(labels_) < classes) labels_.push_back(std::to_string(labels_.size()));
+    labels_ = tasks::completed_labels(names, classes);
   }
 
   void settle_size(const data::Samples& train) {
