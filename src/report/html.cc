@@ -69,4 +69,8 @@ std::string photo_figure(const std::filesystem::path& file, const std::string& p
                      escaped(short_path(file)), picture, caption, escaped(file.filename().native()));
 }
 
+std::string gallery_of_pairs(const char* id, const std::string& figures) {
+  return fmt::format(R"(<div class="pairs" id="{}">{}</div>)", id, figures);
+}
+
 }  // namespace burnish::report

@@ -31,5 +31,7 @@ std::string text_table(const char* title, const char* id, const std::vector<std:
 std::string short_path(const std::filesystem::path& file);
 /// An entry of a gallery. `picture` and `caption` are HTML.
 std::string photo_figure(const std::filesystem::path& file, const std::string& picture, const std::string& caption);
+/// A gallery of such entries, each with two pictures.
+std::string gallery_of_pairs(const char* id, const std::string& figures);
 
 }  // namespace burnish::report

@@ -80,7 +80,7 @@ std::string box_sections(const tasks::Scores& scores, data::BoxDataset& photos) 
   const auto gallery = [&](const char* title, const char* id, const auto& some) {
     std::string html;
     for (const ScoredPhoto& photo : some) html += figure_of(photo, scores.evaluation, photos);
-    return html.empty() ? "" : report::section(title, fmt::format(R"(<div class="pairs" id="{}">{}</div>)", id, html));
+    return html.empty() ? "" : report::section(title, report::gallery_of_pairs(id, html));
   };
   const auto middle = details.photos.begin() + (std::ssize(details.photos) + 1) / 2;
   return report::class_tables(scores.evaluation) + precision_curves(scores.evaluation, details) +

@@ -54,8 +54,7 @@ std::string photo_pairs(const char* title, const char* id, const std::vector<Sco
     figures += report::photo_figure(masks.file(sample), pictures, fmt::format("miou {:.3f}", miou));
   }
   if (figures.empty()) return "";
-  return report::section(
-      title, color_legend(scores, shown) + fmt::format(R"(<div class="pairs" id="{}">{}</div>)", id, figures));
+  return report::section(title, color_legend(scores, shown) + report::gallery_of_pairs(id, figures));
 }
 
 }  // namespace
