@@ -7,11 +7,11 @@
 
 namespace burnish::tasks {
 
-bool unfold_on_samples(onnx::Model& model, const data::Samples& samples, const data::Augmentation& augmentation,
+void unfold_on_samples(onnx::Model& model, const data::Samples& samples, const data::Augmentation& augmentation,
                        const ComputeOptions& compute, RunContext& context) {
   constexpr int64_t kSamples = 32;
   std::optional<onnx::Model> probe = edit::model_of_moments(model);
-  if (!probe) return false;
+  if (!probe) return;
   const std::string output = probe->graph.outputs[0].name;
   const Session session(ModelAccess::wrap(std::move(*probe)), compute);
   const data::Samples some = balanced_sample(samples, kSamples, SIZE_MAX, augmentation.seed);
@@ -25,7 +25,6 @@ bool unfold_on_samples(onnx::Model& model, const data::Samples& samples, const d
   }
   follow_leader(moments, context.replicas);
   edit::unfold_batch_norms(model, moments);
-  return true;
 }
 
 }  // namespace burnish::tasks
