@@ -1,4 +1,4 @@
-// The only file outside a task's folder that knows the task.
+// The only file outside a task's folder that includes its headers.
 #include "api/model_access.h"
 #include "base/error.h"
 #include "base/wording.h"

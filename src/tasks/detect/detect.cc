@@ -292,8 +292,8 @@ class Detect final : public tasks::Task {
 }  // namespace
 
 bool is_detector(const Model& model) {
+  if (const std::string task = tasks::recorded_task(model); !task.empty()) return task == "detect";
   const onnx::Model& file = *ModelAccess::unwrap(model);
-  if (const std::string task = edit::read_training_record(file).task; !task.empty()) return task == "detect";
   try {
     return edit::may_be_detector(file) && detector_of(model).classes() > 0;
   } catch (const Error&) {

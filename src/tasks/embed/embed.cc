@@ -238,9 +238,9 @@ class Embedding final : public tasks::Task {
 
 bool recognizes(tasks::Request& request) {
   if (request.trainer || !data::takes_texts(request.model)) return false;
-  const onnx::Model& file = *ModelAccess::unwrap(request.model);
-  const std::string task = edit::read_training_record(file).task;
+  const std::string task = tasks::recorded_task(request.model);
   if (!task.empty() && task != "embed") return false;
+  const onnx::Model& file = *ModelAccess::unwrap(request.model);
   if (file.graph.outputs.empty() || !edit::gives_text_features(file, file.graph.outputs[0].name)) return false;
   if (!request.part) return !vector_output(request.model).empty();
   return request.part->table && data::holds_similar_texts(*request.part->table, request.model, request.columns);

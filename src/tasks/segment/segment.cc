@@ -427,9 +427,9 @@ class Segmentation final : public tasks::Task {
 }  // namespace
 
 bool is_segmenter(const Model& model) {
-  const onnx::Model& file = *ModelAccess::unwrap(model);
-  if (edit::read_training_record(file).task == kName) return true;
+  if (tasks::recorded_task(model) == kName) return true;
   if (!gives_map(model)) return false;
+  const onnx::Model& file = *ModelAccess::unwrap(model);
   const MapOutput output = find_map_output(model);
   if (is_pooled(file, output.scores)) return false;
   const Shape shape =
