@@ -2,10 +2,10 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <charconv>
 #include <cmath>
 
 #include "base/json.h"
+#include "base/parse.h"
 #include "base/text.h"
 #include "cli/answer_writers.h"
 
@@ -19,9 +19,7 @@ using AnswerKind = tasks::Answer::Kind;
 bool may_be_formula(std::string_view cell) {
   const size_t start = cell.find_first_not_of(' ');
   if (start == cell.npos || !contains("=+-@\t\r\n", cell.substr(start, 1))) return false;
-  double number = 0;
-  const auto [end, error] = std::from_chars(cell.begin(), cell.end(), number);
-  return error != std::errc() || end != cell.end() || !std::isfinite(number);
+  return !std::isfinite(parse_as<double>(cell).value_or(NAN));
 }
 
 std::string csv_field(std::string cell) {

@@ -1,8 +1,8 @@
 #include <algorithm>
-#include <charconv>
 #include <cstdlib>
 
 #include "base/error.h"
+#include "base/parse.h"
 #include "base/thread_pool.h"
 #include "cpu/cpu_device.h"
 #include "cpu/gemm.h"
@@ -34,9 +34,7 @@ size_t opencl_index(const std::string& name) {
   constexpr std::string_view kPrefix = "opencl:";
   if (name == "opencl") return rank_on_machine() % std::max<size_t>(opencl_module().count_preferred(), 1);
   if (name.starts_with(kPrefix)) {
-    size_t index = 0;
-    const auto [end, failure] = std::from_chars(name.data() + kPrefix.size(), name.data() + name.size(), index);
-    if (failure == std::errc() && end == name.data() + name.size()) return index;
+    if (const std::optional<size_t> index = parse_as<size_t>(name.substr(kPrefix.size()))) return *index;
   }
   fail("there is no device \"{}\"; give cpu, opencl or opencl:N, as `burnish devices` lists them", name);
 }

@@ -1,10 +1,10 @@
 #include "data/formats/legend.h"
 
 #include <algorithm>
-#include <charconv>
 #include <set>
 
 #include "base/error.h"
+#include "base/parse.h"
 #include "base/text.h"
 #include "data/formats/annotations.h"
 #include "data/formats/table.h"
@@ -15,12 +15,6 @@ namespace burnish::data {
 namespace {
 
 constexpr const char* kLegendSeparators = ",;:=|\t";
-
-std::optional<uint32_t> whole_number(std::string_view text, int base) {
-  uint32_t value = 0;
-  const auto [stop, error] = std::from_chars(text.data(), text.data() + text.size(), value, base);
-  return error == std::errc() && stop == text.data() + text.size() ? std::optional(value) : std::nullopt;
-}
 
 /// A line taken apart: "Sky,128,128,128", "sky:70,130,180::", "128 128 128 Sky", "3: sky" or "sky #4682b4".
 struct LegendRow {
@@ -38,7 +32,8 @@ struct LegendRow {
     std::vector<uint32_t> found;
     for (const std::string_view word : fields_of(field, " \"'()[]")) {
       const bool is_color = word.size() == 7 && word[0] == '#';
-      const std::optional<uint32_t> number = is_color ? whole_number(word.substr(1), 16) : whole_number(word, 10);
+      const std::optional<uint32_t> number =
+          is_color ? parse_as<uint32_t>(word.substr(1), 16) : parse_as<uint32_t>(word, 10);
       if (!number) return false;
       if (is_color) found.insert(found.end(), {*number >> 16, *number >> 8 & 255});
       found.push_back(is_color ? *number & 255 : *number);

@@ -1,21 +1,15 @@
 #include "data/formats/table_numbers.h"
 
 #include <algorithm>
-#include <charconv>
 #include <cmath>
 #include <limits>
 
 #include "base/error.h"
+#include "base/parse.h"
 #include "base/text.h"
 
 namespace burnish::data {
 namespace {
-
-std::optional<double> plain_number(std::string_view text) {
-  double value = 0;
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
-  return error == std::errc() && end == text.data() + text.size() ? std::optional(value) : std::nullopt;
-}
 
 /// Takes out the marks between thousands. False if they do not stand three digits apart.
 bool ungroup(std::string& digits, char group_mark, char decimal_mark) {
@@ -34,7 +28,7 @@ bool ungroup(std::string& digits, char group_mark, char decimal_mark) {
 
 std::optional<double> number_with_mark(std::string_view cell, char decimal_mark) {
   if (decimal_mark == '.' || !contains(cell, ".")) {
-    if (const std::optional<double> plain = plain_number(cell)) return plain;
+    if (const std::optional<double> plain = parse_as<double>(cell)) return plain;
   }
   if (cell.size() > 400) return std::nullopt;
   constexpr std::string_view kMinusSign = "\xe2\x88\x92";
@@ -49,7 +43,7 @@ std::optional<double> number_with_mark(std::string_view cell, char decimal_mark)
   }
   if (digits.starts_with('-') || !ungroup(digits, group_mark, decimal_mark)) return std::nullopt;
   std::ranges::replace(digits, decimal_mark, '.');
-  const std::optional<double> value = plain_number(digits);
+  const std::optional<double> value = parse_as<double>(digits);
   return value && is_negative ? -*value : value;
 }
 

@@ -1,8 +1,7 @@
 #include "data/table/flags.h"
 
-#include <charconv>
-
 #include "base/error.h"
+#include "base/parse.h"
 #include "base/text.h"
 #include "data/formats/table_numbers.h"
 
@@ -17,10 +16,8 @@ std::optional<double> flag_value(std::string_view cell) {
   if (is_one_of(word, {"false", "no", "n"})) return 0;
   if (word.starts_with("\u2212")) word.replace(0, 3, "-");
   std::ranges::replace(word, ',', '.');
-  double value = 0;
-  const auto [end, error] = std::from_chars(word.data(), word.data() + word.size(), value);
-  const bool is_number = error == std::errc() && end == word.data() + word.size();
-  return is_number && (value == 1 || value == 0 || value == -1) ? std::optional(value) : std::nullopt;
+  const std::optional<double> value = parse_as<double>(word);
+  return value == 1 || value == 0 || value == -1 ? value : std::nullopt;
 }
 
 }  // namespace

@@ -1,7 +1,6 @@
 #include "data/table/targets.h"
 
 #include <algorithm>
-#include <charconv>
 #include <map>
 #include <set>
 #include <unordered_map>
@@ -10,6 +9,7 @@
 #include "api/model_access.h"
 #include "base/error.h"
 #include "base/numbers.h"
+#include "base/parse.h"
 #include "base/text.h"
 #include "base/wording.h"
 #include "data/folded_name.h"
@@ -25,17 +25,11 @@ namespace {
 /// More integers than this are classes only if something else says so.
 constexpr size_t kFewClasses = 20;
 
-std::optional<int64_t> as_integer(std::string_view text) {
-  int64_t value = 0;
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
-  return error == std::errc() && end == text.data() + text.size() ? std::optional(value) : std::nullopt;
-}
-
 /// 1.0 is the class 1, as pandas writes it in a column with gaps.
 std::string_view without_zero_fraction(std::string_view cell) {
   const size_t mark = cell.find_last_not_of('0');
   const bool has_one = mark != cell.npos && (cell[mark] == '.' || cell[mark] == ',') && cell.size() - mark != 4 &&
-                       as_integer(cell.substr(0, mark));
+                       parse_as<int64_t>(cell.substr(0, mark));
   return has_one ? cell.substr(0, mark) : cell;
 }
 
@@ -73,7 +67,7 @@ bool holds_quantities_with_units(const Table& table, size_t column) {
     const size_t first = cell.find_first_of("0123456789"), last = cell.find_last_of("0123456789");
     if (first == cell.npos) continue;
     const std::string_view digits = cell.substr(first, last - first + 1);
-    const bool is_measured = is_named_for_numbers(table, column) || !as_integer(digits);
+    const bool is_measured = is_named_for_numbers(table, column) || !parse_as<int64_t>(digits);
     if (is_measured && looks_like_number(digits) && !cell.starts_with('[')) quantities.insert(cell);
   }
   return quantities.size() > 2 && 2 * quantities.size() > rows.size();
@@ -127,7 +121,7 @@ bool holds_classes(const Table& table, const Columns& columns, const Model& mode
   std::unordered_set<std::string_view> words;
   for (size_t row = 0; row < table.rows(); ++row) {
     const std::string_view cell = without_zero_fraction(table.cell(row, column));
-    if (const std::optional<int64_t> integer = as_integer(cell)) {
+    if (const std::optional<int64_t> integer = parse_as<int64_t>(cell)) {
       integers.push_back(*integer);
     } else if (!is_missing_number(cell) && words.insert(cell).second && looks_like_number(cell) &&
                !is_one_of(lower_case(cell), {"true", "false"})) {
@@ -167,7 +161,7 @@ struct TargetReader::Labels {
     names = new_names;
     std::ranges::sort(names);
     names.erase(std::unique(names.begin(), names.end()), names.end());
-    if (std::ranges::all_of(names, [](const std::string& name) { return as_integer(name).has_value(); })) {
+    if (std::ranges::all_of(names, [](const std::string& name) { return parse_as<int64_t>(name).has_value(); })) {
       std::ranges::stable_sort(names, {}, as_integer);
     }
     std::unordered_map<std::string_view, uint32_t> places;
@@ -294,7 +288,7 @@ TargetReader::Labels TargetReader::read_names(const Table& table, const Columns&
       labels.has_explicit_none |= names.empty() && !cell.empty();
       for (std::string_view name : names) {
         if (are_numbers) name = without_zero_fraction(name);
-        if (are_vectors && !as_integer(name)) {
+        if (are_vectors && !parse_as<int64_t>(name)) {
           fail("{} lists numbers, which are no labels; give each number a column of its own", table.place(row, column));
         }
         const auto [entry, is_new] = indices.try_emplace(name, indices.size());
@@ -342,9 +336,9 @@ void TargetReader::merge_spellings(Labels& labels, const std::string& origin) co
 /// Integers are the names of classes, unless they fit a model whose classes have other names.
 void TargetReader::name_indices(Labels& labels, const std::string& origin, bool is_training) {
   const auto is_index = [&](const std::string& name) {
-    return as_integer(name).value_or(-1) >= 0 && as_integer(name) < std::ssize(model_labels_);
+    return parse_as<int64_t>(name).value_or(-1) >= 0 && parse_as<int64_t>(name) < std::ssize(model_labels_);
   };
-  const auto is_integer = [](const std::string& name) { return as_integer(name).has_value(); };
+  const auto is_integer = [](const std::string& name) { return parse_as<int64_t>(name).has_value(); };
   const bool fit = !labels.names.empty() && std::ranges::all_of(labels.names, is_index) &&
                    std::ranges::none_of(model_labels_, is_integer);
   if (!indexes_model_) {
@@ -355,7 +349,7 @@ void TargetReader::name_indices(Labels& labels, const std::string& origin, bool 
     }
   }
   if (!fit || !*indexes_model_) return;
-  for (std::string& name : labels.names) name = model_labels_[as_integer(name).value_or(0)];
+  for (std::string& name : labels.names) name = model_labels_[parse_as<int64_t>(name).value_or(0)];
 }
 
 /// The task will refuse them, but cannot know where they are.

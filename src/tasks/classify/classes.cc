@@ -1,11 +1,11 @@
 #include "tasks/classify/classes.h"
 
 #include <algorithm>
-#include <charconv>
 #include <map>
 
 #include "api/model_access.h"
 #include "base/error.h"
+#include "base/parse.h"
 #include "base/wording.h"
 #include "data/folded_name.h"
 #include "edit/metadata/class_lists.h"
@@ -52,9 +52,8 @@ void match_by_name(data::Samples& samples, const std::vector<std::string>& label
 ClassOrder order_by_number(const std::vector<std::string>& folders, int64_t count) {
   ClassOrder order;
   for (const std::string& name : folders) {
-    int64_t& index = order.emplace_back();
-    const auto [end, error] = std::from_chars(name.data(), name.data() + name.size(), index);
-    if (error != std::errc() || *end != '\0' || index < 0 || index >= count) return {};
+    const int64_t index = order.emplace_back(parse_as<int64_t>(name).value_or(-1));
+    if (index < 0 || index >= count) return {};
   }
   return order;
 }
