@@ -38,16 +38,7 @@ namespace {
 
 using tasks::Split;
 
-constexpr const char* kName = "segment";
-
 data::MaskDataset& masks_of(const data::Samples& samples) { return static_cast<data::MaskDataset&>(*samples.dataset); }
-
-/// Whether the shapes allow a segmenter. Those of a backbone or an autoencoder do too.
-bool gives_map(const Model& model) {
-  const std::optional<data::Size> input = given_size(model, {});
-  return input &&
-         std::ranges::any_of(model.outputs(), [&](const TensorInfo& output) { return may_be_map(output, *input); });
-}
 
 bool keeps_layers(const TrainOptions& settings) { return *settings.head_only || !settings.freeze.empty(); }
 
@@ -425,35 +416,6 @@ class Segmentation final : public tasks::Task {
 };
 
 }  // namespace
-
-bool is_segmenter(const Model& model) {
-  if (tasks::recorded_task(model) == kName) return true;
-  if (!gives_map(model)) return false;
-  const onnx::Model& file = *ModelAccess::unwrap(model);
-  const MapOutput output = find_map_output(model);
-  if (is_pooled(file, output.scores)) return false;
-  const Shape shape =
-      edit::sizes_of(edit::find_output(file, output.name).shape.value_or(std::vector<onnx::Dimension>()));
-  if (output.gives_indices()) return shape.size() > 2;
-  // Rows of boxes and tokens have three axes too, and then the last layer has more than one result.
-  const std::optional<edit::Head> head = edit::head_if_any(file, output.name);
-  if (shape.size() != 4) return shape.size() == 3 && head && head->classes == 1;
-  // A backbone's maps are wide, and fill vectors.
-  const auto is_hidden_width = [](int64_t width) { return width >= 64 && width % 16 == 0; };
-  const int64_t width = head ? head->classes : shape[1];
-  return output.activation != MapOutput::Activation::None || std::ssize(model.labels()) == width ||
-         (width > 0 && !is_hidden_width(width));
-}
-
-/// An output with a map's shape may also be a picture, so `run` shows it as it is unless it is asked for more.
-bool recognizes(tasks::Request& request) {
-  if (!request.part) {
-    const bool is_asked = request.wants_ranking || request.wants_referee;
-    return tasks::recorded_task(request.model) == kName || (is_asked && is_segmenter(request.model));
-  }
-  return has_masks(*request.part) &&
-         (is_segmenter(request.model) || (!has_boxes(*request.part) && gives_map(request.model)));
-}
 
 std::unique_ptr<tasks::Task> open(const tasks::Request& request) { return std::make_unique<Segmentation>(request); }
 

@@ -5,6 +5,8 @@
 
 namespace burnish::segment {
 
+constexpr const char* kName = "segment";
+
 bool is_segmenter(const Model& model);
 bool recognizes(tasks::Request& request);
 std::unique_ptr<tasks::Task> open(const tasks::Request& request);
