@@ -22,6 +22,7 @@ from test_mpi import mpirun
 from test_report import in_browser
 from toy_detectors import FAMILIES, OLD_CLASSES, SIDE, Builder, best_box, write_scenes
 from toys import COLORS, COMMAND, classifier, command, command_json
+from tuning import stored
 
 PHOTO = "scenes/val/images/0.png"
 # The toys have not been trained, so they bear and need more than a real detector.
@@ -300,3 +301,10 @@ def test_what_does_not_fit_is_refused_with_the_cause():
     for flag in ("--label-smoothing", "--dice"):
         message = command("train", "model.onnx", "scenes", "-o", "out.onnx", *STAND_STILL, flag, 0.1, status=1).stderr
         assert f"{flag} applies to cross_entropy" in message
+
+
+def test_a_weight_that_an_option_names_keeps_its_name_and_its_scale():
+    before = stored("model.onnx")
+    names = [one.input[2] for one in onnx.load("model.onnx").graph.node if one.op_type == "Conv" and one.input[2:]]
+    train(*STAND_STILL, "--per-weight", f"{names[0]}:lr=0")
+    np.testing.assert_array_equal(stored("out.onnx")[names[0]], before[names[0]])

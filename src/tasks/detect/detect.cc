@@ -120,7 +120,7 @@ class Detect final : public tasks::Task {
       settings.batch_size = std::max(train.size() < 2000 ? 8 : 16, kLeastBatchForStatistics * context_.replicas.size());
     const bool has_statistics = *settings.batch_size / context_.replicas.size() >= kLeastBatchForStatistics;
     if (settings.batch_norm.value_or("auto") == "auto") settings.batch_norm = has_statistics ? "train" : "frozen";
-    if (settings.batch_norm == "train" && settings.freeze.empty())
+    if (settings.batch_norm == "train" && !tasks::names_weights(settings))
       tasks::unfold_on_samples(model, train, tasks::augmentation_of(settings), request_.compute, context_);
     has_live_norms_ =
         settings.batch_norm == "train" && edit::find_model_kind(model).statistics != edit::Statistics::None;
@@ -134,7 +134,7 @@ class Detect final : public tasks::Task {
 
   int plan_epochs(const tasks::Problem& problem, const TrainOptions& settings) override {
     const int64_t samples = problem.samples().size();
-    const int64_t for_updates = ceil_div(720, ceil_div(samples, *settings.batch_size));
+    const int64_t for_updates = ceil_div(720, tasks::updates_per_epoch(samples, settings));
     return static_cast<int>(
         std::clamp<int64_t>(std::max(for_updates, std::min<int64_t>(25, 100'000 / samples)), 8, 100));
   }
