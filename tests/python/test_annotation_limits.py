@@ -118,13 +118,29 @@ def test_a_photo_without_labels_does_not_take_those_of_its_namesake():
     assert within_caps(*DETECT)["classes"][0]["samples"] == 30
 
 
-def test_each_of_several_exports_has_its_own_list():
+def test_copies_of_a_photo_share_a_flat_folder_of_labels():
+    write("labels/0.txt", BOX)
+    write("labels/1.txt", BOX)
+    for name in ("1", "train/0", "val/1"):
+        write(f"images/{name}.pgm", PHOTO)
+    result = within_caps(*DETECT)
+    assert result["samples"] == result["classes"][0]["samples"] == 1
+
+
+def test_settings_that_are_named_like_a_part_are_none():
+    write("labels/0.txt", BOX)
+    write("data.yaml", "train: images\ntraining:\n  epochs: 100\nnames: [a, b, c, d, e, f, g, h]")
+    assert within_caps(*DETECT)["samples"] == 1
+
+
+@pytest.mark.parametrize("lists", [".", "splits"])
+def test_each_of_several_exports_has_its_own_list(lists):
     for video in range(3):
         for frame in "ab":
             write(f"{video}/obj/{frame}.pgm", PHOTO[:-2] + f"{video}{frame}".encode())
             write(f"{video}/obj/{frame}.txt", BOX)
-        write(f"{video}/train.txt", "data/obj/a.pgm\n")
-        write(f"{video}/val.txt", "data/obj/b.pgm\n")
+        write(f"{video}/{lists}/train.txt", "data/obj/a.pgm\n")
+        write(f"{video}/{lists}/val.txt", "data/obj/b.pgm\n")
     assert within_caps(*DETECT)["samples"] == 3
 
 

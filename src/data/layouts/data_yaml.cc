@@ -70,7 +70,8 @@ DataYaml parse_data_yaml(const fs::path& file, const FileTree& tree) {
     if (key == "nc") class_count.reset(item.second);
     if (key == "path") root.reset(item.second);
     if (key == "kpt_shape") yaml.has_keypoints = true;
-    if (const std::optional<PartName> part = part_named(key)) parts[*part].reset(item.second);
+    if (const std::optional<PartName> part = part_named(key); part && !item.second.IsMap())
+      parts[*part].reset(item.second);
   }
   yaml.names = yaml_names(names, file, tree);
   yaml.root = yaml_text(root, file);

@@ -79,6 +79,16 @@ class ListedPhotos {
   PhotoFinder finder_;
 };
 
+/// All the folders that a paired photo lies within.
+std::set<fs::path> folders_around(const Pairing& pairing) {
+  std::set<fs::path> folders;
+  for (const Shelf* shelf = nullptr; const Pairing::Pair& pair : pairing.pairs) {
+    if (std::exchange(shelf, pair.shelf) == pair.shelf) continue;
+    for (fs::path& folder : folder_and_parents(shelf->folder)) folders.insert(std::move(folder));
+  }
+  return folders;
+}
+
 /// Gives each of the folders the pairs that lie within it.
 void share_out(const Pairing& pairing, std::map<fs::path, Pairing>& by_folder) {
   std::vector<Pairing*> around;
@@ -137,26 +147,23 @@ Division divide(const Pairing& pairing, const std::vector<Shelf>& shelves, const
   std::ranges::stable_sort(with_lists, {}, unfitness);
   if (with_lists.empty()) return division;
   // Sets that lie side by side, as VOC2007 and VOC2012 or the exports of several videos do, each have their lists.
+  const std::set<fs::path> with_photos = folders_around(pairing);
   const auto set_of = [&](const Shelf* shelf) {
-    return unfitness(shelf) == 0 ? shelf->folder.parent_path().parent_path() : shelf->folder;
+    const std::vector<fs::path> folders = folder_and_parents(shelf->folder);
+    const auto nearest = std::ranges::find_if(folders, [&](const fs::path& one) { return with_photos.contains(one); });
+    return nearest == folders.end() ? folders.back() : *nearest;
   };
   std::map<fs::path, Pairing> sets;
   for (const Shelf* shelf : with_lists) sets[set_of(shelf)];
   share_out(pairing, sets);
-  std::optional<ListedPhotos> all;
   std::set<fs::path> divided;
   Division listed;
   for (int taken_unfitness = 0; const Shelf* shelf : with_lists) {
     if (!listed.empty() && unfitness(shelf) != taken_unfitness) break;
     taken_unfitness = unfitness(shelf);
     const fs::path set = set_of(shelf);
-    // Lists with no photos below them may name any.
-    if (sets[set].pairs.empty() && listed.empty() && unfitness(shelf) != 0) {
-      if (Division whole = divide_by_lists(all ? *all : all.emplace(pairing), *shelf, tree); !whole.empty())
-        return whole;
-    }
     const auto is_divided = [&](const fs::path& folder) { return divided.contains(folder); };
-    if (sets[set].pairs.empty() || std::ranges::any_of(folder_and_parents(set), is_divided)) continue;
+    if (std::ranges::any_of(folder_and_parents(set), is_divided)) continue;
     for (auto& [name, found] : divide_by_lists(ListedPhotos(sets[set]), *shelf, tree)) {
       Selection& selection = listed[name];
       if (selection.pairs.empty()) selection.place = found.place;

@@ -53,6 +53,14 @@ auto nearness(const Shelf& ours, const Shelf& theirs) {
 }
 using Nearness = std::invoke_result_t<decltype(nearness), Shelf, Shelf>;
 
+/// A folder of files that names no part or subfolder serves the copies of a photo in all of them alike.
+Nearness strength_of_claim(const Shelf& ours, const Shelf& theirs) {
+  Nearness result = nearness(ours, theirs);
+  std::get<0>(result) |= !theirs.part;
+  std::get<1>(result) |= theirs.subfolder.empty();
+  return result;
+}
+
 /// The greater, the better: the nearest folder wins, and then the one with the plainest name.
 auto fitness(const ShelvedFile& photo, const ShelvedFile& file) {
   const std::filesystem::path& theirs = file.shelf->folder;
@@ -186,7 +194,7 @@ Pairing pair_files(const std::vector<ShelvedFile>& photos, const std::vector<She
     }
     std::vector<FileMatch> found(photos.size());
     std::unordered_map<const ShelvedFile*, Nearness> nearest_claims;
-    const auto claim = [&](size_t i) { return nearness(*photos[i].shelf, *found[i].file->shelf); };
+    const auto claim = [&](size_t i) { return strength_of_claim(*photos[i].shelf, *found[i].file->shelf); };
     for (size_t i = 0; i < photos.size(); ++i) {
       if (i % 4096 == 0) poll_interrupt();
       if (matches[i] == nullptr) found[i] = index.best_for(photos[i], photo_key(photos[i]));
