@@ -21,7 +21,7 @@ SampleReader::SampleReader(const Model& model, const ReadOptions& options, RunCo
       images_(model, options.images, context, options.fixed_range),
       tables_(model, options.columns,
               options.wanted == TargetKind::Open ? std::nullopt : std::optional(options.wanted == TargetKind::Classes),
-              context) {}
+              context, options.labels) {}
 
 DataSource SampleReader::read(const Part& part, const std::string& output, bool is_training, bool will_crop) {
   require(!part.annotated, "{} has boxes or masks, and this task needs a class or numbers for each photo; {}",

@@ -28,6 +28,8 @@ struct ReadOptions {
   TextOptions text;
   /// And its model, which has the tokenizer.
   std::optional<Model> checkpoint;
+  /// The user's names for the classes.
+  std::vector<std::string> labels;
 };
 
 /// Decodes no image.

@@ -338,6 +338,9 @@ def test_a_word_for_a_missing_value_is_no_class_unless_the_model_has_it(word):
     assert json.loads(result.stdout)["confusion"] == [[2, 0], [0, 1]]
     Path("three.onnx").write_bytes(labelled(linear(np.eye(2, 3)), ["none", "some", word]))
     assert command_json("eval", "three.onnx", "t.csv")["confusion"] == [[2, 0, 0], [0, 1, 0], [1, 0, 0]]
+    Path("bare.onnx").write_bytes(linear(np.eye(2, 3)))
+    Path("labels.txt").write_text(f"none\nsome\n{word}\n")
+    assert command_json("eval", "bare.onnx", "t.csv", "--labels", "labels.txt")["samples"] == 4
 
 
 @pytest.mark.parametrize(

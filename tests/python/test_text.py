@@ -380,3 +380,10 @@ def test_refusals_name_the_cause():
     assert "tokenizer.json" in refusal()
     Path("tokenizer.json").unlink()
     assert "give --tokenizer" in refusal()
+
+
+def test_a_wordy_header_above_classes_is_no_sample():
+    write_table("survey.csv", tickets(), ["What can we help you with?", "Department"])
+    result = command("train", "model.onnx", "survey.csv", "-o", "out.onnx", "--epochs", 1, "--json")
+    assert "Department" not in json.loads(result.stdout)["labels"]
+    assert "for a header; if it is a sample" in result.stderr

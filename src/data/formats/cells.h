@@ -68,6 +68,9 @@ std::string_view take_line(std::string_view& text);
 /// Throws Error if only a few of the table's places were written. A small file could otherwise stand for a huge table.
 void require_dense(size_t rows, size_t columns, size_t written_cells, const std::string& origin);
 
+/// Whether JSON starts as one.
+bool is_list_of_objects(std::string_view text);
+
 /// Both take UTF-8, and name `origin` in their messages. A file that `may_be_lines` of prose is divided only on clear
 /// signs. The JSON may also be one list of objects.
 Cells parse_csv(std::string_view text, const std::string& origin, bool may_be_lines = false);

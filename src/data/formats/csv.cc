@@ -9,6 +9,8 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "data/formats/cells.h"
+#include "data/formats/table_numbers.h"
+#include "data/formats/text_lines.h"
 
 namespace burnish::data {
 namespace {
@@ -109,12 +111,32 @@ int64_t usual_tabs(std::string_view text) {
   return usual == counts.end() ? 0 : static_cast<int64_t>(usual->first) - 1;
 }
 
-/// Prose has commas too, but not as many in each line, and with a space after them.
+/// Whether prose would not have this mark there: it has a space after it, or digits around it as in 1,200.
+bool has_bare_mark(std::string_view line, char mark) {
+  const auto is_digit = [&](size_t at) { return line[at] >= '0' && line[at] <= '9'; };
+  for (size_t at = 1; at + 1 < line.size(); ++at) {
+    if (line[at] == mark && line[at + 1] != ' ' && !(is_digit(at - 1) && is_digit(at + 1))) return true;
+  }
+  return false;
+}
+
+/// Lines of prose have commas too, and a stray tab. Only a table has as many in each line, and nearly always bare.
 bool is_punctuation(std::string_view text, char mark, const RowWidths& widths) {
-  if (mark == '\t') return false;
-  if (widths.counts.size() > 1 || widths.titles > 0) return true;
-  const std::string_view line = trimmed(take_line(text));
-  return std::ranges::adjacent_find(line, [&](char a, char b) { return a == mark && b != ' '; }) == line.end();
+  int rows = 0, alike = 0;
+  for (const auto& [width, count] : widths.counts) rows += count, alike = std::max(alike, count);
+  if (mark == '\t') return 2 * alike <= rows;
+  if (alike < rows || widths.titles > 0) return true;
+  const auto is_tabular = [](std::string_view cell) {
+    return looks_like_number(cell) || is_one_of(lower_case(cell), {"text", "label", "class", "target"});
+  };
+  int bare = 0;
+  for (int row = 0; row < rows && !text.empty();) {
+    const std::string_view line = trimmed(take_line(text));
+    if (line.empty()) continue;
+    if (++row == 1 && std::ranges::all_of(fields_of(line, {&mark, 1}), is_tabular)) return false;
+    bare += has_bare_mark(line, mark) ? 1 : 0;
+  }
+  return 2 * bare <= rows;
 }
 
 /// The one that gives the most rows one width. The comma loses a tie, since it is also a decimal mark.

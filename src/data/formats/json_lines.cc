@@ -104,9 +104,13 @@ class JsonRowReader final : public nlohmann::json::json_sax_t {
 
 }  // namespace
 
+bool is_list_of_objects(std::string_view text) {
+  text = trimmed(text);
+  return text.starts_with('[') && trimmed(text.substr(1)).starts_with('{');
+}
+
 Cells parse_json_lines(std::string_view text, const std::string& origin) {
-  const std::string_view whole = trimmed(text);
-  const bool is_list = whole.starts_with('[') && trimmed(whole.substr(1)).starts_with('{');
+  const bool is_list = is_list_of_objects(text);
   Cells cells(text.size());
   JsonRowReader reader(cells, origin, is_list);
   const auto parse = [&](std::string_view json) {
@@ -114,7 +118,7 @@ Cells parse_json_lines(std::string_view text, const std::string& origin) {
     fail("{}, row {}: {}; write one whole JSON object on each line, or one list of objects", origin, reader.number,
          reader.fault);
   };
-  if (is_list) parse(whole);
+  if (is_list) parse(trimmed(text));
   for (uint32_t number = 1; !is_list && !text.empty(); ++number) {
     reader.number = number;
     if (const std::string_view line = trimmed(take_line(text)); !line.empty()) parse(line);

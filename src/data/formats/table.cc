@@ -18,12 +18,16 @@ bool ends_in(const std::filesystem::path& file, std::initializer_list<std::strin
   return is_one_of(lower_case(file.extension().string()), endings);
 }
 
-/// pandas writes an object of columns unless it is told otherwise, and others wrap the rows in an object.
-void require_records(const Table& table) {
-  const auto is_nested = [&](size_t column) { return table.cell(0, column).starts_with('['); };
-  require(table.rows() > 1 || std::ranges::none_of(table.filled_columns(), is_nested),
+/// A .json file that is one value, but no list of objects, has been read as one row. It may be a list of texts, pandas'
+/// object of columns, or rows that are wrapped in an object.
+void require_records(const Cells& cells, std::string_view text, const std::string& origin) {
+  if (cells.rows.size() != 1 || is_list_of_objects(text)) return;
+  bool is_flat_object = !cells.keys.empty();
+  for (size_t column = 0; column < cells.keys.size(); ++column)
+    is_flat_object &= !cells.at(cells.rows[0], column).starts_with('[');
+  require(is_flat_object,
           "{} holds no list of objects; write one object for each sample, as pandas does with orient=\"records\"",
-          table.path().string());
+          origin);
 }
 
 }  // namespace
@@ -47,6 +51,7 @@ Table Table::parse(std::string_view bytes, const std::filesystem::path& path) {
   const bool may_be_lines = ends_in(path, {".txt"});
   Cells cells = ends_in(path, {".jsonl", ".ndjson", ".json"}) ? parse_json_lines(bytes, origin)
                                                               : parse_csv(bytes, origin, may_be_lines);
+  if (ends_in(path, {".json"})) require_records(cells, bytes, origin);
 
   Table table;
   Rows rows = std::move(cells.rows);
@@ -62,7 +67,6 @@ Table Table::parse(std::string_view bytes, const std::filesystem::path& path) {
   for (const Cells::Row& row : rows) written += row.width;
   table.set_rows(std::move(rows));
   require_dense(table.rows(), table.filled_columns_.size(), written, origin);
-  if (ends_in(path, {".json"})) require_records(table);
   table.index_names();
   return table;
 }

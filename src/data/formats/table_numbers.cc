@@ -69,7 +69,8 @@ struct DecimalMarks {
 }  // namespace
 
 bool is_missing_number(std::string_view cell) {
-  return cell.size() <= 4 && is_one_of(lower_case(cell), {"", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "?"});
+  return cell.size() <= 4 &&
+         is_one_of(lower_case(cell), {"", "na", "n/a", "#n/a", "<na>", "nan", "null", "\\n", "none", "?"});
 }
 
 bool looks_like_number(std::string_view cell) { return number_with_mark(cell, '.') || number_with_mark(cell, ','); }

@@ -87,12 +87,12 @@ bool table_holds_classes(const Part& part, const Model& model, const ColumnOptio
 }
 
 TableReader::TableReader(const Model& model, ColumnOptions columns, std::optional<bool> wants_classes,
-                         const RunContext& context)
+                         const RunContext& context, const std::vector<std::string>& given_labels)
     : model_(model),
       given_(std::move(columns)),
       wants_classes_(wants_classes),
       context_(context),
-      target_reader_(model, context) {}
+      target_reader_(model, context, given_labels) {}
 
 ColumnOptions TableReader::columns_for(const Table& table) const {
   const auto are_there = [&](const std::vector<std::string>& names) {

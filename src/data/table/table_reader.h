@@ -20,7 +20,8 @@ bool table_holds_classes(const Part& part, const Model& model, const ColumnOptio
 class TableReader {
  public:
   /// Without `wants_classes`, the first table decides.
-  TableReader(const Model& model, ColumnOptions columns, std::optional<bool> wants_classes, const RunContext& context);
+  TableReader(const Model& model, ColumnOptions columns, std::optional<bool> wants_classes, const RunContext& context,
+              const std::vector<std::string>& given_labels = {});
 
   Samples read_rows(const Part& part, const std::string& output, bool is_training);
   Samples read_photos(const Part& part, ImageReader& images, bool is_training, bool will_crop);

@@ -162,7 +162,7 @@ struct TargetReader::Labels {
     std::ranges::sort(names);
     names.erase(std::unique(names.begin(), names.end()), names.end());
     if (std::ranges::all_of(names, [](const std::string& name) { return parse_as<int64_t>(name).has_value(); })) {
-      std::ranges::stable_sort(names, {}, as_integer);
+      std::ranges::stable_sort(names, {}, [](std::string_view name) { return parse_as<int64_t>(name); });
     }
     std::unordered_map<std::string_view, uint32_t> places;
     for (const std::string& name : names) places.emplace(name, places.size());
@@ -180,9 +180,10 @@ struct TargetReader::Labels {
   bool has_explicit_none = false;
 };
 
-TargetReader::TargetReader(const Model& model, const RunContext& context)
+TargetReader::TargetReader(const Model& model, const RunContext& context, const std::vector<std::string>& given_labels)
     : model_(model), context_(context), model_labels_(model.labels()), known_names_(model_labels_) {
   std::ranges::copy_if(model_labels_, std::back_inserter(known_gap_words_), is_gap_word);
+  std::ranges::copy_if(given_labels, std::back_inserter(known_gap_words_), is_gap_word);
 }
 
 std::string_view TargetReader::names_at(const Table& table, size_t row, size_t column) const {
@@ -299,8 +300,9 @@ TargetReader::Labels TargetReader::read_names(const Table& table, const Columns&
     labels.end_row();
   }
   if (!gap_word.empty()) {
-    context_.warn(fmt::format("in {}, taking {} for an empty cell; if it is a class, rename it", table.path().string(),
-                              quoted_cell(gap_word)));
+    context_.warn(
+        format_message("in {}, taking {} for an empty cell; if it is a class, rename it or name it in --labels",
+                       table.path().string(), quoted_cell(gap_word)));
   }
   labels.gaps.resize(table.rows());
   merge_spellings(labels, table.path().string());

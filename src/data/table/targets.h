@@ -25,7 +25,8 @@ struct TableTargets {
 /// Reads the parts of one run alike: the first settles what the others' cells mean.
 class TargetReader {
  public:
-  TargetReader(const Model& model, const RunContext& context);
+  /// `given_labels` are the user's names for the classes.
+  TargetReader(const Model& model, const RunContext& context, const std::vector<std::string>& given_labels = {});
 
   static TableTargets read_numbers(const Table& table, const Columns& columns);
   /// Gives a column for each class if a row of the first table has several labels, or says that it has none.

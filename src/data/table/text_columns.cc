@@ -176,12 +176,11 @@ bool header_is_guess(const Table& table, const Columns& texts, const std::vector
          std::ranges::none_of(given, is_name);
 }
 
-/// A header is terse. Beside other columns it may be less so, since a sample's class would most often have shown it.
+/// Where all cells are texts, no class tells a header from a sample. A header is terse.
 bool header_reads_as_sample(const Table& table, const Columns& texts) {
-  const bool has_only_texts = table.filled_columns().size() == texts.size();
-  return std::ranges::any_of(texts, [&](size_t column) {
-    return count_words(table.name(column)) > (has_only_texts && !is_named_for_texts(table, column) ? 1.5 : 3);
-  });
+  return table.filled_columns().size() == texts.size() && std::ranges::any_of(texts, [&](size_t column) {
+           return count_words(table.name(column)) > (is_named_for_texts(table, column) ? 3 : 1.5);
+         });
 }
 
 /// Empty unless just one is.

@@ -32,7 +32,8 @@ ScoredOutput first_guess(const Request& request) {
 data::ReadOptions read_options(const Request& request, data::TargetKind wanted) {
   return {request.images, request.columns,
           wanted,         request.checkpoint ? data::recorded_preprocessing(*request.checkpoint).range : std::nullopt,
-          request.text,   request.checkpoint};
+          request.text,   request.checkpoint,
+          request.labels};
 }
 
 }  // namespace

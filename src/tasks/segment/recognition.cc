@@ -4,8 +4,6 @@
 #include "api/model_access.h"
 #include "edit/heads/head.h"
 #include "edit/nodes.h"
-#include "tasks/choices.h"
-#include "tasks/photos.h"
 #include "tasks/segment/map_output.h"
 #include "tasks/segment/segment.h"
 

@@ -61,7 +61,9 @@ TEST(Table, ReadsJsonAsLinesOrAsOneList) {
       {"[{\"a\": 1}, {\"a\": 2}, 3]", "row 3: it is no object"},
       {"{\"a\": 1}\n{\"a\": 2},", "row 2: it is no JSON"},
       {"{\"a\": {\"0\": 1, \"1\": 2}}", "holds no list of objects"},
+      {"[\"text a\", \"text b\"]", "holds no list of objects"},
   };
+  EXPECT_EQ(Table::parse("[{\"a\": [1]}]", "t.json").rows(), 1);
   for (const auto& fault : faults)
     EXPECT_THAT([&] { spelled_out(fault.first, "t.json"); }, ThrowsMessage<Error>(HasSubstr(fault.second)));
 }
@@ -71,6 +73,10 @@ TEST(Table, TakesATextFileForLinesUnlessItHasColumns) {
     EXPECT_EQ(spelled_out(text, "t.txt"), "text/label/ well, no/x/");
   EXPECT_EQ(spelled_out("well, no\nwell, yes\n", "t.txt"), "/ well, no/ well, yes/");
   EXPECT_EQ(spelled_out("1,000 times\n\"no\nhello\nend\"\n", "t.txt"), "/ 1,000 times/ \"no/ hello/ end\"/");
+  EXPECT_EQ(spelled_out("I paid 1,200\nHello, you\n", "t.txt"), "/ I paid 1,200/ Hello, you/");
+  EXPECT_EQ(Table::parse("\tmy card\n\twhere\tis it\nhello there\n", "t.txt").rows(), 3);
+  EXPECT_EQ(spelled_out("\nwords,kind\nmy card,x\n", "t.txt"), "words/kind/ my card/x/");
+  EXPECT_EQ(spelled_out("1.0, 2.0\n3.0, 4.0\n", "t.txt"), "// 1.0/2.0/ 3.0/4.0/");
 }
 
 TEST(Table, GivesBackEachCopyOfARowThatWasNoHeader) {
