@@ -5,7 +5,7 @@
 #include "data/table/recorded_columns.h"
 #include "data/text/text_format.h"
 #include "data/trained_samples.h"
-#include "edit/metadata.h"
+#include "edit/metadata/metadata.h"
 #include "harness.h"
 #include "onnx/config_files.h"
 #include "packed_folder.h"

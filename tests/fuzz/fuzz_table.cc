@@ -3,7 +3,7 @@
 #include "data/table/inputs.h"
 #include "data/table/table_parts.h"
 #include "data/table/table_reader.h"
-#include "edit/metadata.h"
+#include "edit/metadata/metadata.h"
 #include "harness.h"
 #include "packed_folder.h"
 #include "reading.h"
