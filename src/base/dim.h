@@ -145,6 +145,9 @@ template <>
 struct fmt::formatter<burnish::Dim> {
   static constexpr auto parse(format_parse_context& context) { return context.begin(); }
   static auto format(burnish::Dim size, format_context& context) {
-    return fmt::format_to(context.out(), "{}", size.example());
+    // fmt::format_to would not link with <fmt/core.h> alone.
+    auto out = context.out();
+    for (const char digit : std::to_string(size.example())) *out++ = digit;
+    return out;
   }
 };
