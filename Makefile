@@ -114,12 +114,13 @@ FUZZERS ?= model checkpoint arrays idx tokenizer table zip yolo coco voc masks i
 FUZZ_SECONDS ?= 1800
 FUZZ_JOBS ?= $(shell nproc)
 
+# libFuzzer's entropic schedule would take over half of the time with so many branches.
 fuzz: extension configure-address
 	@cmake --build build-address --target $(FUZZERS:%=fuzz_%)
 	PYTHONPATH=build/python:tests/python $(VENV)/python tests/fuzz/seeds.py build-address/corpus $(FUZZERS)
 	@mkdir -p build-address/findings
 	printf '%s\n' $(FUZZERS) | xargs -P $(FUZZ_JOBS) -I NAME sh -c 'build-address/bin/fuzz_NAME build-address/corpus/NAME \
-	  -max_total_time=$(FUZZ_SECONDS) -max_len=16384 -timeout=60 -malloc_limit_mb=256 -close_fd_mask=2 \
+	  -max_total_time=$(FUZZ_SECONDS) -max_len=16384 -timeout=60 -malloc_limit_mb=256 -close_fd_mask=2 -entropic=0 \
 	  -artifact_prefix=build-address/findings/NAME- 2>build-address/NAME.log; s=$$?; tail -n 1 -v build-address/NAME.log; exit $$s'
 
 UNPACK = mmdebstrap --quiet --mode=$$([ $$(id -u) = 0 ] && echo root || echo chrootless) --variant=extract

@@ -321,6 +321,7 @@ class CocoEvents final : public nlohmann::json::json_sax_t {
 
 Content coco_content(const std::filesystem::path& file, const FileTree& tree) {
   const auto bytes = tree.read(file);
+  if (bytes->empty()) return Content::Other;
   const auto find = [&](std::string_view key, size_t from = 0) {
     const void* found = memmem(bytes->data() + from, bytes->size() - from, key.data(), key.size());
     return found == nullptr ? bytes->size() : static_cast<const char*>(found) - bytes->data() + key.size();

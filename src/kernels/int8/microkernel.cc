@@ -40,7 +40,7 @@ HWY_INLINE void multiply_tile(Tiles& tiles, int64_t first, const Finish& finish)
   }
 
   const std::byte* b = tiles.b;
-  const std::byte* prefetch = tiles.prefetch;
+  auto prefetch = reinterpret_cast<std::uintptr_t>(tiles.prefetch);  // it may be null, and is moved on all the same
   const auto step = [&](int64_t offset) BURNISH_INLINE_LAMBDA {
     Sums weights[kVectors];
     BURNISH_UNROLL for (int v = 0; v < kVectors; ++v, b += kBytesOfB) {
@@ -64,13 +64,13 @@ HWY_INLINE void multiply_tile(Tiles& tiles, int64_t first, const Finish& finish)
       do {
         step(offset);
         if constexpr (kForm != Form::Words) {
-          __builtin_prefetch(prefetch, 0, 2);
+          __builtin_prefetch(reinterpret_cast<const void*>(prefetch), 0, 2);
           prefetch += tiles.prefetch_step;
         }
       } while ((offset += 4) != end);
     }
   } while (++segment != last_segment);
-  tiles.prefetch = prefetch;
+  tiles.prefetch = reinterpret_cast<const std::byte*>(prefetch);
 #if HWY_TARGET <= HWY_AVX2
   // Fresh copies. GCC would otherwise spill a sum all through the loop because `finish` is short of registers.
   BURNISH_UNROLL for (auto& row : sums) {

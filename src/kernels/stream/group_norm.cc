@@ -23,8 +23,8 @@ class ImageNorm {
         parts_(std::min(norm.pixels, task_count(norm.pixels * norm.channels, threads))),
         pitch_(round_up(norm.channels, 16)),
         means_(reinterpret_cast<double*>(memory)),
-        variances_(means_ + pitch_),
-        passes_({norm.pixels, norm.channels, norm.epsilon}, parts_, variances_ + pitch_) {}
+        variances_(behind(means_)),
+        passes_({norm.pixels, norm.channels, norm.epsilon}, parts_, behind(variances_)) {}
 
   size_t bytes() const { return 2 * pitch_ * sizeof(double) + passes_.bytes(); }
 
@@ -65,6 +65,8 @@ class ImageNorm {
     });
   }
 
+  /// There is no memory yet where only `bytes` is asked for.
+  double* behind(double* channels) const { return channels == nullptr ? nullptr : channels + pitch_; }
   /// What rounding the mean to float32 has left out.
   double rest_of_mean(int64_t c) const { return means_[c] - passes_.terms().mean[c]; }
   double inverse_deviation(int64_t c) const { return 1 / std::sqrt(variances_[c] + norm_.epsilon); }
