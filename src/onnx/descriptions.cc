@@ -7,7 +7,7 @@ namespace {
 
 schema::TypeProto stored_type(const ValueInfo& value) {
   schema::ValueInfoProto proto;
-  proto.ParseFromString(value.other_fields);
+  restore_other_fields(value.other_fields, proto);
   return proto.type();
 }
 
@@ -34,8 +34,8 @@ std::string text_of_type(const schema::TypeProto& type) {
 
 Description description_of(const Model& model) {
   schema::ModelProto proto;
-  proto.ParseFromString(model.other_fields);
-  proto.mutable_graph()->ParseFromString(model.graph.other_fields);
+  restore_other_fields(model.other_fields, proto);
+  restore_other_fields(model.graph.other_fields, *proto.mutable_graph());
   return {.domain = proto.domain(),
           .version = proto.has_model_version() ? std::optional(proto.model_version()) : std::nullopt,
           .of_model = proto.doc_string(),

@@ -8,7 +8,7 @@ namespace {
 template <typename Proto>
 Proto parse_other_fields(const std::string& other_fields) {
   Proto proto;
-  proto.ParseFromString(other_fields);
+  restore_other_fields(other_fields, proto);
   return proto;
 }
 

@@ -6,6 +6,7 @@
 #include <filesystem>
 #include <unordered_map>
 
+#include "base/error.h"
 #include "base/function_ref.h"
 #include "burnish/schema.pb.h"
 #include "onnx/model.h"
@@ -36,6 +37,11 @@ using PlaceElements = FunctionRef<void(const StoredTensor& tensor, schema::Tenso
 
 /// Fills an empty message.
 void to_proto(const Model& model, PlaceElements place, schema::ModelProto& proto);
+
+/// Starts a message from the `other_fields` that `from_proto` kept of it.
+inline void restore_other_fields(const std::string& other_fields, google::protobuf::MessageLite& proto) {
+  if (!proto.ParseFromString(other_fields)) fail("the model is nested deeper than protobuf reads; export it again");
+}
 
 inline Dimension to_dimension(const schema::TensorShapeProto::Dimension& proto) {
   return {proto.has_dim_value() && proto.dim_value() >= 0 ? proto.dim_value() : -1, proto.dim_param()};

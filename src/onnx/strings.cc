@@ -16,7 +16,7 @@ Tensor string_codes(const std::vector<std::string>& strings) {
 
 std::vector<std::string> strings_of(const StoredTensor& tensor) {
   schema::TensorProto proto;
-  proto.ParseFromString(tensor.other_fields);
+  restore_other_fields(tensor.other_fields, proto);
   require<ModelError>(proto.string_data_size() == element_count(tensor.shape),
                       "the strings of tensor \"{}\" do not fit its shape; export the model again", tensor.name);
   return {proto.string_data().begin(), proto.string_data().end()};
@@ -24,7 +24,7 @@ std::vector<std::string> strings_of(const StoredTensor& tensor) {
 
 void set_strings(StoredTensor& tensor, const std::vector<std::string>& strings) {
   schema::TensorProto proto;
-  proto.ParseFromString(tensor.other_fields);
+  restore_other_fields(tensor.other_fields, proto);
   proto.clear_string_data();
   for (const std::string& text : strings) proto.add_string_data(text);
   tensor = {.name = tensor.name,

@@ -39,7 +39,7 @@ class Writer {
   explicit Writer(PlaceElements place) : place_(place) {}
 
   void write(const Model& model, schema::ModelProto& proto) {
-    proto.ParseFromString(model.other_fields);
+    restore_other_fields(model.other_fields, proto);
     proto.set_ir_version(model.ir_version);
     write_all(model.opsets, proto.mutable_opset_import());
     write(model.graph, *proto.mutable_graph());
@@ -60,13 +60,13 @@ class Writer {
   static void write(const std::string& text, std::string& field) { field = text; }
 
   static void write(const Opset& opset, schema::OperatorSetIdProto& proto) {
-    proto.ParseFromString(opset.other_fields);
+    restore_other_fields(opset.other_fields, proto);
     if (!opset.domain.empty()) proto.set_domain(opset.domain);
     proto.set_version(opset.version);
   }
 
   void write(const Function& function, schema::FunctionProto& proto) {
-    proto.ParseFromString(function.other_fields);
+    restore_other_fields(function.other_fields, proto);
     write_signature(function, proto);
     write_all(function.default_attributes, proto.mutable_attribute_proto());
     write_all(function.nodes, proto.mutable_node());
@@ -74,7 +74,7 @@ class Writer {
   }
 
   void write(const Graph& graph, schema::GraphProto& proto) {
-    proto.ParseFromString(graph.other_fields);
+    restore_other_fields(graph.other_fields, proto);
     if (!graph.name.empty()) proto.set_name(graph.name);
     write_all(graph.nodes, proto.mutable_node());
     for (const StoredTensor& tensor : graph.initializers) {
@@ -86,7 +86,7 @@ class Writer {
   }
 
   void write(const Node& node, schema::NodeProto& proto) {
-    proto.ParseFromString(node.other_fields);
+    restore_other_fields(node.other_fields, proto);
     if (!node.op_type.empty()) proto.set_op_type(node.op_type);
     write_signature(node, proto);
     write_all(node.attributes, proto.mutable_attribute());
@@ -103,7 +103,7 @@ class Writer {
   }
 
   static void write(const ValueInfo& info, schema::ValueInfoProto& proto) {
-    proto.ParseFromString(info.other_fields);
+    restore_other_fields(info.other_fields, proto);
     if (!info.name.empty()) proto.set_name(info.name);
     if (info.kind == ValueInfo::Kind::Unknown) return;
     if (info.kind == ValueInfo::Kind::Sequence) proto.mutable_type()->mutable_sequence_type();
@@ -112,7 +112,7 @@ class Writer {
   }
 
   void write(const Attribute& attribute, AttributeProto& proto) {
-    proto.ParseFromString(attribute.other_fields);
+    restore_other_fields(attribute.other_fields, proto);
     if (!attribute.name.empty()) proto.set_name(attribute.name);
     const auto type = static_cast<AttributeProto::AttributeType>(attribute.kind);
     if (type != AttributeProto::UNDEFINED) proto.set_type(type);
@@ -136,7 +136,7 @@ class Writer {
   }
 
   void write(const StoredTensor& tensor, schema::TensorProto& proto) {
-    proto.ParseFromString(tensor.other_fields);
+    restore_other_fields(tensor.other_fields, proto);
     if (!tensor.name.empty()) proto.set_name(tensor.name);
     proto.set_data_type(static_cast<int>(tensor.type));
     proto.mutable_dims()->Add(tensor.shape.begin(), tensor.shape.end());

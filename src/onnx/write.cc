@@ -71,18 +71,22 @@ class Layout {
 
   // On the heap, a large graph's message is millions of small blocks, which scatter all that is allocated after them.
   pb::Arena arena_;
-  ModelProto& proto_ = *pb::Arena::CreateMessage<ModelProto>(&arena_);
+  ModelProto& proto_ = *ModelProto::default_instance().New(&arena_);
   DataFile data_;
   std::vector<std::string*> locations_;
 };
+
+std::string as_text(const pb::Message& proto) {
+  std::string text;
+  require(pb::TextFormat::PrintToString(proto, &text), "this is too large for text; write it in binary");
+  return text;
+}
 
 std::string print(ModelProto& proto) {
   const size_t bytes = proto.ByteSizeLong();
   proto.DiscardUnknownFields();
   if (proto.ByteSizeLong() != bytes) warn("text leaves out the model's fields that are newer than ONNX 1.24");
-  std::string text;
-  pb::TextFormat::PrintToString(proto, &text);
-  return text;
+  return as_text(proto);
 }
 
 // Spares a second copy of the whole model. Protobuf's streams must not see an exception.
@@ -158,8 +162,7 @@ void check_room(const Model& model, const fs::path& path) {
   const ModelProto& proto = layout.proto();
   if (!data.empty()) check_takes_data_file(path);
   if (std::error_code error; fs::is_other(path, error)) return;
-  std::string text;
-  if (has_text_ending(path)) pb::TextFormat::PrintToString(proto, &text);
+  const std::string text = has_text_ending(path) ? as_text(proto) : "";
   FileReplacement for_model(path), for_data(path);
   for_model.reserve(std::max(proto.ByteSizeLong(), text.size()));
   for_data.reserve(data.bytes());
