@@ -204,12 +204,8 @@ bench: extension $(RELEASE_BUILD) $(if $(BENCH_PYTHON),,build/peers/installed)
 bench-recipe: extension $(if $(BENCH_PYTHON),,build/peers/installed)
 	PYTHONPATH=build/python $(or $(BENCH_PYTHON),build/peers/bin/python) benchmarks/recipe.py $(BENCH)
 
-build/libtiff/built: tools/build-libtiff | packages-build packages-package
-	$< $(@D)
-	@touch $@
-
-wheel: packages-build packages-package .venv/installed build/libtiff/built
-	$(VENV)/python tools/make_wheel.py $(PYTHON) build/libtiff/source/out/libtiff dist
+wheel: packages-build packages-package .venv/installed
+	$(VENV)/python tools/make_wheel.py $(PYTHON) dist
 
 gpu-kit: packages-build packages-test .venv/installed
 	@$(KIT_PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 12))' 2>/dev/null || { \

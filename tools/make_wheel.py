@@ -1,7 +1,4 @@
-"""Builds a wheel for one Python, with its libraries and their licences: make_wheel.py PYTHON LIBRARIES DIST
-
-A library in the folder LIBRARIES is bundled in place of the system's.
-"""
+"""Builds a wheel for one Python, with its libraries and their licences: make_wheel.py PYTHON DIST"""
 
 import os
 import re
@@ -17,6 +14,7 @@ from auditwheel.wheeltools import InWheel
 from notices import ROOT, output, write_notices
 
 MOST_BYTES = 20_000_000
+JBIG = "libjbig.so.0"
 # These must be the system's own. libheif stays out too, for the licences of its codecs.
 LEFT_TO_THE_SYSTEM = ["--exclude=libmpi.so*", "--exclude=libOpenCL.so*"]
 
@@ -37,6 +35,16 @@ def compile_wheel(python: str, build: Path, folder: Path) -> Path:
     return next(folder.glob("*.whl"))
 
 
+def build_refusing_jbig(folder: Path) -> None:
+    """Debian's libtiff links to libjbig, which is under the GPL. In this one, decoding fails, and libtiff says so."""
+    calls = "dec_free dec_getimage dec_getsize dec_in dec_init enc_free enc_init enc_out newlen".split()
+    source = [f"int jbg_{call}() {{ return 1; }}" for call in calls]
+    source.append('const char* jbg_strerror() { return "the wheel reads no JBIG"; }')
+    folder.mkdir()
+    (folder / "jbig.c").write_text("\n".join(source))
+    run("cc", "-shared", "-fPIC", f"-Wl,-soname,{JBIG}", "-o", folder / JBIG, folder / "jbig.c")
+
+
 def originals(copies: Path, build: Path, libraries: Path) -> list[Path]:
     """The files that auditwheel copied. It adds a hash to each one's name."""
     listing = output("env", f"LD_LIBRARY_PATH={libraries}", "ldd", *build.glob("lib/*.so"))
@@ -46,8 +54,7 @@ def originals(copies: Path, build: Path, libraries: Path) -> list[Path]:
 
 def add_licences(unpacked: Path, build: Path, libraries: Path) -> None:
     bundled = originals(unpacked / "burnish.libs", build, libraries)
-    if any(library.name.startswith("libjbig") for library in bundled):
-        sys.exit(f"The wheel would hold libjbig, which is under the GPL; {libraries} must have a libtiff without it")
+    bundled = [library for library in bundled if library.parent != libraries]
     (information,) = unpacked.glob("*.dist-info")
     licences = information / "licenses"
     write_notices(licences / "third-party", build, ["burnish_cli", "burnish_python"], bundled)
@@ -59,10 +66,12 @@ def add_licences(unpacked: Path, build: Path, libraries: Path) -> None:
 
 
 def main() -> None:
-    python, libraries, dist = sys.argv[1], Path(sys.argv[2]).resolve(), Path(sys.argv[3]).resolve()
+    python, dist = sys.argv[1], Path(sys.argv[2]).resolve()
     build = ROOT / ("build-wheel-" + output(python, "-c", "import sys; print(sys.implementation.cache_tag)").strip())
     with tempfile.TemporaryDirectory() as name:
-        scratch = Path(name)
+        scratch = Path(name).resolve()
+        libraries = scratch / "libraries"
+        build_refusing_jbig(libraries)
         plain = compile_wheel(python, build, scratch / "plain")
         repair = ["auditwheel", "repair", "--strip", *LEFT_TO_THE_SYSTEM, f"--wheel-dir={scratch}"]
         # auditwheel and its patchelf are beside this Python.

@@ -52,17 +52,10 @@ def from_python_package(file: Path, site: Path) -> Notice | None:
     return Notice(name, licence.parents[1].stem, licence.read_text()) if licence else None
 
 
-def from_debian_source(folder: Path) -> Notice:
-    name, version = (folder / "debian/changelog").read_text().split()[:2]
-    return Notice(name, f"built from Debian's {version.strip('()')}", (folder / "debian/copyright").read_text())
-
-
 def from_surroundings(file: Path) -> Notice | None:
     for folder in file.parents:
         if folder.name == "site-packages":
             return from_python_package(file, folder)
-        if (folder / "debian/copyright").exists():
-            return from_debian_source(folder)
         if (
             folder.parent.name == "include"
             and (licence := folder.parents[1] / "lib" / folder.name / "LICENSE.txt").exists()
@@ -103,7 +96,6 @@ def write_notices(folder: Path, build: Path, targets: Iterable[str], libraries: 
     notices |= notices_of({library.resolve() for library in libraries})
 
     (folder / "common-licenses").mkdir(parents=True)
-    # Of two notices for one project, that of a library built here sorts last, and stays.
     by_name = {notice.name: notice for notice in sorted(notices)}
     for name, notice in by_name.items():
         (folder / name).write_text(notice.text)

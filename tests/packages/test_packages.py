@@ -15,11 +15,13 @@ import onnxruntime
 import pytest
 
 from burnish import __version__
+from image_files import tiff
 from test_examples import boxes, classes, masks, numbers, texts, vectors
 from toys import ROOT, fill_workplace
 
 PYTHONS = os.environ.get("BURNISH_PYTHONS", sys.executable).split()
 DIST = ROOT / "dist"
+UNIT = ("--normalize", "unit")
 COMPILED_IN = {"cli11", "fmtlib", "highway", "libstb", "nlohmann-json3"}
 # The metric of each task, and a value that only a model which has learned the toy data reaches.
 GOALS = {"classify": ("accuracy", 0.9), "regress": ("r2", 0.8), "detect": ("map50", 0.5), "segment": ("miou", 0.6)}
@@ -114,6 +116,12 @@ def test_python(venv, job):
 def test_python_in_onnx_runtimes_place(venv):
     (want,) = onnxruntime.InferenceSession("model.onnx").run(None, {"x": np.load("x.npy")})
     np.testing.assert_allclose(json.loads(run(venv / "bin/python", "-c", ORT_JOB)), want, atol=1e-5)
+
+
+def test_a_tiff_in_jbig_is_named_and_passed_over(venv):
+    Path("fax.tif").write_bytes(tiff(np.zeros((8, 8, 1), np.uint8), 1, tags={259: [34661]}))
+    fax, photo = json.loads(run(venv / "bin/burnish", "run", "model.onnx", "fax.tif", "new.jpg", *UNIT, "--json"))
+    assert "error" in fax and photo["predictions"]
 
 
 @every_job
