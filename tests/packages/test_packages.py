@@ -119,9 +119,9 @@ def test_python_in_onnx_runtimes_place(venv):
 
 
 def test_a_tiff_in_jbig_is_named_and_passed_over(venv):
-    Path("fax.tif").write_bytes(tiff(np.zeros((8, 8, 1), np.uint8), 1, tags={259: [34661]}))
+    Path("fax.tif").write_bytes(tiff(np.zeros((4, 8, 1), np.uint8), 1, tags={259: [34661]}))
     fax, photo = json.loads(run(venv / "bin/burnish", "run", "model.onnx", "fax.tif", "new.jpg", *UNIT, "--json"))
-    assert "error" in fax and photo["predictions"]
+    assert "decoding" in fax["error"] and photo["predictions"]
 
 
 @every_job

@@ -73,6 +73,9 @@ def texts():
 
 def vectors():
     *_, text = texts()
+    # The default rate is made for an encoder that has been trained, too.
+    write_table("earlier.csv", scored_pairs(seed=1), ["first", "second", "score"])
+    train("model.onnx", "earlier.csv", "model.onnx", optimizer="adamw", lr=0.01)
     return "embed", write_table("pairs.csv", scored_pairs(), ["first", "second", "score"]), text
 
 
