@@ -2,6 +2,7 @@
 // could set one, but with that a list of objects takes quadratic time.
 #pragma once
 
+#include <algorithm>
 #include <string_view>
 
 #include "base/json.h"
@@ -28,6 +29,11 @@ inline Json shallow_json(std::string_view text) {
   Json json = is_shallow_json(text) ? Json::parse(text, nullptr, false) : Json();
   if (json.is_discarded()) json = nullptr;
   return json;
+}
+
+/// The library's own conversion is undefined for a number such as 1e46.
+inline int64_t json_integer(const Json& number) {
+  return static_cast<int64_t>(std::clamp<double>(number.get<double>(), INT32_MIN, INT32_MAX));
 }
 
 }  // namespace burnish

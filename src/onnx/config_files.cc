@@ -117,7 +117,7 @@ void read_transformers_config(const Json& json, Claims& claims) {
   // The library leaves out the two labels that it assumes.
   const auto has_head = [](const Json& name) { return name.is_string() && contains(name.get<std::string>(), "For"); };
   if (!json.contains("id2label") && std::ranges::any_of(json_member(json, "architectures"), has_head)) {
-    claims.classes = member_or<int64_t>(json, "num_labels", 2);
+    claims.classes = json_integer(member_or<Json>(json, "num_labels", 2));
   }
   // A language model has the library's default labels too, and its file says nothing of how wide the outputs are.
   if (claims.config.labels.empty() && std::ranges::any_of(json_member(json, "architectures"), is_language_model)) {
@@ -126,14 +126,14 @@ void read_transformers_config(const Json& json, Claims& claims) {
   }
   claims.config.images.size = image_size_of(json_member(tower, "image_size"));
   if (claims.config.images.size) claims.sizes.push_back(*claims.config.images.size);
-  json_member(tower, "num_channels").get_to(claims.channels);
+  if (const Json& count = json_member(tower, "num_channels"); !count.is_null()) claims.channels = json_integer(count);
 }
 
 void read_timm_config(const Json& json, Claims& claims) {
   // Older files have the settings at the top.
   const Json& settings = json.contains("pretrained_cfg") ? json["pretrained_cfg"] : json;
   for (const Json* part : {&settings, &json}) {
-    if (part->contains("num_classes")) (*part)["num_classes"].get_to(claims.classes);
+    if (const Json& count = json_member(*part, "num_classes"); !count.is_null()) claims.classes = json_integer(count);
     for (const char* key : {"labels", "label_names"}) {
       if (!json_member(*part, key).is_null()) claims.config.labels = names_by_index((*part)[key]);
     }
@@ -145,7 +145,7 @@ void read_timm_config(const Json& json, Claims& claims) {
   for (const char* key : {"test_input_size", "input_size"}) {
     const Json& size = json_member(settings, key);
     if (size.is_null()) continue;
-    claims.channels = size.at(0).get<int64_t>();
+    claims.channels = json_integer(size.at(0));
     images.size = claims.sizes.emplace_back(checked_size(size.at(1), size.at(2)));
   }
   if (settings.contains("mean")) {

@@ -154,3 +154,9 @@ def test_an_awkward_config_is_passed_over(content):
     Path("model.onnx").write_bytes(classifier())
     Path("config.json").write_text(content) if content else hollow("config.json", 1 << 40)
     assert len(within_caps("run", "model.onnx", "data/images/0.pgm", "--normalize", "unit")) == 1
+
+
+def test_a_count_in_a_config_may_be_any_number():
+    Path("model.onnx").write_bytes(classifier())
+    Path("config.json").write_text('{"architecture": "toy", "num_classes": 1e46, "label_names": null}')
+    assert len(within_caps("run", "model.onnx", "data/images/0.pgm", "--normalize", "unit")) == 1

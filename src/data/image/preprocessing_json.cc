@@ -41,7 +41,7 @@ PreprocessingRecord recorded_preprocessing(const Model& model) {
     if (json.contains("max_length")) return {};  // a text model's
     json.at("normalize").get_to(options.normalize.emplace());
     if (json.contains("bgr")) json["bgr"].get_to(options.bgr.emplace());
-    if (json.contains("size")) json["size"].get_to(options.size.emplace());
+    if (json.contains("size")) options.size = {json_integer(json["size"].at(0)), json_integer(json["size"].at(1))};
     if (options.normalize == "custom") {
       options.normalize.reset();
       json.at("mean").get_to(options.mean);
