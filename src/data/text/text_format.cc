@@ -194,7 +194,7 @@ Encodings TextFormat::encode(int64_t count, FunctionRef<TextView(int64_t)> text_
             origin);
   }
   if (cut > 0) {
-    context.warn(format_message("{} of {} in {} {} cut short, to the --max-length of {} tokens", counted(cut),
+    context.warn(format_message("{} of {} in {} {} cut short at {} tokens; --max-length sets that", counted(cut),
                                 counted(count, text_at(0).pair ? "pair" : "text"), origin, cut == 1 ? "was" : "were",
                                 max_length_));
   }
